@@ -1,0 +1,28 @@
+"""Supple's backend: arrays in, arrays out.
+
+The names in `__all__` are the public interface. Each is imported on first use, because importing torch takes seconds.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "SuppleError": "errors",
+    "Progress": "progress",
+    "finish": "progress",
+    "Skeleton": "rig.character",
+    "Character": "rig.character",
+    "Motion": "rig.character",
+    "JiggleSettings": "jiggle.settings",
+    "JiggleResult": "jiggle.bake",
+    "bake_jiggle": "jiggle.bake",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'supple' has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)

@@ -1,0 +1,1 @@
+"""Per-vertex motion, turned into a few shape keys."""

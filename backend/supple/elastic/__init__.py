@@ -1,0 +1,1 @@
+"""Materials, their discretisation and time integration."""

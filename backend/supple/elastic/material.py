@@ -1,0 +1,38 @@
+"""The stable Neo-Hookean material (Smith, de Goes and Kim, 2018), per unit of shear modulus.
+
+With F = I + G and J = det F, its energy density is (|F|² - 3) / 2 - (J - 1) + bulk (J - 1)² / 2. It does not change
+when F is rotated, and stays finite when an element turns inside out.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.linalg import cross
+
+
+@dataclass(frozen=True)
+class NeoHookean:
+    poisson_ratio: float
+
+    @property
+    def lame_ratio(self) -> float:
+        """λ / μ of the linear material that it matches at small strains."""
+        return 2 * self.poisson_ratio / (1 - 2 * self.poisson_ratio)
+
+    def beyond_linear(self, gradients: Tensor) -> tuple[Tensor, Tensor]:
+        """What it adds to linear elasticity at (3, 3, C) displacement gradients: energy (C,) and stress (3, 3, C).
+
+        Written in the invariants of G, so that nothing cancels at small strains.
+        """
+        bulk = self.lame_ratio + 1
+        identity = torch.eye(3, dtype=gradients.dtype, device=gradients.device)[:, :, None]
+        cofactors = cross(gradients.roll(-1, 0), gradients.roll(1, 0), dim=1)
+        first = gradients.diagonal().sum(1)
+        second = cofactors.diagonal().sum(1)
+        third = (gradients[0] * cofactors[0]).sum(0)
+        excess = second + third  # J - 1 - tr G
+        pressure = bulk * (first + excess)
+        energy = bulk * excess * (first + excess / 2) - third
+        stress = (pressure - 1) * cofactors - pressure * gradients.transpose(0, 1)
+        return energy, stress + (bulk * excess + pressure * first) * identity

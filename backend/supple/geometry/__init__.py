@@ -1,0 +1,1 @@
+"""Surfaces and the volumes that they enclose."""

@@ -1,0 +1,139 @@
+"""A character's volume as cubic elements, cut open where limbs only touch.
+
+The skin and the inside are first split into *pieces*: what one bone dominates within one grid cell. Pieces share the
+node at a common corner only if they are the same flesh, so two thighs in one cell become two elements.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage, sparse
+from scipy.sparse import csgraph
+from scipy.spatial import KDTree
+
+from ..arrays import Bools, Floats, Ints
+from ..linalg.sparse import group_sums, normalise_rows, row_argmax, table_to_matrix
+from ..progress import Job, Progress
+from ..rig.anatomy import Anatomy
+from ..rig.character import Character
+from .grid import CORNERS, Grid, corner_weights, inner_cells
+from .surface import sample_surface
+
+_CELLS_ALONG_BODY = 72
+_MOST_CELLS = 14_000  # a round body gets larger cells
+_MOST_GRID_CELLS = 1_000_000  # and so does one with far-flung props
+_SAME_FLESH = 0.2  # pieces that share this much bone weight belong together
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """E elements on N nodes, in rest space."""
+
+    grid: Grid
+    elements: Ints  # (E, 8) nodes, in the order of CORNERS
+    node_positions: Ints  # (N, 3) on the grid; nodes of touching limbs coincide
+    on_skin: Bools  # (E,)
+    depths: Floats  # (E,) distance below the skin
+    from_vertices: sparse.csr_array  # (E, V): averages the skin in an element, or the nearest skin
+    to_vertices: sparse.csr_array  # (V, N): trilinear interpolation
+
+    @cached_property
+    def centres(self) -> Floats:
+        return self.grid.origin + (self.node_positions[self.elements[:, 0]] + 0.5) * self.grid.spacing
+
+    @cached_property
+    def fill(self) -> Floats:
+        """(E,) share of each cell that is flesh."""
+        return np.where(self.on_skin, 0.5, 1.0)
+
+    @cached_property
+    def to_elements(self) -> sparse.csr_array:
+        """(E, N): the value at each element's centre."""
+        return table_to_matrix(self.elements, 1 / 8, len(self.node_positions))
+
+    @cached_property
+    def to_nodes(self) -> sparse.csr_array:
+        """(N, E): the mean of the elements round each node."""
+        return normalise_rows(self.to_elements.T @ sparse.diags_array(self.fill))
+
+    @cached_property
+    def links(self) -> sparse.csr_array:
+        """(E, E): distance between elements that share a node."""
+        first, second = (self.to_elements @ self.to_elements.T).nonzero()
+        return sparse.csr_array((np.linalg.norm(self.centres[first] - self.centres[second], axis=1), (first, second)))
+
+    def distances_from(self, sources: Bools) -> Floats:
+        """(E,) length of the shortest way through the flesh; infinite where there is none."""
+        if not sources.any():
+            return np.full(len(sources), np.inf)
+        distances: Floats = csgraph.dijkstra(self.links, indices=np.flatnonzero(sources), min_only=True)
+        return distances
+
+
+def build_volume(character: Character, anatomy: Anatomy) -> Job[Volume]:
+    vertices = character.vertices
+    on_surface = vertices[character.vertex_areas > 0]
+    spacing = max(character.size / _CELLS_ALONG_BODY, float(np.prod(np.ptp(on_surface, axis=0)) / _MOST_GRID_CELLS) ** (1 / 3))
+    samples = sample_surface(vertices, character.triangles, character.area_vectors, spacing / 2)
+    points = samples.interpolation @ vertices
+    yield Progress(0.3, "Filling the body")
+    while True:
+        grid = Grid.around(on_surface, spacing)
+        sample_cells = grid.cell_numbers(points)
+        inside = inner_cells(grid, sample_cells, samples.area_vectors)
+        cell_count = inside.sum() + np.count_nonzero(np.bincount(sample_cells))
+        yield Progress(0.6, "Filling the body")
+        if cell_count <= 1.1 * _MOST_CELLS:
+            break
+        spacing *= float(cell_count / _MOST_CELLS) ** (1 / 2.7)
+
+    # Vertices count as samples too, so that each lies in an element however thin its part is.
+    bone_count = character.weights.shape[1]
+    vertex_bones = row_argmax(character.weights)
+    cells = np.concatenate([grid.cell_numbers(vertices), sample_cells])
+    bones = np.concatenate([vertex_bones, vertex_bones[samples.nearest_vertices]])
+    keys, pieces = np.unique(cells * bone_count + bones, return_inverse=True)
+    vertex_pieces, sample_pieces = np.split(pieces, [len(vertices)])
+    areas = np.linalg.norm(samples.area_vectors, axis=1) / spacing**2
+    skin = normalise_rows(
+        group_sums(sample_pieces, len(keys), areas) @ samples.interpolation + group_sums(vertex_pieces, len(keys), 1e-9)
+    )
+    yield Progress(0.8, "Filling the body")
+
+    inner = np.flatnonzero(inside)
+    inner_centres = grid.origin + (grid.cell_positions(inner) + 0.5) * spacing
+    nearest_skin = KDTree(skin @ vertices).query(inner_centres)[1]
+    source = np.concatenate([np.arange(len(keys)), nearest_skin])
+    piece_cells = np.concatenate([keys // bone_count, inner])
+    is_inner = np.arange(len(source)) >= len(keys)
+    positions = grid.cell_positions(piece_cells)
+    nodes = _share_nodes(positions, (skin @ character.weights)[source], (keys % bone_count)[source], is_inner, anatomy)
+
+    # Pieces of one cell that came to share all their nodes are one element.
+    elements, first, piece_elements = np.unique(nodes, axis=0, return_index=True, return_inverse=True)
+    piece_elements = piece_elements.ravel()
+    node_positions = np.empty((nodes.max() + 1, 3), np.int64)
+    node_positions[elements] = positions[first, None] + CORNERS
+    depths = (ndimage.distance_transform_edt(inside).flat[piece_cells[first]] + 0.25) * spacing
+    piece_areas = np.bincount(sample_pieces, areas, len(keys))[source] + 1e-9
+    from_vertices = normalise_rows(group_sums(piece_elements, len(elements), piece_areas)) @ skin[source]
+    within_cell = corner_weights(grid.coordinates(vertices) % 1.0)
+    to_vertices = table_to_matrix(nodes[vertex_pieces], within_cell, len(node_positions))
+    return Volume(grid, elements, node_positions, ~is_inner[first], depths, from_vertices, to_vertices)
+
+
+def _share_nodes(positions: Ints, weights: sparse.csr_array, bones: Ints, is_inner: Bools, anatomy: Anatomy) -> Ints:
+    """(P, 8) node numbers for the corners of P pieces."""
+    first, second = KDTree(positions).query_pairs(1.0, p=np.inf, output_type="ndarray").T
+    joined = (is_inner[first] & is_inner[second]) | anatomy.are_jointed(bones[first], bones[second])
+    unsure = np.flatnonzero(~joined)
+    joined[unsure] = weights[first[unsure]].minimum(weights[second[unsure]]).sum(axis=1) > _SAME_FLESH
+    first, second = first[joined], second[joined]
+
+    seen_from_second = (positions[first] - positions[second]).astype(np.int8)[:, None] + CORNERS.astype(np.int8)
+    pair, corner = np.nonzero(((seen_from_second == 0) | (seen_from_second == 1)).all(-1))
+    other_corner = seen_from_second[pair, corner] @ np.array([4, 2, 1])
+    ends = (8 * first[pair] + corner, 8 * second[pair] + other_corner)
+    graph = sparse.coo_array((np.ones(len(pair), bool), ends), shape=(8 * len(positions),) * 2)
+    return csgraph.connected_components(graph, directed=False)[1].reshape(-1, 8).astype(np.int64)

@@ -1,0 +1,1 @@
+"""Jiggle: the motion of flesh that a rig cannot make."""

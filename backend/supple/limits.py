@@ -1,0 +1,29 @@
+"""The sizes beyond which Supple refuses a job, checked before any work starts."""
+
+from .errors import SuppleError
+
+MOST_VERTICES = 2_000_000
+MOST_BONES = 2_000
+MOST_FRAMES = 100_000
+MOST_BYTES = 8 * 2**30
+
+# Measured peaks, rounded up: a pose is kept in several forms, and so is a key.
+_BYTES_PER_POSE = 500
+_BYTES_PER_KEY_VERTEX = 48
+
+
+def check_size(name: str, *, vertices: int = 0, bones: int = 0, frames: int = 0, keys: int = 0) -> None:
+    """Raise if one count, or the memory that their products need, is over its limit."""
+    for count, most, what, remedy in (
+        (vertices, MOST_VERTICES, "vertices", "decimate its meshes or work on a proxy"),
+        (bones, MOST_BONES, "bones", "delete the bones that it does not use"),
+        (frames, MOST_FRAMES, "frames", "choose a shorter frame range"),
+    ):
+        if count > most:
+            raise SuppleError(f"{name} has {count:,} {what}, over the limit of {most:,}: {remedy}")
+    needed = _BYTES_PER_POSE * frames * bones + _BYTES_PER_KEY_VERTEX * keys * vertices
+    if needed > MOST_BYTES:
+        raise SuppleError(
+            f"{name} would need about {needed / 2**30:.0f} GB of memory, over the limit of {MOST_BYTES // 2**30} GB: "
+            "choose a shorter frame range or fewer shape keys"
+        )

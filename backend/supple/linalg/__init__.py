@@ -1,0 +1,1 @@
+"""Linear algebra that runs on every torch device."""

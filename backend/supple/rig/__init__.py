@@ -1,0 +1,1 @@
+"""What a character is: its skeleton, its skin and its motion."""

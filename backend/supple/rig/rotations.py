@@ -1,0 +1,30 @@
+"""Splitting transforms into rotation and scale."""
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ..arrays import Floats
+
+
+def uniform_scales(matrices: Floats) -> Floats:
+    """The root mean square stretch of (..., 3, 3) matrices."""
+    scales: Floats = np.sqrt(np.square(matrices).sum((-1, -2)) / 3)
+    return scales
+
+
+def nearest_rotations(matrices: Floats) -> Floats:
+    """The rotations nearest to (..., 3, 3) matrices, which may be scaled, sheared, mirrored or zero."""
+    rotations = matrices / np.maximum(uniform_scales(matrices), 1e-30)[..., None, None]
+    # Nearly all are rotations already, and the SVD is slow.
+    distorted = np.abs(rotations @ rotations.swapaxes(-1, -2) - np.eye(3)).max((-1, -2)) > 1e-4
+    distorted |= np.einsum("...i,...i", np.cross(rotations[..., 0], rotations[..., 1]), rotations[..., 2]) < 0
+    left, _, right = np.linalg.svd(rotations[distorted])
+    left[..., 2] *= np.linalg.det(left @ right)[:, None]
+    rotations[distorted] = left @ right
+    return rotations
+
+
+def to_quaternions(rotations: Floats) -> Floats:
+    """(..., 3, 3) rotations as (..., 4) unit quaternions, XYZW."""
+    quaternions = Rotation.from_matrix(rotations.reshape(-1, 3, 3), assume_valid=True).as_quat()
+    return quaternions.reshape(*rotations.shape[:-2], 4)

@@ -1,0 +1,95 @@
+"""How skinning carries a small offset from the rest shape to the posed one, and back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.linalg import cross
+
+from ..arrays import Floats, Ints
+from ..linalg.sparse import row_argmax
+from ..linalg.tensors import SparseMatrix, to_indices, to_tensor
+from .character import Character, MeasuredSkinning, Motion
+from .rotations import nearest_rotations, to_quaternions, uniform_scales
+
+# Skinning that keeps less than this share of the volume has collapsed: inverting it would make spikes.
+_COLLAPSED = 0.25
+
+
+@dataclass(frozen=True)
+class LocalFrames:
+    """The neighbourhood of each of n vertices in each of f frames. Frames come last, which vectorises best."""
+
+    rotations: Tensor  # (n, 4, f), XYZW
+    scales: Tensor  # (n, 1, f)
+    jacobians: Tensor  # (n, 3, 3, f): world offset per rest-space offset
+
+    def carry(self, offsets: Tensor) -> Tensor:
+        """Turn and scale (n, 3, f) offsets with the flesh, into the world."""
+        return _rotate(self.rotations, offsets) * self.scales
+
+    def unskin(self, world_offsets: Tensor) -> Tensor:
+        """The (n, 3, f) rest-space offsets that skinning turns into `world_offsets`, fading where it has collapsed."""
+        scales = self.scales.clamp_min(1e-6)
+        x, y, z = (self.jacobians / scales[:, None]).unbind(2)
+        adjugate = torch.stack([cross(y, z, dim=1), cross(z, x, dim=1), cross(x, y, dim=1)], 1)
+        volume = (adjugate[:, 0] * x).sum(1, keepdim=True)
+        safe_inverse = volume / volume.square().clamp_min(_COLLAPSED**2)
+        return (adjugate * world_offsets[:, None]).sum(2) * (safe_inverse / scales)
+
+
+class Skinning:
+    """Linear and dual-quaternion skinning of a character through a motion."""
+
+    def __init__(
+        self, character: Character, motion: Motion, device: torch.device, measured: MeasuredSkinning | None = None
+    ) -> None:
+        self._character, self._measured, self._device = character, measured, device
+        linear = motion.transforms[..., :3, :3]
+        rotations = nearest_rotations(linear)
+
+        def frames_last(values: Floats) -> Tensor:
+            return to_tensor(np.moveaxis(values, 0, -1), device)
+
+        self._linear = frames_last(linear)
+        self._stretches = frames_last(rotations.swapaxes(-1, -2) @ linear)
+        self._quaternions = frames_last(to_quaternions(rotations))
+        self._scales = frames_last(uniform_scales(linear)[..., None])
+
+    def local_frames(self, vertices: Ints, frames: slice) -> LocalFrames:
+        weights = self._character.weights[vertices]
+        blend = SparseMatrix(weights, self._device)
+        rotations = self._blend_rotations(weights, frames)
+        jacobians = blend @ self._linear[..., frames]
+        if (is_dual := self._character.dual_quaternion) is not None and is_dual[vertices].any():
+            # Blender blends the bones' stretches linearly, then applies the blended rigid motion.
+            dual = _rotate(rotations[:, :, None], blend @ self._stretches[..., frames])
+            rows = to_indices(np.flatnonzero(is_dual[vertices]), self._device)
+            jacobians[rows] = dual[rows]
+        if self._measured is not None:
+            _, here, there = np.intersect1d(vertices, self._measured.vertices, assume_unique=True, return_indices=True)
+            measured = np.moveaxis(self._measured.jacobians[frames, there], 0, -1)
+            jacobians[to_indices(here, self._device)] = to_tensor(measured, self._device)
+        return LocalFrames(rotations, blend @ self._scales[..., frames], jacobians)
+
+    def _blend_rotations(self, weights: sparse.csr_array, frames: slice) -> Tensor:
+        """Blend quaternions on the side of each vertex's heaviest bone, through a table of the pairs that occur."""
+        bone_count = weights.shape[1]
+        heaviest = np.repeat(row_argmax(weights), np.diff(weights.indptr))
+        pairs, entries = np.unique(heaviest * bone_count + weights.indices, return_inverse=True)
+        quaternions = self._quaternions[..., frames]
+        pivots, others = (quaternions[to_indices(bones, self._device)] for bones in np.divmod(pairs, bone_count))
+        aligned = torch.where((pivots * others).sum(1, keepdim=True) < 0, -others, others)
+        by_pair = sparse.csr_array((weights.data, entries, weights.indptr), shape=(weights.shape[0], len(pairs)))
+        blended = SparseMatrix(by_pair, self._device) @ aligned
+        return blended * blended.square().sum(1, keepdim=True).rsqrt()
+
+
+def _rotate(quaternions: Tensor, vectors: Tensor) -> Tensor:
+    """Both have their components along dimension 1."""
+    axis = quaternions[:, :3]
+    turn = 2 * cross(axis, vectors, dim=1)
+    rotated: Tensor = vectors + quaternions[:, 3:] * turn + cross(axis, turn, dim=1)
+    return rotated

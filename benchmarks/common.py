@@ -1,0 +1,59 @@
+"""What the benchmarks share: the assets, the reference job and a stopwatch."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NoReturn
+
+import bpy
+
+import supple_addon
+from supple_addon.sample.hop import HopBones, add_hop
+from supple_addon.scene.files import main_rig, open_file
+
+ASSETS = Path(os.environ.get("SUPPLE_ASSETS", Path(__file__).parents[2] / "shared" / "assets")).absolute()
+
+
+def _pair(name: str) -> tuple[str, str]:
+    return f"{name}.L", f"{name}.R"
+
+
+HEAVY_BONES = HopBones("root", "spine03", _pair("upperleg01"), _pair("lowerleg01"), _pair("foot"), _pair("upperarm01"))
+
+
+def open_character(name: str) -> bpy.types.Object:
+    """Open a file of characters/ and select its rig."""
+    path = ASSETS / "characters" / name
+    open_file(path)
+    bpy.context.view_layer.objects.active = rig = main_rig(path)
+    return rig
+
+
+def reference_job(frames: int | None = 250, fps: int = 24) -> bpy.types.Object:
+    """The heavy man, hopping and swinging his limbs."""
+    rig = open_character("makehuman_heavy.blend")
+    bpy.context.scene.render.fps = fps
+    add_hop(rig, frames, HEAVY_BONES)
+    return rig
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def run_benchmarks(benchmarks: Mapping[str, Callable[[], None]]) -> NoReturn:
+    """Run those named on the command line, or all."""
+    if not ASSETS.is_dir():
+        sys.exit(f"Skipped: there is no {ASSETS}. Set SUPPLE_ASSETS to the folder of test characters and motions")
+    if unknown := set(sys.argv[1:]) - set(benchmarks):
+        sys.exit(f"No benchmark {', '.join(unknown)}: choose from {', '.join(benchmarks)}")
+    supple_addon.register()
+    bpy.context.preferences.filepaths.save_version = 0
+    for name in sys.argv[1:] or benchmarks:
+        benchmarks[name]()
+        sys.stdout.flush()
+    os._exit(0)  # the bpy module can hang while it shuts down

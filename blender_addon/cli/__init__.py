@@ -1,0 +1,1 @@
+"""The `supple` command, which runs the same jobs as the operators."""

@@ -1,0 +1,86 @@
+"""The command's entry point: arguments, the progress bar, the report and the exit status."""
+
+import argparse
+import json
+import os
+import sys
+from pathlib import Path
+
+import bpy
+
+import supple
+from supple.errors import SuppleError
+from supple.progress import Job
+
+from .. import register
+from ..preferences import DEVICES
+from ..runner import Report
+from ..scene.files import check_writable, whole_file
+from . import jiggle
+from .flags import Parser
+
+_COMMANDS = {"jiggle": jiggle}
+_BAD_INPUT, _INTERRUPTED = 2, 130
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = Parser(prog="supple", description="Character animation tools that write plain keyframes and shape keys.")
+    parser.add_argument("--version", action="version", version=supple.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        module.add_arguments(command)
+        command.add_argument("--device", choices=DEVICES, default="auto", help="Where to compute")
+        command.add_argument("--report", type=Path, metavar="FILE.json", help="Also write the figures to this file")
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(words: list[str]) -> int:
+    """Run one command in this Blender, replacing its scene. Returns the exit status."""
+    try:
+        arguments = make_parser().parse_args(words)
+        if arguments.report:
+            check_writable(arguments.report, suffixes=())
+        report = _with_progress_bar(arguments.run(arguments))
+        if arguments.report:
+            with whole_file(arguments.report) as partial:
+                contents = json.dumps(report.figures | {"notes": report.notes}, indent=2, ensure_ascii=False)
+                partial.write_text(contents + "\n", encoding="utf-8")
+    except SuppleError as error:
+        print(f"supple: {error}", file=sys.stderr)
+        return _BAD_INPUT
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    print(report.summary)
+    for note in report.notes:
+        print(f"Note: {note}", file=sys.stderr)
+    return 0
+
+
+def run() -> None:
+    """The console script."""
+    if not hasattr(bpy.types.Object, "supple_jiggle"):
+        register()
+    try:
+        status = main(sys.argv[1:])
+    except SystemExit as request:  # --help and --version
+        status = int(request.code or 0)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)  # the bpy module can hang or print while it shuts down
+
+
+def _with_progress_bar(job: Job[Report]) -> Report:
+    is_terminal = sys.stderr.isatty()
+    try:
+        while True:
+            step = next(job)
+            if is_terminal:
+                print(f"\r[{'#' * round(30 * step.fraction):<30}] {step.stage:<32}", end="", file=sys.stderr, flush=True)
+    except StopIteration as end:
+        report: Report = end.value
+        return report
+    finally:
+        if is_terminal:
+            print("\r" + " " * 66 + "\r", end="", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Jiggle in Blender: its settings, job, operators and panel."""

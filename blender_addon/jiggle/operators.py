@@ -1,0 +1,79 @@
+"""Jiggle's buttons."""
+
+import bpy
+from bpy.props import BoolProperty
+
+from supple.errors import SuppleError
+from supple.progress import Job
+
+from ..preferences import preferred_device
+from ..runner import JobOperator, Report, SuppleOperator
+from ..scene.bake_records import bakes_of, check_readable
+from ..scene.bake_source import replaced_bake
+from ..scene.bakes import remove_bake
+from ..scene.copies import obstacle, replace_with_copies
+from ..scene.objects import character_meshes, selected_rig
+from .jobs import bake_job, fill_softness_job
+
+
+class SUPPLE_OT_bake_jiggle(JobOperator):
+    """Simulate the flesh of the selected character through the clip that it plays, and bake it into shape keys"""
+
+    bl_idname = "supple.bake_jiggle"
+    bl_label = "Bake Jiggle"
+
+    def start(self, context: bpy.types.Context) -> Job[Report]:
+        return bake_job(selected_rig(context), preferred_device(context))
+
+
+class SUPPLE_OT_remove_jiggle(SuppleOperator):
+    """Remove the jiggle of the clip that is playing, and give back the actions that played before"""
+
+    bl_idname = "supple.remove_jiggle"
+    bl_label = "Remove Jiggle"
+
+    all_clips: BoolProperty(name="All Clips", description="Remove the jiggle of every clip", options={"SKIP_SAVE"})
+
+    @classmethod
+    def require(cls, context: bpy.types.Context) -> None:
+        super().require(context)
+        if not bakes_of(rig := selected_rig(context)):
+            raise SuppleError(f"{rig.name!r} has no jiggle to remove: bake some first")
+
+    def run(self, context: bpy.types.Context) -> Report:
+        rig = selected_rig(context)
+        check_readable(rig)
+        bakes = bakes_of(rig) if self.all_clips else [replaced_bake(rig)]
+        if None in bakes:
+            raise SuppleError(f"The clip that {rig.name!r} plays has no jiggle: choose a baked clip in the list")
+        names = ", ".join(repr(bake.name) for bake in bakes)
+        kept = [action for bake in bakes if (action := remove_bake(rig, bake))]
+        return Report(f"Removed {names}", [f"Your edits to the baked clip are kept as {action.name!r}" for action in kept])
+
+
+class SUPPLE_OT_fill_softness(JobOperator):
+    """Fill a new vertex group with the automatic softness, so that you can paint on it"""
+
+    bl_idname = "supple.fill_softness"
+    bl_label = "Fill with Automatic Softness"
+
+    def start(self, context: bpy.types.Context) -> Job[Report]:
+        return fill_softness_job(selected_rig(context))
+
+
+class SUPPLE_OT_make_bakeable(SuppleOperator):
+    """Replace linked, shared and mirrored meshes with local copies that can take shape keys. The originals are only hidden"""
+
+    bl_idname = "supple.make_bakeable"
+    bl_label = "Make Bakeable Copy"
+
+    def run(self, context: bpy.types.Context) -> Report:
+        rig = selected_rig(context)
+        copies = replace_with_copies([obj for obj in character_meshes(rig) if obstacle(obj)])
+        if copies and not context.view_layer.objects.selected:  # hiding the original has deselected it
+            copies[0].select_set(True)
+            context.view_layer.objects.active = copies[0]
+        return Report(f"Made {', '.join(repr(copy.name) for copy in copies)}" if copies else "Every mesh can be baked as it is")
+
+
+CLASSES = (SUPPLE_OT_bake_jiggle, SUPPLE_OT_remove_jiggle, SUPPLE_OT_fill_softness, SUPPLE_OT_make_bakeable)

@@ -1,0 +1,62 @@
+"""The Jiggle panel."""
+
+import bpy
+
+from ..layout import CharacterPanel, draw_message
+from ..runner import draw_job_button
+from ..scene.bake_records import bakes_of, playing_bake
+from ..scene.copies import obstacle
+from ..scene.objects import character_meshes
+from ..staleness import looks_stale
+
+
+class SUPPLE_PT_jiggle(CharacterPanel):
+    bl_label = "Jiggle"
+    bl_order = 30
+
+    def draw_character(self, context: bpy.types.Context, rig: bpy.types.Object) -> None:
+        layout, settings = self.layout, rig.supple_jiggle
+        layout.prop(settings, "preset")
+        sliders = layout.column(align=True)
+        for name in ("amount", "softness", "damping"):
+            sliders.prop(settings, name, slider=True)
+        layout.prop(settings, "loop")
+        if reason := next(filter(None, map(obstacle, character_meshes(rig))), None):
+            draw_message(layout, context, reason, "ERROR")
+            layout.operator("supple.make_bakeable", icon="DUPLICATE")
+        draw_job_button(layout, "supple.bake_jiggle", "PHYSICS")
+        if (bake := playing_bake(rig)) and looks_stale(bake, rig):
+            draw_message(layout, context, "The clip has changed since this bake: bake again", "ERROR")
+        if bakes := bakes_of(rig):
+            row = layout.row(align=True)
+            row.operator("supple.remove_jiggle", icon="X")
+            if len(bakes) > 1:
+                row.operator("supple.remove_jiggle", text="All Clips").all_clips = True
+
+
+class SUPPLE_PT_jiggle_advanced(CharacterPanel):
+    bl_label = "Advanced"
+    bl_parent_id = "SUPPLE_PT_jiggle"
+    bl_options = {"DEFAULT_CLOSED"}
+
+    def draw_character(self, context: bpy.types.Context, rig: bpy.types.Object) -> None:
+        layout, settings = self.layout, rig.supple_jiggle
+        if meshes := character_meshes(rig):
+            body = context.object if context.object in meshes else max(meshes, key=lambda obj: len(obj.data.vertices))
+            layout.prop_search(settings, "softness_group", body, "vertex_groups")
+        draw_job_button(layout, "supple.fill_softness", "WPAINT_HLT", height=1.0)
+        layout.separator()
+        layout.prop(settings, "use_range")
+        if settings.use_range:
+            frames = layout.column(align=True)
+            frames.prop(settings, "frame_start")
+            frames.prop(settings, "frame_end")
+        if not settings.loop:
+            layout.prop(settings, "pre_roll")
+        layout.separator()
+        layout.prop(settings, "keys")
+        if settings.keys != "PER_FRAME":
+            layout.prop(settings, "most_keys")
+
+
+CLASSES = (SUPPLE_PT_jiggle, SUPPLE_PT_jiggle_advanced)

@@ -1,0 +1,37 @@
+"""What all of Supple's panels share."""
+
+import textwrap
+
+import bpy
+
+from supple.errors import SuppleError
+
+from .scene.objects import selected_rig
+
+
+class CharacterPanel(bpy.types.Panel):
+    """A sidebar panel about the selected character."""
+
+    bl_space_type = "VIEW_3D"
+    bl_region_type = "UI"
+    bl_category = "Supple"
+
+    def draw_character(self, context: bpy.types.Context, rig: bpy.types.Object) -> None:
+        raise NotImplementedError
+
+    def draw(self, context: bpy.types.Context) -> None:
+        self.layout.use_property_split, self.layout.use_property_decorate = True, False
+        try:
+            rig = selected_rig(context)
+        except SuppleError:
+            draw_message(self.layout, context, "Select a rigged character")
+        else:
+            self.draw_character(context, rig)
+
+
+def draw_message(layout: bpy.types.UILayout, context: bpy.types.Context, text: str, icon: str = "INFO") -> None:
+    """A label that wraps to the width of the region."""
+    letters = max(16, int((context.region.width / context.preferences.system.ui_scale - 80) / 6.2))
+    column = layout.column(align=True)
+    for index, line in enumerate(textwrap.wrap(text, letters)):
+        column.label(text=line, icon=icon if index == 0 else "BLANK1")  # type: ignore[arg-type]

@@ -1,0 +1,163 @@
+"""Drives a job: from a timer in the window, with a progress bar and Esc; in a plain loop in scripts.
+
+A job holds no reference to Blender data across a yield, and changes the scene only after its last one. So dropping it
+is all that cancelling takes.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import bpy
+
+from supple.errors import SuppleError
+from supple.progress import Job, Progress, finish
+
+from .scene.objects import check_editable, selected_rig
+
+_SLICE_SECONDS = 0.1
+_NAVIGATION = {"MIDDLEMOUSE", "WHEELUPMOUSE", "WHEELDOWNMOUSE", "TRACKPADPAN", "TRACKPADZOOM", "NDOF_MOTION", "TIMER_REPORT"}
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a finished job tells its user."""
+
+    summary: str
+    notes: list[str] = field(default_factory=list)  # where it fell short
+    figures: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class _Run:
+    operator: str
+    job: Job[Report]
+    progress: Progress = field(default_factory=lambda: Progress(0.0, "Starting"))
+
+
+_current: _Run | None = None
+
+
+@bpy.app.handlers.persistent
+def interrupt(*_: object) -> None:
+    """Drop the running job, if there is one."""
+    global _current
+    if _current:
+        _current.job.close()
+    _current = None
+
+
+def draw_job_button(layout: bpy.types.UILayout, operator: str, icon: str, height: float = 1.4) -> None:
+    """The operator's button, or its progress bar while it runs."""
+    row = layout.row()
+    row.scale_y = height
+    if _current and _current.operator == operator:
+        row.progress(factor=_current.progress.fraction, text=f"{_current.progress.stage} (Esc)")
+    else:
+        row.operator(operator, icon=icon)  # type: ignore[arg-type]
+
+
+class SuppleOperator(bpy.types.Operator):
+    """One undo step, which turns a SuppleError into a message."""
+
+    bl_options = {"REGISTER", "UNDO"}
+
+    @classmethod
+    def require(cls, context: bpy.types.Context) -> None:
+        """Raise a SuppleError that says why the button is greyed."""
+        check_editable(selected_rig(context))
+
+    def run(self, context: bpy.types.Context) -> Report:
+        raise NotImplementedError
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        try:
+            if _current:
+                raise SuppleError("Supple is busy: wait, or press Esc")
+            cls.require(context)
+        except SuppleError as error:
+            cls.poll_message_set(str(error))
+            return False
+        return True
+
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        return self._attempt(lambda: self._conclude(self.run(context)))
+
+    def _attempt(self, work: Callable[[], set[str]]) -> set[str]:
+        try:
+            return work()
+        except SuppleError as error:
+            self.report({"ERROR"}, str(error))
+            return {"CANCELLED"}
+
+    def _conclude(self, report: Report) -> set[str]:
+        self.report({"INFO"}, report.summary)
+        for note in report.notes:
+            self.report({"WARNING"}, note)
+        return {"FINISHED"}
+
+
+class JobOperator(SuppleOperator):
+    """An operator whose work takes a while."""
+
+    def start(self, context: bpy.types.Context) -> Job[Report]:
+        raise NotImplementedError
+
+    def run(self, context: bpy.types.Context) -> Report:
+        return finish(self.start(context))
+
+    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
+        if bpy.app.background or context.window is None:
+            return self.execute(context)
+        return self._attempt(lambda: self._begin(context))
+
+    def modal(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
+        if event.type == "ESC" or _current is not self._run:
+            self.cancel(context)
+            self.report({"INFO"}, f"{self.bl_label} was cancelled; nothing has changed")
+            return {"CANCELLED"}
+        if event.type != "TIMER":
+            # The view may move, but the data that was read must stay as it is until the result is written.
+            return {"PASS_THROUGH"} if event.type in _NAVIGATION else {"RUNNING_MODAL"}
+        state = {"CANCELLED"}
+        try:
+            state = self._attempt(lambda: self._advance(context))
+        finally:
+            if "RUNNING_MODAL" not in state:
+                self.cancel(context)
+        return state
+
+    def cancel(self, context: bpy.types.Context) -> None:
+        if _current is self._run:
+            interrupt()
+        context.window_manager.event_timer_remove(self._timer)
+        _show_status(context, None)
+
+    def _begin(self, context: bpy.types.Context) -> set[str]:
+        global _current
+        _current = self._run = _Run(type(self).bl_idname, self.start(context))
+        self._timer = context.window_manager.event_timer_add(0.01, window=context.window)
+        context.window_manager.modal_handler_add(self)
+        return {"RUNNING_MODAL"}
+
+    def _advance(self, context: bpy.types.Context) -> set[str]:
+        run, deadline = self._run, time.perf_counter() + _SLICE_SECONDS
+        stage = run.progress.stage
+        try:
+            while time.perf_counter() < deadline and run.progress.stage == stage:
+                run.progress = next(run.job)
+        except StopIteration as end:
+            return self._conclude(end.value)
+        _show_status(context, f"{self.bl_label}: {run.progress.stage}, {run.progress.fraction:.0%}. Esc to cancel")
+        return {"RUNNING_MODAL"}
+
+
+def _show_status(context: bpy.types.Context, text: str | None) -> None:
+    if context.workspace:
+        context.workspace.status_text_set(text)
+    for area in context.screen.areas if context.screen else ():
+        for region in area.regions:
+            if region.type == "UI":
+                region.tag_redraw()

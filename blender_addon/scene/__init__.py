@@ -1,0 +1,1 @@
+"""The only code that reads or writes scene data. Conventions are converted here, once."""

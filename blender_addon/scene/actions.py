@@ -1,0 +1,157 @@
+"""Slotted actions: what an object or a mesh's shape keys play, and changing it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from bpy.types import ID, Action, ActionChannelbag, ActionSlot, FCurve, NlaStrip, NlaTrack, Object
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """An owner's active action, and how it sits on the NLA tracks below."""
+
+    action: Action | None = None
+    slot_handle: int = 0
+    blend_type: str = "REPLACE"
+    extrapolation: str = "HOLD"
+    influence: float = 1.0
+    solo_track: str = ""  # a soloed track would silence any active action
+
+    @classmethod
+    def of(cls, owner: ID) -> "Assignment":
+        if not (data := owner.animation_data):
+            return cls()
+        solo = next((track.name for track in data.nla_tracks if track.is_solo), "")
+        handle = data.action_slot.handle if data.action_slot else 0
+        return cls(data.action, handle, data.action_blend_type, data.action_extrapolation, data.action_influence, solo)
+
+    @property
+    def slot(self) -> ActionSlot | None:
+        return next((slot for slot in (self.action.slots if self.action else ()) if slot.handle == self.slot_handle), None)
+
+    @property
+    def curves(self) -> list[FCurve]:
+        return curves_of(self.action, self.slot)
+
+    def apply(self, owner: ID) -> None:
+        if self == Assignment.of(owner):
+            return
+        data = owner.animation_data_create()
+        data.action = self.action
+        if self.action:
+            data.action_slot = self.slot
+        data.action_blend_type, data.action_extrapolation = self.blend_type, self.extrapolation
+        data.action_influence = self.influence
+        for track in data.nla_tracks:
+            if track.is_solo != (track.name == self.solo_track):
+                track.is_solo = not track.is_solo
+        owner.update_tag(refresh={"TIME"})
+
+
+@contextmanager
+def assigned(owner: ID, assignment: Assignment) -> Iterator[None]:
+    """Play something else for a moment."""
+    before = Assignment.of(owner)
+    try:
+        assignment.apply(owner)
+        yield
+    finally:
+        before.apply(owner)
+
+
+def curves_of(action: Action | None, slot: ActionSlot | None) -> list[FCurve]:
+    strips = [strip for layer in action.layers for strip in layer.strips] if action and slot else []
+    return [curve for strip in strips if (bag := strip.channelbag(slot)) for curve in bag.fcurves]
+
+
+def channelbag(action: Action, slot: ActionSlot) -> ActionChannelbag:
+    """Where a slot's curves go; made if it is missing."""
+    layer = action.layers[0] if action.layers else action.layers.new("Layer")
+    strip = layer.strips[0] if layer.strips else layer.strips.new(type="KEYFRAME")
+    return strip.channelbag(slot, ensure=True)
+
+
+def rig_slot(action: Action, rig: Object) -> ActionSlot | None:
+    """The slot in which an action moves this rig, if it has one."""
+
+    def fits(slot: ActionSlot) -> bool:
+        on_bones = [curve.data_path for curve in curves_of(action, slot)[:60] if curve.data_path.startswith("pose.bones")]
+        return 2 * sum(resolves(rig, path) for path in on_bones) > len(on_bones) if on_bones else is_named(slot)
+
+    def is_named(slot: ActionSlot) -> bool:
+        return slot.name_display == rig.name
+
+    slots = (slot for slot in action.slots if slot.target_id_type in {"OBJECT", "UNSPECIFIED"} and fits(slot))
+    return max(slots, key=is_named, default=None)
+
+
+def resolves(owner: ID, path: str) -> bool:
+    try:
+        owner.path_resolve(path, False)
+    except ValueError:
+        return False
+    return True
+
+
+def playing_strips(owner: ID, *, muted_too: bool = False) -> list[NlaStrip]:
+    """The action strips that take part in the owner's animation."""
+    data = owner.animation_data
+    if not data or not (data.use_nla or muted_too):
+        return []
+    tracks = [track for track in data.nla_tracks if track.is_solo and not muted_too]
+    tracks = tracks or [track for track in data.nla_tracks if muted_too or not track.mute]
+    pending, strips = [strip for track in tracks for strip in track.strips], []
+    for strip in pending:
+        if muted_too or not strip.mute:
+            pending += strip.strips  # of a meta strip
+            strips += [strip] if strip.action else []
+    return strips
+
+
+def animated_channels(owner: ID, *, muted_too: bool = False) -> list[tuple[str, int]]:
+    """Data path and index of everything that the owner's action and NLA strips animate."""
+    curves = Assignment.of(owner).curves
+    curves += [curve for strip in playing_strips(owner, muted_too=muted_too) for curve in curves_of(strip.action, strip.action_slot)]
+    channels = dict.fromkeys((curve.data_path, curve.array_index) for curve in curves)
+    return [channel for channel in channels if resolves(owner, channel[0])]
+
+
+def animated_range(owner: ID) -> tuple[float, float] | None:
+    """First and last frame of what the owner plays."""
+    playing = Assignment.of(owner)
+    ends = [frame for strip in playing_strips(owner) for frame in (strip.frame_start, strip.frame_end)]
+    if playing.curves and not playing.solo_track:
+        keyed = [frame for curve in playing.curves if len(curve.keyframe_points) for frame in curve.range()]
+        ends += playing.action.frame_range if playing.action.use_frame_range else keyed
+    return (min(ends), max(ends)) if ends else None
+
+
+def stash(owner: ID, action: Action, slot: ActionSlot) -> None:
+    """Keep an action on a muted track. That ties it to its owner, and is where exporters look for further clips."""
+    tracks = owner.animation_data_create().nla_tracks
+    active = tracks.active
+    track = tracks.new(prev=tracks[-1] if tracks else None)
+    track.name, track.mute, track.select = action.name, True, False
+    strip = track.strips.new(action.name, int(action.frame_range[0]), action)
+    strip.action_slot, strip.select = slot, False
+    tracks.active = active
+
+
+def stashed(owner: ID) -> list[tuple[NlaTrack, NlaStrip]]:
+    tracks = owner.animation_data.nla_tracks if owner.animation_data else ()
+    return [(track, track.strips[0]) for track in tracks if track.mute and len(track.strips) == 1 and track.strips[0].action]
+
+
+def unstash(owner: ID, action: Action) -> None:
+    for track, strip in stashed(owner):
+        if strip.action == action:
+            owner.animation_data.nla_tracks.remove(track)
+    data = owner.animation_data
+    if data and not (data.action or data.nla_tracks or data.drivers):
+        owner.animation_data_clear()
+
+
+def keep_from_purge(action: Action | None) -> None:
+    if action and not action.users and not action.library:
+        action.use_fake_user = True

@@ -1,0 +1,177 @@
+"""Opening and writing whole files."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import bpy
+from bpy.types import Object
+
+from supple.errors import SuppleError
+
+from .actions import Assignment, animated_range
+from .bake_records import animation_owners
+from .clips import follow_rig
+from .meshes import widen_sliders
+from .objects import character_meshes
+
+READABLE = (".blend", ".glb", ".gltf", ".vrm", ".fbx", ".bvh", ".obj", ".ply")
+WRITABLE = (".blend", ".glb", ".fbx")
+
+
+def open_file(path: Path) -> None:
+    """Replace the scene with a file's contents. A .blend's scripts are not run."""
+    _check_readable(path)
+    with _reading(path):
+        if path.suffix.lower() == ".blend":
+            bpy.ops.wm.open_mainfile(filepath=str(path), load_ui=False, use_scripts=False)
+        else:
+            bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
+            _import(path)
+            widen_sliders()
+
+
+def main_rig(path: Path) -> Object:
+    """The scene's character: the armature that moves the most vertices, or else has the most bones."""
+    rigs = [obj for obj in bpy.context.scene.objects if obj.type == "ARMATURE"]
+    if not rigs:
+        raise SuppleError(f"{path.name!r} has no armature: give a file with a rigged character")
+    return max(rigs, key=lambda rig: (sum(len(obj.data.vertices) for obj in character_meshes(rig)), len(rig.data.bones)))
+
+
+def check_writable(path: Path, suffixes: tuple[str, ...] = WRITABLE) -> None:
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise SuppleError(f"Cannot write {path.name!r}: end its name with {' or '.join(suffixes)}")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise SuppleError(f"Cannot write {str(path)!r}: choose a file in a folder that you may write to")
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` only once it is complete."""
+    partial = path.absolute().with_name(f".{os.getpid()}.partial{path.suffix.lower()}")
+    try:
+        partial.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        partial.replace(path)
+    except (OSError, RuntimeError) as error:
+        raise SuppleError(f"Cannot write {str(path)!r} ({_last_line(error)}): check the folder and its free space") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def save_file(path: Path, rig: Object, *, all_clips: bool = False) -> None:
+    """Write the scene by the path's suffix. An export holds the clip that the rig plays, or all of its clips."""
+    check_writable(path)
+    with whole_file(path) as partial, quiet():
+        if partial.suffix == ".blend":
+            bpy.ops.wm.save_as_mainfile(filepath=str(partial), copy=True, compress=True)
+        elif partial.suffix == ".glb":
+            _export_gltf(partial, rig, all_clips)
+        else:
+            _export_fbx(partial, rig, all_clips)
+
+
+def save_result(path: Path, rig: Object, opened: Path) -> None:
+    """Write a command's result. The scene's range becomes the clip's, unless it goes from one .blend to another."""
+    frames, scene = animated_range(rig), bpy.context.scene
+    if frames and {opened.suffix.lower(), path.suffix.lower()} != {".blend"}:
+        scene.frame_start, scene.frame_end = round(frames[0]), round(frames[1])
+    save_file(path, rig)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hide what Blender's importers and exporters print, from C as well as from Python."""
+    streams = [stream for stream in (sys.__stdout__, sys.__stderr__) if stream and stream.fileno() >= 0]
+    saved = [os.dup(stream.fileno()) for stream in streams]
+    with tempfile.TemporaryFile() as sink:
+        try:
+            for stream in streams:
+                stream.flush()
+                os.dup2(sink.fileno(), stream.fileno())
+            yield
+        finally:
+            for stream, original in zip(streams, saved, strict=True):
+                stream.flush()
+                os.dup2(original, stream.fileno())
+                os.close(original)
+
+
+def _check_readable(path: Path) -> None:
+    if not path.is_file():
+        raise SuppleError(f"There is no file {str(path)!r}: check its path")
+    if path.suffix.lower() not in READABLE:
+        raise SuppleError(f"Cannot read {path.name!r}: convert it to one of {', '.join(READABLE)}")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        with quiet():
+            yield
+    except RuntimeError as error:
+        raise SuppleError(f"Cannot read {path.name!r} ({_last_line(error)}): it may be damaged or cut off; export it again") from error
+
+
+def _import(path: Path) -> None:
+    match path.suffix.lower():
+        case ".fbx":
+            bpy.ops.import_scene.fbx(filepath=str(path), anim_offset=0.0)
+        case ".bvh":
+            bpy.ops.import_anim.bvh(filepath=str(path), update_scene_fps=True)
+        case ".obj":
+            bpy.ops.wm.obj_import(filepath=str(path))
+        case ".ply":
+            bpy.ops.wm.ply_import(filepath=str(path))
+        case _:
+            bpy.ops.import_scene.gltf(filepath=str(path), disable_bone_shape=True)
+
+
+def _export_gltf(path: Path, rig: Object, all_clips: bool) -> None:
+    playing = Assignment.of(rig).action
+    bpy.ops.export_scene.gltf(
+        filepath=str(path),
+        use_renderable=True,
+        use_active_scene=True,
+        export_all_influences=True,
+        export_animation_mode="ACTIONS" if all_clips else "ACTIVE_ACTIONS",
+        export_nla_strips_merged_animation_name=playing.name if playing else "Animation",
+    )
+
+
+def _export_fbx(path: Path, rig: Object, all_clips: bool) -> None:
+    before = {owner: Assignment.of(owner) for owner in animation_owners(rig)}
+    shown = Assignment.of(rig).action
+
+    def follow(*_: object) -> None:
+        # The exporter steps the rig through its actions, and would leave the meshes on one of them.
+        nonlocal shown
+        if Assignment.of(rig).action != shown:
+            previous, shown = shown, Assignment.of(rig).action
+            follow_rig(rig, previous)
+
+    bpy.app.handlers.frame_change_pre.append(follow)
+    try:
+        bpy.ops.export_scene.fbx(
+            filepath=str(path),
+            use_visible=rig.visible_get(),
+            use_mesh_modifiers=False,  # applying them would drop the shape keys
+            add_leaf_bones=False,
+            bake_anim_use_nla_strips=False,
+            bake_anim_use_all_actions=all_clips,
+            bake_anim_simplify_factor=0.0,
+        )
+    finally:
+        bpy.app.handlers.frame_change_pre.remove(follow)
+        for owner, assignment in before.items():
+            assignment.apply(owner)
+
+
+def _last_line(error: Exception) -> str:
+    lines = [line for line in str(error).splitlines() if line.strip() and not line.startswith("Location:")]
+    return lines[-1].removeprefix("Error: ").strip() if lines else type(error).__name__

@@ -1,0 +1,101 @@
+"""Arrays in and out of one mesh: points, triangles, vertex groups and shape keys."""
+
+from typing import Any
+
+import bpy
+import numpy as np
+from bpy.types import Mesh, Object, ShapeKey
+from scipy import sparse
+
+from supple.arrays import Floats, Ints
+
+import bmesh  # isort: skip (needs bpy to be imported first)
+
+_OUR_BASIS = "supple_basis"
+
+
+def read_points(points: Any) -> Floats:
+    """(V, 3) from a mesh's vertices or a shape key's points."""
+    flat = np.empty(3 * len(points), np.float32)
+    points.foreach_get("co", flat)
+    return flat.reshape(-1, 3)
+
+
+def read_triangles(mesh: Mesh) -> Ints:
+    flat = np.empty(3 * len(mesh.loop_triangles), np.int32)
+    mesh.loop_triangles.foreach_get("vertices", flat)
+    return flat.reshape(-1, 3)
+
+
+def read_groups(obj: Object) -> sparse.csr_array:
+    """(V, vertex groups) weights. Blender has no bulk getter for them, and BMesh is the quicker way round."""
+    editable = bmesh.new()
+    editable.from_mesh(obj.data)  # type: ignore[arg-type]
+    layer = editable.verts.layers.deform.active
+    starts, groups, weights = [0], [], []
+    for vertex in editable.verts if layer is not None else ():
+        memberships = vertex[layer]
+        groups += memberships.keys()
+        weights += memberships.values()
+        starts.append(len(groups))
+    editable.free()
+    vertex_count, group_count = len(obj.data.vertices), len(obj.vertex_groups)
+    if not groups:
+        return sparse.csr_array((vertex_count, group_count))
+    # Damaged files refer to groups that no longer exist.
+    return sparse.csr_array((weights, groups, starts), shape=(vertex_count, max(group_count, max(groups) + 1)))[:, :group_count]
+
+
+def write_group(obj: Object, name: str, weights: Floats) -> None:
+    active = obj.vertex_groups.active_index
+    group = obj.vertex_groups.new(name=name)
+    levels = np.rint(weights * 255).astype(int)  # one call adds all the vertices of one weight
+    for level in np.unique(levels[levels > 0]):
+        group.add(np.flatnonzero(levels == level).tolist(), level / 255, "REPLACE")
+    if active >= 0:
+        obj.vertex_groups.active_index = active
+
+
+def find_key(obj: Object, name: str) -> ShapeKey | None:
+    return obj.data.shape_keys.key_blocks.get(name) if obj.data.shape_keys else None
+
+
+def read_offsets(key: ShapeKey) -> Floats:
+    """(V, 3) in the mesh's own space."""
+    return read_points(key.points) - read_points(key.relative_key.points)
+
+
+def write_offsets(key: ShapeKey, offsets: Floats) -> None:
+    key.points.foreach_set("co", (read_points(key.relative_key.points) + offsets).astype(np.float32).ravel())
+    key.id_data.user.update()
+
+
+def add_key(obj: Object, name: str, offsets: Floats) -> None:
+    """A key at value 0 whose slider clamps nothing."""
+    active = obj.active_shape_key_index
+    if not obj.data.shape_keys:
+        obj.shape_key_add(name="Basis", from_mix=False)
+        obj.data.shape_keys[_OUR_BASIS] = True
+    key = obj.shape_key_add(name=name, from_mix=False)
+    key.slider_min, key.slider_max, key.value = -10.0, 10.0, 0.0
+    write_offsets(key, offsets)
+    obj.active_shape_key_index = active
+
+
+def remove_keys(obj: Object, names: set[str]) -> None:
+    """Remove those of the keys that the mesh has, and the basis too if it was only added for them."""
+    if not (keys := obj.data.shape_keys):
+        return
+    active = obj.active_shape_key.name if obj.active_shape_key else ""
+    for key in [key for key in keys.key_blocks if key.name in names]:
+        obj.shape_key_remove(key)
+    obj.active_shape_key_index = max(0, keys.key_blocks.find(active))
+    if keys.get(_OUR_BASIS) and len(keys.key_blocks) == 1:
+        obj.shape_key_clear()
+
+
+def widen_sliders() -> None:
+    """Blender's importers leave sliders at 0 to 1, which clamps the imported animation."""
+    for keys in bpy.data.shape_keys:
+        for key in keys.key_blocks:
+            key.slider_min, key.slider_max = -10.0, 10.0

@@ -1,0 +1,86 @@
+"""Finding a character's objects, and finding them again after a pause."""
+
+from dataclasses import dataclass
+
+import bpy
+from bpy.types import Object
+
+from supple.errors import SuppleError
+
+
+@dataclass(frozen=True)
+class ObjectRef:
+    """Stands for an object across a yield, where a direct reference could be left dangling."""
+
+    name: str
+    session_uid: int
+
+    @classmethod
+    def to(cls, obj: Object) -> "ObjectRef":
+        return cls(obj.name, obj.session_uid)
+
+    def get(self) -> Object:
+        for obj in bpy.data.objects:
+            if obj.session_uid == self.session_uid:
+                return obj
+        raise SuppleError(f"{self.name!r} was deleted while Supple was working: run it again")
+
+
+def skinning_rig(obj: Object) -> Object | None:
+    """The armature that deforms a mesh."""
+    for modifier in obj.modifiers:
+        if modifier.type == "ARMATURE" and modifier.object:
+            return modifier.object
+    return obj.parent if obj.parent_type == "ARMATURE" else None
+
+
+def carrying_bone(obj: Object) -> tuple[Object, str] | None:
+    """The armature and the bone that an object hangs from, directly or through its parents."""
+    while obj.parent:
+        if obj.parent_type == "BONE" and obj.parent.type == "ARMATURE" and obj.parent_bone in obj.parent.data.bones:
+            return obj.parent, obj.parent_bone
+        obj = obj.parent
+    return None
+
+
+def rig_of(obj: Object) -> Object | None:
+    """The armature that an object is, or that moves it."""
+    if obj.type == "ARMATURE":
+        return obj
+    carrier = carrying_bone(obj)
+    return skinning_rig(obj) or (carrier[0] if carrier else None)
+
+
+def selected_rig(context: bpy.types.Context) -> Object:
+    """The rig of the active object, or else of a selected one; an importer's top empty stands for the rig below it."""
+    objects = context.view_layer.objects
+    for obj in filter(None, (objects.active, *objects.selected)):
+        below = (child for child in obj.children_recursive if child.type == "ARMATURE") if obj.type == "EMPTY" else ()
+        if rig := rig_of(obj) or next(iter(below), None):
+            return rig
+    raise SuppleError("No armature is selected: select a rigged character, or one of its meshes")
+
+
+def all_meshes(rig: Object) -> list[Object]:
+    """Every mesh that the rig moves, in a stable order."""
+    meshes = (obj for obj in bpy.data.objects if obj.type == "MESH" and rig_of(obj) == rig)
+    return sorted(meshes, key=lambda obj: obj.name_full)
+
+
+def character_meshes(rig: Object) -> list[Object]:
+    """The meshes that make up the character: not those that are disabled everywhere, or in no scene."""
+    meshes = (obj for obj in all_meshes(rig) if obj.users_scene and len(obj.data.vertices))
+    return [obj for obj in meshes if not (obj.hide_viewport and obj.hide_render)]
+
+
+def check_editable(rig: Object) -> None:
+    """Raise unless the rig's data is up to date and its animation can be changed."""
+    for obj in (rig, *all_meshes(rig)):
+        if obj.mode == "EDIT":
+            raise SuppleError(f"{obj.name!r} is in Edit Mode: switch to Object Mode or Pose Mode")
+    if rig.library:
+        raise SuppleError(f"{rig.name!r} is linked from another file: choose Object > Library Override > Make")
+    if rig.override_library and rig.override_library.is_system_override:
+        raise SuppleError(f"{rig.name!r} is an override that cannot be edited: select it and choose Library Override > Make")
+    if rig.animation_data and rig.animation_data.use_tweak_mode:
+        raise SuppleError(f"{rig.name!r} is in NLA tweak mode: press Tab in the NLA editor to leave it")

@@ -1,0 +1,1 @@
+"""Scripts that build.py runs inside the virtual environment, and others for developers."""

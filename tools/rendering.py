@@ -1,0 +1,82 @@
+"""Quick pictures of a character, by Cycles on the CPU, which needs no display."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import bpy
+import numpy as np
+from mathutils import Vector
+from PIL import Image, ImageDraw, ImageFont
+
+from supple.arrays import Floats
+from supple_addon.scene.files import quiet
+from supple_addon.scene.meshes import read_points
+
+_BACKDROP = (238, 236, 232)
+
+
+def world_points(meshes: list[bpy.types.Object], frames: Iterable[int]) -> Floats:
+    """(F, V, 3) as Blender evaluates the meshes."""
+    points = []
+    for frame in frames:
+        bpy.context.scene.frame_set(frame)
+        evaluated = [obj.evaluated_get(bpy.context.evaluated_depsgraph_get()) for obj in meshes]
+        placed = [(read_points(obj.data.vertices), np.array(obj.matrix_world)) for obj in evaluated]
+        points.append(np.concatenate([local @ matrix[:3, :3].T + matrix[:3, 3] for local, matrix in placed]))
+    return np.array(points)
+
+
+def set_stage(points: Floats, size: tuple[int, int], view: tuple[float, float, float] = (1.0, -0.55, 0.12)) -> None:
+    """Add a sun, and a camera that looks from the direction `view` and fits (..., 3) points."""
+    scene, facing = bpy.context.scene, Vector(view).to_track_quat("Z", "Y")
+    axes = np.array(facing.to_matrix())
+    seen = points.reshape(-1, 3) @ axes
+    low, high = seen.min(0), seen.max(0)
+    reach = float((high - low).max())
+    lens = bpy.data.cameras.new("Camera")
+    lens.type, lens.clip_end = "ORTHO", 100 * reach
+    lens.ortho_scale = 1.08 * float(((high - low)[:2] / size).max()) * max(size)
+    scene.camera = _add(lens, facing.to_euler())
+    scene.camera.location = axes @ ((low + high) / 2 + [0, 0, 20 * reach])
+    sun = bpy.data.lights.new("Sun", "SUN")
+    sun.energy, sun.angle = 3.2, 0.3
+    _add(sun, (facing @ Vector((-0.7, 0.9, 0.6))).to_track_quat("Z", "Y").to_euler())
+    scene.world = bpy.data.worlds.new("World")
+    if not scene.world.node_tree:
+        scene.world.use_nodes = True
+    scene.world.node_tree.nodes["Background"].inputs["Color"].default_value = (0.3, 0.3, 0.33, 1.0)
+
+    render = scene.render
+    render.engine, render.film_transparent, render.use_persistent_data = "CYCLES", True, True
+    render.resolution_x, render.resolution_y, render.resolution_percentage = *size, 100
+    scene.cycles.samples, scene.cycles.max_bounces, scene.cycles.use_denoising = 16, 0, False
+    scene.view_settings.view_transform = "Standard"
+
+
+def render_frame(frame: int, caption: str = "") -> Image.Image:
+    scene = bpy.context.scene
+    scene.frame_set(frame)
+    with tempfile.TemporaryDirectory() as folder, quiet():
+        scene.render.filepath = str(Path(folder) / "frame.png")
+        bpy.ops.render.render(write_still=True)
+        with Image.open(scene.render.filepath) as rendered:
+            picture = Image.alpha_composite(Image.new("RGBA", rendered.size, _BACKDROP), rendered).convert("RGB")
+    ImageDraw.Draw(picture).text((8, 6), caption, fill=(60, 60, 60), font=ImageFont.load_default(15))
+    return picture
+
+
+def tile(rows: list[list[Image.Image]]) -> Image.Image:
+    width, height = rows[0][0].size
+    sheet = Image.new("RGB", (width * max(map(len, rows)), height * len(rows)), _BACKDROP)
+    for y, row in enumerate(rows):
+        for x, picture in enumerate(row):
+            sheet.paste(picture, (x * width, y * height))
+    return sheet
+
+
+def _add(data: bpy.types.ID, rotation: Iterable[float]) -> bpy.types.Object:
+    obj = bpy.data.objects.new(data.name, data)
+    obj.rotation_euler = tuple(rotation)
+    bpy.context.scene.collection.objects.link(obj)
+    return obj
