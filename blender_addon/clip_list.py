@@ -46,7 +46,9 @@ class SUPPLE_OT_play_clip(SuppleOperator):
     bl_label = "Play Clip"
     bl_options = {"UNDO"}
 
-    clip: StringProperty(name="Clip", description="An action's name. If empty, the meshes follow the rig's own", options={"SKIP_SAVE"})
+    clip: StringProperty(
+        name="Clip", description="An action's name. If empty, the meshes follow the rig's own", options={"SKIP_SAVE"}
+    )
 
     def run(self, context: bpy.types.Context) -> Report:
         rig = selected_rig(context)
@@ -72,7 +74,9 @@ class SUPPLE_OT_export_clips(SuppleOperator):
         description="The format of a file whose name ends in neither .glb nor .fbx",
         items=[(".glb", "glTF", "Binary glTF"), (".fbx", "FBX", "Binary FBX")],
     )
-    all_clips: BoolProperty(name="All Clips", description="Export every clip, not only the one that is playing", default=True)
+    all_clips: BoolProperty(
+        name="All Clips", description="Export every clip, not only the one that is playing", default=True
+    )
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         self.filepath = self.filepath or bpy.path.clean_name(selected_rig(context).name)
@@ -88,7 +92,16 @@ class SUPPLE_OT_export_clips(SuppleOperator):
 
 
 class SUPPLE_UL_clips(bpy.types.UIList):
-    def draw_item(self, context: bpy.types.Context, layout: bpy.types.UILayout, data: Any, item: Action, icon: int, active_data: Any, active_property: str) -> None:
+    def draw_item(
+        self,
+        context: bpy.types.Context,
+        layout: bpy.types.UILayout,
+        data: Any,
+        item: Action,
+        icon: int,
+        active_data: Any,
+        active_property: str,
+    ) -> None:
         if not is_bake(item):
             layout.label(text=item.name, icon="ACTION", translate=False)
         elif looks_stale(item, selected_rig(context)):
@@ -106,7 +119,9 @@ class SUPPLE_PT_clips(CharacterPanel):
     bl_order = 90
 
     def draw_character(self, context: bpy.types.Context, rig: Object) -> None:
-        self.layout.template_list("SUPPLE_UL_clips", "", bpy.data, "actions", context.window_manager, "supple_clip", rows=3)
+        self.layout.template_list(
+            "SUPPLE_UL_clips", "", bpy.data, "actions", context.window_manager, "supple_clip", rows=3
+        )
         if not is_in_step(rig):
             draw_message(self.layout, context, "The meshes play another clip than the rig", "ERROR")
             self.layout.operator("supple.play_clip", text="Bring into Step")

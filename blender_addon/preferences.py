@@ -53,8 +53,8 @@ class SUPPLE_OT_find_devices(bpy.types.Operator):
 
 
 def preferred_device(context: bpy.types.Context) -> str:
-    addon = context.preferences.addons.get(__package__)
-    return addon.preferences.device if addon else "auto"
+    addons = context.preferences.addons
+    return addons[__package__].preferences.device if __package__ in addons else "auto"
 
 
 CLASSES = (SupplePreferences, SUPPLE_OT_find_devices)

@@ -26,7 +26,9 @@ _PROPERTIES = (
     (
         bpy.types.WindowManager,
         "supple_clip",
-        IntProperty(name="Clip", description="Click a clip to play it", get=clip_list.playing_index, set=clip_list.play_index),
+        IntProperty(
+            name="Clip", description="Click a clip to play it", get=clip_list.playing_index, set=clip_list.play_index
+        ),
     ),
 )
 

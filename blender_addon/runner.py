@@ -7,6 +7,7 @@ is all that cancelling takes.
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 
 import bpy
@@ -17,7 +18,15 @@ from supple.progress import Job, Progress, finish
 from .scene.objects import check_editable, selected_rig
 
 _SLICE_SECONDS = 0.1
-_NAVIGATION = {"MIDDLEMOUSE", "WHEELUPMOUSE", "WHEELDOWNMOUSE", "TRACKPADPAN", "TRACKPADZOOM", "NDOF_MOTION", "TIMER_REPORT"}
+_NAVIGATION = {
+    "MIDDLEMOUSE",
+    "WHEELUPMOUSE",
+    "WHEELDOWNMOUSE",
+    "TRACKPADPAN",
+    "TRACKPADZOOM",
+    "NDOF_MOTION",
+    "TIMER_REPORT",
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,17 @@ def interrupt(*_: object) -> None:
     if _current:
         _current.job.close()
     _current = None
+
+
+def load_torch() -> Job[None]:
+    """The first job of a session pays for this, and says so."""
+    yield Progress(0.0, "Loading torch")
+    try:
+        import_module("torch")
+    except (ImportError, OSError) as error:
+        raise SuppleError(
+            f"torch does not load in this Blender ({error}): install the Supple zip for your system"
+        ) from error
 
 
 def draw_job_button(layout: bpy.types.UILayout, operator: str, icon: str, height: float = 1.4) -> None:

@@ -17,5 +17,8 @@ def looks_stale(bake: Action, rig: Object) -> bool:
     expires, answer = _answers.get(bake.session_uid, (0.0, False))
     if started >= expires:
         answer = is_stale(bake, rig)
-        _answers[bake.session_uid] = started + max(_LEAST_SECONDS, _TIMES_THE_COST * (time.monotonic() - started)), answer
+        _answers[bake.session_uid] = (
+            started + max(_LEAST_SECONDS, _TIMES_THE_COST * (time.monotonic() - started)),
+            answer,
+        )
     return answer

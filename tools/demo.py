@@ -35,7 +35,7 @@ def make_demo(folder: Path, size: tuple[int, int] = (330, 480)) -> list[Path]:
 
     print("Rendering the jiggle", flush=True)
     pairs = [tile([[plain, render_frame(frame, "With Jiggle")]]) for frame, plain in zip(frames, before, strict=True)]
-    palette = pairs[0].quantize(96)
+    palette = pairs[0].quantize(128, Image.Quantize.MAXCOVERAGE)
     first, *rest = (pair.quantize(palette=palette, dither=Image.Dither.NONE) for pair in pairs)
     first.save(gif, save_all=True, append_images=rest, duration=1000 / scene.render.fps, loop=0)
     return [blend, glb, gif]

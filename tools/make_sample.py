@@ -22,12 +22,14 @@ _INFLUENCES = 4  # what game engines keep
 _TARGETS = {
     **{f"macrodetails/{origin}-male-young": 1 / 3 for origin in ("african", "asian", "caucasian")},
     "macrodetails/universal-male-young-minmuscle-maxweight": 1.0,
-    "stomach/stomach-pregnant-incr": 0.75,
+    "stomach/stomach-pregnant-incr": 0.55,
     "stomach/stomach-tone-decr": 0.6,
     "torso/measure-waist-circ-incr": 0.9,
     "torso/measure-hips-circ-incr": 0.4,
     "buttocks/buttocks-volume-incr": 0.6,
-    **{f"{part}-fat-incr": 0.8 for part in ("arms/l-upperarm", "arms/r-upperarm", "legs/l-upperleg", "legs/r-upperleg")},
+    **{
+        f"{part}-fat-incr": 0.8 for part in ("arms/l-upperarm", "arms/r-upperarm", "legs/l-upperleg", "legs/r-upperleg")
+    },
 }
 
 
@@ -71,7 +73,10 @@ def main(wheel: Path) -> None:
     names = list(rig)
     ends = np.array(
         [
-            [vertices[end.get("vertex_indices") or np.unique(groups[end["cube_name"]])].mean(0) for end in (bone["head"], bone["tail"])]
+            [
+                vertices[end.get("vertex_indices") or np.unique(groups[end["cube_name"]])].mean(0)
+                for end in (bone["head"], bone["tail"])
+            ]
             for bone in rig.values()
         ]
     )

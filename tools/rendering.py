@@ -3,10 +3,11 @@
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import bpy
 import numpy as np
-from mathutils import Vector
+from mathutils import Euler, Vector
 from PIL import Image, ImageDraw, ImageFont
 
 from supple.arrays import Floats
@@ -47,11 +48,11 @@ def set_stage(points: Floats, size: tuple[int, int], view: tuple[float, float, f
         scene.world.use_nodes = True
     scene.world.node_tree.nodes["Background"].inputs["Color"].default_value = (0.3, 0.3, 0.33, 1.0)
 
-    render = scene.render
+    render: Any = scene.render
     render.engine, render.film_transparent, render.use_persistent_data = "CYCLES", True, True
     render.resolution_x, render.resolution_y, render.resolution_percentage = *size, 100
-    scene.cycles.samples, scene.cycles.max_bounces, scene.cycles.use_denoising = 16, 0, False
-    scene.view_settings.view_transform = "Standard"
+    scene.cycles.samples, scene.cycles.max_bounces, scene.cycles.use_denoising = 10, 0, False
+    scene.view_settings.view_transform = "Standard"  # type: ignore[assignment]
 
 
 def render_frame(frame: int, caption: str = "") -> Image.Image:
@@ -75,8 +76,8 @@ def tile(rows: list[list[Image.Image]]) -> Image.Image:
     return sheet
 
 
-def _add(data: bpy.types.ID, rotation: Iterable[float]) -> bpy.types.Object:
+def _add(data: bpy.types.ID, rotation: Euler) -> bpy.types.Object:
     obj = bpy.data.objects.new(data.name, data)
-    obj.rotation_euler = tuple(rotation)
+    obj.rotation_euler = rotation
     bpy.context.scene.collection.objects.link(obj)
     return obj

@@ -22,7 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, metavar="OUT", required=True, help="A .blend, .glb or .fbx file")
     parser.add_argument("--action", metavar="NAME", help="The clip to bake, instead of the one that is playing")
     parser.add_argument("--frames", type=frame_range, metavar="FIRST:LAST", help="Bake only these frames")
-    parser.add_argument("--copy-meshes", action="store_true", help="Bake onto copies of mirrored, shared or linked meshes")
+    parser.add_argument(
+        "--copy-meshes", action="store_true", help="Bake onto copies of mirrored, shared or linked meshes"
+    )
     add_settings(parser, BakeSettings, skipped={"use_range", "frame_start", "frame_end"})
 
 

@@ -77,7 +77,9 @@ def _with_progress_bar(job: Job[Report]) -> Report:
         while True:
             step = next(job)
             if is_terminal:
-                print(f"\r[{'#' * round(30 * step.fraction):<30}] {step.stage:<32}", end="", file=sys.stderr, flush=True)
+                print(
+                    f"\r[{'#' * round(30 * step.fraction):<30}] {step.stage:<32}", end="", file=sys.stderr, flush=True
+                )
     except StopIteration as end:
         report: Report = end.value
         return report

@@ -2,14 +2,15 @@
 
 import time
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from bpy.types import Object
 
-from supple.progress import Job, Progress, span
+from supple.progress import Job, span
 
 from ..properties import read_settings
-from ..runner import Report
+from ..runner import Report, load_torch
 from ..scene import bake_source, key_pool
 from ..scene.bake_records import bakes_of, check_readable
 from ..scene.bakes import BakedKeys, set_amount, write_bake
@@ -23,7 +24,7 @@ _SOFTNESS_GROUP = "Jiggle Softness"
 
 
 def bake_job(rig: Object, device: str) -> Job[Report]:
-    """Bake the clip that the rig plays, with the settings that it stores. Bad input is refused before the first step."""
+    """Bake the clip that the rig plays, with the settings that it stores. Bad input is refused at once."""
     check_editable(rig)
     check_readable(rig)
     settings = read_settings(BakeSettings, rig.supple_jiggle)
@@ -46,7 +47,7 @@ def _bake(reading: Job[SceneCharacter], timing: bake_source.Timing, settings: Ba
     reused = [] if settings.keys == "PER_FRAME" else _keys_of_other_clips(character.rig.get())
     reusable_keys = key_pool.read_keys(character, reused)
 
-    yield Progress(0.2, "Loading torch")
+    yield from span(load_torch(), 0.2, 0.2)
     from supple.jiggle.bake import bake_jiggle
 
     solving = bake_jiggle(
@@ -62,12 +63,18 @@ def _bake(reading: Job[SceneCharacter], timing: bake_source.Timing, settings: Ba
 
     rig = character.rig.get()
     check_editable(rig)
-    bake = write_bake(character, timing, flattened, BakedKeys(reused, result.keys, result.values, settings.keys, result.error))
+    bake = write_bake(
+        character, timing, flattened, BakedKeys(reused, result.keys, result.values, settings.keys, result.error)
+    )
     set_amount(rig, bake, settings.amount)
     if not result.values.any():
         notes.append(f"Nothing in {motion.name!r} speeds up or slows down, so nothing jiggles")
-    notes += [f"Shape Key Lock hides the jiggle of {obj.name!r}: unpin it" for obj in character_meshes(rig) if obj.show_only_shape_key]
-    figures = {
+    notes += [
+        f"Shape Key Lock hides the jiggle of {obj.name!r}: unpin it"
+        for obj in character_meshes(rig)
+        if obj.show_only_shape_key
+    ]
+    figures: dict[str, Any] = {
         "action": bake.name,
         "frames": len(timing.frames),
         "shape_keys": len({entry.key.name for entry in key_pool.key_curves(rig, [bake]) if entry.peak}),

@@ -48,7 +48,9 @@ class SUPPLE_OT_remove_jiggle(SuppleOperator):
             raise SuppleError(f"The clip that {rig.name!r} plays has no jiggle: choose a baked clip in the list")
         names = ", ".join(repr(bake.name) for bake in bakes)
         kept = [action for bake in bakes if (action := remove_bake(rig, bake))]
-        return Report(f"Removed {names}", [f"Your edits to the baked clip are kept as {action.name!r}" for action in kept])
+        return Report(
+            f"Removed {names}", [f"Your edits to the baked clip are kept as {action.name!r}" for action in kept]
+        )
 
 
 class SUPPLE_OT_fill_softness(JobOperator):
@@ -62,7 +64,7 @@ class SUPPLE_OT_fill_softness(JobOperator):
 
 
 class SUPPLE_OT_make_bakeable(SuppleOperator):
-    """Replace linked, shared and mirrored meshes with local copies that can take shape keys. The originals are only hidden"""
+    """Replace linked, shared and mirrored meshes with copies that can take shape keys, and hide the originals"""
 
     bl_idname = "supple.make_bakeable"
     bl_label = "Make Bakeable Copy"
@@ -73,7 +75,9 @@ class SUPPLE_OT_make_bakeable(SuppleOperator):
         if copies and not context.view_layer.objects.selected:  # hiding the original has deselected it
             copies[0].select_set(True)
             context.view_layer.objects.active = copies[0]
-        return Report(f"Made {', '.join(repr(copy.name) for copy in copies)}" if copies else "Every mesh can be baked as it is")
+        return Report(
+            f"Made {', '.join(repr(copy.name) for copy in copies)}" if copies else "Every mesh can be baked as it is"
+        )
 
 
 CLASSES = (SUPPLE_OT_bake_jiggle, SUPPLE_OT_remove_jiggle, SUPPLE_OT_fill_softness, SUPPLE_OT_make_bakeable)

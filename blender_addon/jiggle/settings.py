@@ -1,6 +1,7 @@
 """Jiggle's settings as a character stores them: the backend's, and those that only make sense in a scene."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import bpy
 
@@ -16,13 +17,15 @@ _FRAME_BOUNDS = (-1_000_000, 1_000_000)
 
 @dataclass(frozen=True, kw_only=True)
 class BakeSettings(JiggleSettings):
-    softness_group: str = setting("", "Softness Group", "Vertex group that says where the flesh is soft. Automatic if empty")
+    softness_group: str = setting(
+        "", "Softness Group", "Vertex group that says where the flesh is soft. Automatic if empty"
+    )
     use_range: bool = setting(False, "Frame Range", "Bake only some frames, instead of the whole clip")
     frame_start: int = setting(1, "Start", "First frame to bake", bounds=_FRAME_BOUNDS)
     frame_end: int = setting(250, "End", "Last frame to bake", bounds=_FRAME_BOUNDS)
 
 
-def _apply_amount(settings: bpy.types.PropertyGroup, context: bpy.types.Context) -> None:
+def _apply_amount(settings: Any, context: bpy.types.Context) -> None:
     if (bake := playing_bake(settings.id_data)) and not bake.library:
         set_amount(settings.id_data, bake, settings.amount)
 

@@ -4,13 +4,16 @@ from pathlib import Path
 from typing import Any
 
 import bpy
+import bmesh
 import numpy as np
 from bpy.types import Object
+from mathutils import Vector
 
 from ..scene.meshes import write_group
 
 _SKIN, _SHORTS = (0.8, 0.5, 0.36, 1.0), (0.05, 0.2, 0.45, 1.0)
-_SHORTS_HEIGHTS = (0.66, 0.93)  # metres
+# A point on each edge, in metres, and the direction into the cloth. The waistband dips under the belly.
+_SHORTS_EDGES = ((Vector((0, 0, 0.64)), Vector((0, 0, 1))), (Vector((0, 0, 0.95)), Vector((0, 0.4, -0.92))))
 
 
 def add_body() -> Object:
@@ -27,13 +30,30 @@ def add_body() -> Object:
     for index, name in enumerate(data["names"].tolist()):
         write_group(body, name, (data["weights"] * (data["bones"] == index)).sum(1) / 255)
 
+    _dress(mesh)
+    return rig
+
+
+def _dress(mesh: bpy.types.Mesh) -> None:
+    """Cut the body along a hem and a waistband, and colour what lies between."""
     mesh.materials.append(_material("Sample Skin", _SKIN))
     mesh.materials.append(_material("Sample Shorts", _SHORTS))
-    x, y, z = data["vertices"][data["quads"]].mean(1).T
-    low, high = _SHORTS_HEIGHTS
-    in_shorts = (np.abs(x) < 0.33) & (z > low) & (z < high + 0.35 * y)  # the waistband dips under the belly
-    mesh.polygons.foreach_set("material_index", in_shorts.astype(np.int32))
-    return rig
+    editable = bmesh.new()
+    editable.from_mesh(mesh)
+
+    def trunk_and_legs() -> list[bmesh.types.BMFace]:
+        return [face for face in editable.faces if abs(face.calc_center_median().x) < 0.33]
+
+    for point, normal in _SHORTS_EDGES:
+        faces = trunk_and_legs()
+        edges: list[Any] = list(dict.fromkeys(edge for face in faces for edge in face.edges))
+        bmesh.ops.bisect_plane(editable, geom=[*edges, *faces], plane_co=point, plane_no=normal, dist=1e-3)
+    for face in trunk_and_legs():
+        face.material_index = all(
+            (face.calc_center_median() - point).dot(normal) > 0 for point, normal in _SHORTS_EDGES
+        )
+    editable.to_mesh(mesh)
+    editable.free()
 
 
 def _add_rig(data: dict[str, Any]) -> Object:

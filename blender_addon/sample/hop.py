@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import bpy
 import numpy as np
 from bpy.types import Action, Object
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from supple.arrays import Floats
@@ -47,7 +48,9 @@ def add_hop(rig: Object, frame_count: int | None = None, bones: HopBones = SAMPL
         turns[bones.thighs[index]] = np.outer(kick - crouch, [1, 0, 0])
         turns[bones.shins[index]] = np.outer(2 * crouch + 0.3 * airborne, [1, 0, 0])
         turns[bones.feet[index]] = np.outer(0.2 * airborne - crouch, [1, 0, 0])
-        turns[bones.arms[index]] = np.outer(-0.7 * side * swing, [1, 0, 0]) + np.outer(-2.0 * side * height, [0, 1, 0])
+        turns[bones.arms[index]] = np.outer(-0.6 * side * swing, [1, 0, 0]) + np.outer(
+            -side * (0.2 + height), [0, 1, 0]
+        )
 
     action = bpy.data.actions.new("Hop")
     slot = action.slots.new("OBJECT", rig.name)
@@ -57,8 +60,8 @@ def add_hop(rig: Object, frame_count: int | None = None, bones: HopBones = SAMPL
             curve = new_curve(channelbag(action, slot), rig.pose.bones[name].path_from_id(channel), index, name)
             write_keyframes(curve, 1.0 + np.arange(len(times)), values)
 
-    def to_bone(name: str, vectors: Floats) -> Floats:
-        return vectors @ np.array(rig.data.bones[name].matrix_local)[:3, :3]
+    def to_bone(name: str, vectors: ArrayLike) -> Floats:
+        return np.asarray(vectors, np.float64) @ np.array(rig.data.bones[name].matrix_local)[:3, :3]
 
     key(bones.hips, "location", to_bone(bones.hips, np.outer(leg * height, [0, 0, 1])))
     for name, vectors in turns.items():

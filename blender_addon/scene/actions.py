@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from bpy.types import ID, Action, ActionChannelbag, ActionSlot, FCurve, NlaStrip, NlaTrack, Object
 
@@ -13,8 +14,8 @@ class Assignment:
 
     action: Action | None = None
     slot_handle: int = 0
-    blend_type: str = "REPLACE"
-    extrapolation: str = "HOLD"
+    blend_type: Any = "REPLACE"
+    extrapolation: Any = "HOLD"
     influence: float = 1.0
     solo_track: str = ""  # a soloed track would silence any active action
 
@@ -28,7 +29,9 @@ class Assignment:
 
     @property
     def slot(self) -> ActionSlot | None:
-        return next((slot for slot in (self.action.slots if self.action else ()) if slot.handle == self.slot_handle), None)
+        return next(
+            (slot for slot in (self.action.slots if self.action else ()) if slot.handle == self.slot_handle), None
+        )
 
     @property
     def curves(self) -> list[FCurve]:
@@ -76,7 +79,9 @@ def rig_slot(action: Action, rig: Object) -> ActionSlot | None:
     """The slot in which an action moves this rig, if it has one."""
 
     def fits(slot: ActionSlot) -> bool:
-        on_bones = [curve.data_path for curve in curves_of(action, slot)[:60] if curve.data_path.startswith("pose.bones")]
+        on_bones = [
+            curve.data_path for curve in curves_of(action, slot)[:60] if curve.data_path.startswith("pose.bones")
+        ]
         return 2 * sum(resolves(rig, path) for path in on_bones) > len(on_bones) if on_bones else is_named(slot)
 
     def is_named(slot: ActionSlot) -> bool:
@@ -112,7 +117,11 @@ def playing_strips(owner: ID, *, muted_too: bool = False) -> list[NlaStrip]:
 def animated_channels(owner: ID, *, muted_too: bool = False) -> list[tuple[str, int]]:
     """Data path and index of everything that the owner's action and NLA strips animate."""
     curves = Assignment.of(owner).curves
-    curves += [curve for strip in playing_strips(owner, muted_too=muted_too) for curve in curves_of(strip.action, strip.action_slot)]
+    curves += [
+        curve
+        for strip in playing_strips(owner, muted_too=muted_too)
+        for curve in curves_of(strip.action, strip.action_slot)
+    ]
     channels = dict.fromkeys((curve.data_path, curve.array_index) for curve in curves)
     return [channel for channel in channels if resolves(owner, channel[0])]
 
@@ -123,7 +132,7 @@ def animated_range(owner: ID) -> tuple[float, float] | None:
     ends = [frame for strip in playing_strips(owner) for frame in (strip.frame_start, strip.frame_end)]
     if playing.curves and not playing.solo_track:
         keyed = [frame for curve in playing.curves if len(curve.keyframe_points) for frame in curve.range()]
-        ends += playing.action.frame_range if playing.action.use_frame_range else keyed
+        ends += playing.action.frame_range[:] if playing.action.use_frame_range else keyed
     return (min(ends), max(ends)) if ends else None
 
 
@@ -140,7 +149,9 @@ def stash(owner: ID, action: Action, slot: ActionSlot) -> None:
 
 def stashed(owner: ID) -> list[tuple[NlaTrack, NlaStrip]]:
     tracks = owner.animation_data.nla_tracks if owner.animation_data else ()
-    return [(track, track.strips[0]) for track in tracks if track.mute and len(track.strips) == 1 and track.strips[0].action]
+    return [
+        (track, track.strips[0]) for track in tracks if track.mute and len(track.strips) == 1 and track.strips[0].action
+    ]
 
 
 def unstash(owner: ID, action: Action) -> None:

@@ -113,7 +113,9 @@ def measure_skinning(character: SceneCharacter, frames: Floats, notes: list[str]
         return None
     vertices = np.concatenate([np.arange(part.vertices.start, part.vertices.stop) for part in parts])
     if 18 * len(vertices) * len(frames) > MOST_BYTES / 4:
-        notes.append(f"The clip is too long to measure the modifiers of {parts[0].mesh.name!r}: its jiggle assumes plain skinning")
+        notes.append(
+            f"The clip is too long to measure the modifiers of {parts[0].mesh.name!r}: plain skinning is assumed"
+        )
         return None
 
     @contextmanager
@@ -132,7 +134,9 @@ def flatten_nla(character: SceneCharacter, timing: Timing) -> Job[dict[ObjectRef
     flattened, refs = {}, [character.rig, *(part.mesh for part in character.parts)]
     for index, ref in enumerate(refs):
         if channels := _nla_channels(ref.get(), character.rig.get()):
-            values = yield from span(_sample_channels(ref, character.rig, channels, frames), index / len(refs), (index + 1) / len(refs))
+            values = yield from span(
+                _sample_channels(ref, character.rig, channels, frames), index / len(refs), (index + 1) / len(refs)
+            )
             flattened[ref] = Flattened(channels, frames, values)
     return flattened
 
@@ -158,7 +162,7 @@ def _sample_channels(ref: ObjectRef, rig: ObjectRef, channels: list[tuple[str, i
 
 def _range_of_others(rig: Object) -> tuple[float, float]:
     """A rig without keys may still be moved by its parents, constraints or drivers."""
-    parent, ranges = rig.parent, []
+    parent, ranges = rig.parent, list[float]()
     while parent:
         ranges += animated_range(parent) or ()
         parent = parent.parent

@@ -20,7 +20,16 @@ from .bake_records import (
     source_stamp,
     was_edited,
 )
-from .bake_source import Flattened, Timing, animation_owner, clip_name, edited_bake, replaced_bake, source_assignment, user_assignment
+from .bake_source import (
+    Flattened,
+    Timing,
+    animation_owner,
+    clip_name,
+    edited_bake,
+    replaced_bake,
+    source_assignment,
+    user_assignment,
+)
 from .characters import SceneCharacter
 from .clips import play_clip
 from .curves import copy_curve, new_curve, scale_curve, write_keyframes
@@ -42,7 +51,9 @@ class BakedKeys:
     error: float
 
 
-def write_bake(character: SceneCharacter, timing: Timing, flattened: dict[ObjectRef, Flattened], baked: BakedKeys) -> Action:
+def write_bake(
+    character: SceneCharacter, timing: Timing, flattened: dict[ObjectRef, Flattened], baked: BakedKeys
+) -> Action:
     """Make `<clip>.jiggle`, in place of the clip's earlier bake, and play it."""
     rig, meshes = character.rig.get(), [part.get() for part in character.parts]
     name, old = f"{clip_name(rig)}.jiggle", replaced_bake(rig)
@@ -80,7 +91,7 @@ def set_amount(rig: Object, bake: Action, amount: float) -> None:
 
 
 def remove_bake(rig: Object, bake: Action, *, keep_edits: bool = True) -> Action | None:
-    """Give back what played before. If the user has worked on the bake's copy of their clip, that stays and is returned."""
+    """Give back what played before. A copy of the clip that the user has edited stays, and is returned."""
     keep = keep_edits and was_edited(bake)
     for entry in key_pool.key_curves(rig, [bake]):
         if Assignment.of(entry.key.id_data).action == bake:
@@ -135,7 +146,9 @@ def _write_keys(character: SceneCharacter, bake: Action, timing: Timing, baked: 
         for name, offsets in zip(new_names, baked.offsets, strict=True):
             if offsets[part.vertices].any():
                 add_key(obj, name, part.to_mesh(offsets))
-        tracks = {name: track for name, track in zip(baked.reused + new_names, values.T, strict=True) if find_key(obj, name)}
+        tracks = {
+            name: track for name, track in zip(baked.reused + new_names, values.T, strict=True) if find_key(obj, name)
+        }
         if baked.storage == "UNIT":
             tracks = _split_signs(obj, tracks)
         slot = key_pool.ensure_slot(bake, obj.data.shape_keys, obj.name) if tracks else None

@@ -98,14 +98,19 @@ class _MeshArrays:
     painted: Floats
 
 
-def _read_parts(rig: ObjectRef, rig_to_rest: Floats, skeleton: Skeleton, parts: list[MeshPart], paint_group: str) -> Job[SceneCharacter]:
+def _read_parts(
+    rig: ObjectRef, rig_to_rest: Floats, skeleton: Skeleton, parts: list[MeshPart], paint_group: str
+) -> Job[SceneCharacter]:
     meshes = []
     for index, part in enumerate(parts):
         yield Progress(index / len(parts), "Reading the character")
         meshes.append(_read_mesh(part, rig.get(), skeleton, paint_group))
     weights = sparse.csr_array(sparse.vstack([mesh.weights for mesh in meshes], format="csr"))
     if not weights[:, :-1].nnz:
-        raise SuppleError(f"{parts[0].mesh.name!r} has no weights for the bones of {rig.name!r}: parent it with Ctrl+P > With Automatic Weights")
+        raise SuppleError(
+            f"{parts[0].mesh.name!r} has no weights for the bones of {rig.name!r}: "
+            "parent it with Ctrl+P > With Automatic Weights"
+        )
     vertices, triangles, dual_quaternion, props, painted = (
         np.concatenate([getattr(mesh, name) for mesh in meshes])
         for name in ("vertices", "triangles", "dual_quaternion", "props", "painted")
@@ -120,7 +125,9 @@ def _read_mesh(part: MeshPart, rig: Object, skeleton: Skeleton, paint_group: str
     if not np.isfinite(vertices).all():
         raise SuppleError(f"{obj.name!r} has vertices that are not numbers (NaN): delete or move them")
     if not (handedness := np.linalg.det(to_rest)):
-        raise SuppleError(f"{obj.name!r} has a scale of zero: correct it, or disable the object in viewports and renders")
+        raise SuppleError(
+            f"{obj.name!r} has a scale of zero: correct it, or disable the object in viewports and renders"
+        )
     triangles = read_triangles(obj.data)[:, :: 1 if handedness > 0 else -1].astype(np.int64) + part.vertices.start  # type: ignore[arg-type]
     groups, is_skinned = read_groups(obj), skinning_rig(obj) == rig
     painted = np.full(len(vertices), np.nan)
@@ -128,7 +135,9 @@ def _read_mesh(part: MeshPart, rig: Object, skeleton: Skeleton, paint_group: str
         painted = groups[:, [obj.vertex_groups[paint_group].index]].toarray().ravel()
     is_dual = any(m.type == "ARMATURE" and m.use_deform_preserve_volume for m in obj.modifiers)
     weights = _bone_weights(obj, rig, skeleton, groups if is_skinned else groups * 0)
-    return _MeshArrays(vertices, triangles, weights, np.full(len(vertices), is_dual), np.full(len(vertices), not is_skinned), painted)
+    return _MeshArrays(
+        vertices, triangles, weights, np.full(len(vertices), is_dual), np.full(len(vertices), not is_skinned), painted
+    )
 
 
 def _bone_weights(obj: Object, rig: Object, skeleton: Skeleton, groups: sparse.csr_array) -> sparse.csr_array:

@@ -1,5 +1,7 @@
 """Meshes that cannot take shape keys of their own, and copies of them that can."""
 
+from typing import Any
+
 import bpy
 import numpy as np
 from bpy.types import Object
@@ -7,7 +9,7 @@ from bpy.types import Object
 from supple.errors import SuppleError
 
 from .actions import Assignment
-from .meshes import read_points
+from .meshes import clear_keys, read_points
 from .sampling import scratch_scene
 
 _REPEATERS = {"MIRROR", "ARRAY"}
@@ -35,7 +37,7 @@ def check_takes_keys(obj: Object) -> None:
 
 
 def replace_with_copies(objects: list[Object]) -> list[Object]:
-    """Local copies with mirrors and arrays applied. The originals are disabled in viewports and renders, not changed."""
+    """Local copies with mirrors and arrays applied. The originals are disabled in viewports and renders."""
     for obj in objects:
         if obj.library:
             raise SuppleError(f"{obj.name!r} is linked from another file: choose Object > Library Override > Make")
@@ -70,7 +72,7 @@ def _apply_repeaters(obj: Object) -> None:
     half, bare = obj.data, obj.copy()
     keys = list(half.shape_keys.key_blocks) if half.shape_keys else []
     bare.data = half.copy()
-    bare.shape_key_clear()
+    clear_keys(bare)
     applied = {modifier.name for modifier in _repeaters(obj)}
     for modifier in bare.modifiers:
         modifier.show_viewport = modifier.name in applied
@@ -79,7 +81,9 @@ def _apply_repeaters(obj: Object) -> None:
         with scratch_scene([bare]) as scene:
             scene.frame_set(0)
             depsgraph = scene.view_layers[0].depsgraph
-            obj.data = bpy.data.meshes.new_from_object(bare.evaluated_get(depsgraph), preserve_all_data_layers=True, depsgraph=depsgraph)
+            obj.data = bpy.data.meshes.new_from_object(
+                bare.evaluated_get(depsgraph), preserve_all_data_layers=True, depsgraph=depsgraph
+            )
             whole = read_points(obj.data.vertices)
             for key in keys:
                 # A tiny share of the key, scaled up again, cannot change which vertices the mirror merges.
@@ -93,20 +97,24 @@ def _apply_repeaters(obj: Object) -> None:
                     if len(moved) == len(whole):
                         break
                 else:
-                    raise SuppleError(f"Shape key {key.name!r} of {obj.name!r} opens the mirror's seam: apply the mirror by hand")
-                obj.shape_key_add(name=key.name, from_mix=False).points.foreach_set("co", (whole + (moved - whole) / attempt).ravel())
+                    raise SuppleError(
+                        f"Shape key {key.name!r} of {obj.name!r} opens the mirror's seam: apply the mirror by hand"
+                    )
+                obj.shape_key_add(name=key.name, from_mix=False).points.foreach_set(
+                    "co", (whole + (moved - whole) / attempt).ravel()
+                )
     except SuppleError:
-        bpy.data.batch_remove({obj, obj.data, half})
+        bpy.data.batch_remove({obj, obj.data, half, half.shape_keys})
         raise
     finally:
         bpy.data.batch_remove([bare, bare.data])
     _copy_key_settings(half, obj.data)
-    bpy.data.meshes.remove(half)
+    bpy.data.batch_remove({half, half.shape_keys} - {None})
     for name in applied:
         obj.modifiers.remove(obj.modifiers[name])
 
 
-def _copy_key_settings(source: bpy.types.Mesh, target: bpy.types.Mesh) -> None:
+def _copy_key_settings(source: Any, target: Any) -> None:
     if not source.shape_keys:
         return
     blocks = target.shape_keys.key_blocks

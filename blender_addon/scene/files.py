@@ -1,10 +1,11 @@
 """Opening and writing whole files."""
 
+import io
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import bpy
@@ -25,6 +26,7 @@ WRITABLE = (".blend", ".glb", ".fbx")
 def open_file(path: Path) -> None:
     """Replace the scene with a file's contents. A .blend's scripts are not run."""
     _check_readable(path)
+    path = path.absolute()
     with _reading(path):
         if path.suffix.lower() == ".blend":
             bpy.ops.wm.open_mainfile(filepath=str(path), load_ui=False, use_scripts=False)
@@ -39,7 +41,12 @@ def main_rig(path: Path) -> Object:
     rigs = [obj for obj in bpy.context.scene.objects if obj.type == "ARMATURE"]
     if not rigs:
         raise SuppleError(f"{path.name!r} has no armature: give a file with a rigged character")
-    return max(rigs, key=lambda rig: (sum(len(obj.data.vertices) for obj in character_meshes(rig)), len(rig.data.bones)))
+    return max(rigs, key=_bulk)
+
+
+def _bulk(rig: Object) -> tuple[int, int]:
+    counts: list[int] = [len(obj.data.vertices) for obj in character_meshes(rig)]
+    return sum(counts), len(rig.data.bones)
 
 
 def check_writable(path: Path, suffixes: tuple[str, ...] = WRITABLE) -> None:
@@ -59,7 +66,9 @@ def whole_file(path: Path) -> Iterator[Path]:
         yield partial
         partial.replace(path)
     except (OSError, RuntimeError) as error:
-        raise SuppleError(f"Cannot write {str(path)!r} ({_last_line(error)}): check the folder and its free space") from error
+        raise SuppleError(
+            f"Cannot write {str(path)!r} ({_last_line(error)}): check the folder and its free space"
+        ) from error
     finally:
         partial.unlink(missing_ok=True)
 
@@ -89,7 +98,7 @@ def quiet() -> Iterator[None]:
     """Hide what Blender's importers and exporters print, from C as well as from Python."""
     streams = [stream for stream in (sys.__stdout__, sys.__stderr__) if stream and stream.fileno() >= 0]
     saved = [os.dup(stream.fileno()) for stream in streams]
-    with tempfile.TemporaryFile() as sink:
+    with tempfile.TemporaryFile() as sink, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         try:
             for stream in streams:
                 stream.flush()
@@ -115,7 +124,9 @@ def _reading(path: Path) -> Iterator[None]:
         with quiet():
             yield
     except RuntimeError as error:
-        raise SuppleError(f"Cannot read {path.name!r} ({_last_line(error)}): it may be damaged or cut off; export it again") from error
+        raise SuppleError(
+            f"Cannot read {path.name!r} ({_last_line(error)}): it may be damaged or cut off; export it again"
+        ) from error
 
 
 def _import(path: Path) -> None:

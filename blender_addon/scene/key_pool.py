@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import count, islice
 
 import numpy as np
-from bpy.types import Action, ActionSlot, FCurve, Key, Object, ShapeKey
+from bpy.types import ID, Action, ActionSlot, FCurve, Object, ShapeKey
 
 from supple.arrays import Floats
 
@@ -75,7 +75,7 @@ def unused_names(rig: Object, how_many: int, *, shared: bool) -> list[str]:
     return list(islice((name for name in names if name not in taken), how_many))
 
 
-def ensure_slot(bake: Action, keys: Key, mesh_name: str) -> ActionSlot:
+def ensure_slot(bake: Action, keys: ID, mesh_name: str) -> ActionSlot:
     if slot := slot_in(bake, keys):
         return slot
     slot = bake.slots.new("KEY", mesh_name)
@@ -102,7 +102,7 @@ def hold_unused_keys_at_zero(rig: Object) -> None:
 
 
 def release_keys(rig: Object, bake: Action) -> set[str]:
-    """Take the bake's curves out, and those that other bakes only hold at zero. Returns the keys that nothing drives now."""
+    """Take out the bake's curves, and those that are only zero in other bakes. Returns the keys left undriven."""
     entries = list(key_curves(rig))
     used = {name for entry in entries if entry.bake != bake and entry.peak for name in (entry.key.name, entry.family)}
     for entry in entries:
@@ -124,7 +124,7 @@ def rest_keys(rig: Object) -> None:
 
 
 def fit_values_to_sliders(rig: Object, bake: Action) -> None:
-    """Where a bake's values exceed what its sliders or a game allow, enlarge the key and lower its values in every clip."""
+    """Where a bake's values exceed what sliders or games allow, enlarge the key and lower its values in every clip."""
     limit = 1.0 if bake.supple_bake.unit_values else 10.0
     growth: dict[str, float] = {}
     for entry in key_curves(rig, [bake]):

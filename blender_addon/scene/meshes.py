@@ -3,13 +3,12 @@
 from typing import Any
 
 import bpy
+import bmesh
 import numpy as np
 from bpy.types import Mesh, Object, ShapeKey
 from scipy import sparse
 
 from supple.arrays import Floats, Ints
-
-import bmesh  # isort: skip (needs bpy to be imported first)
 
 _OUR_BASIS = "supple_basis"
 
@@ -43,7 +42,9 @@ def read_groups(obj: Object) -> sparse.csr_array:
     if not groups:
         return sparse.csr_array((vertex_count, group_count))
     # Damaged files refer to groups that no longer exist.
-    return sparse.csr_array((weights, groups, starts), shape=(vertex_count, max(group_count, max(groups) + 1)))[:, :group_count]
+    return sparse.csr_array((weights, groups, starts), shape=(vertex_count, max(group_count, max(groups) + 1)))[
+        :, :group_count
+    ]
 
 
 def write_group(obj: Object, name: str, weights: Floats) -> None:
@@ -91,7 +92,15 @@ def remove_keys(obj: Object, names: set[str]) -> None:
         obj.shape_key_remove(key)
     obj.active_shape_key_index = max(0, keys.key_blocks.find(active))
     if keys.get(_OUR_BASIS) and len(keys.key_blocks) == 1:
+        clear_keys(obj)
+
+
+def clear_keys(obj: Object) -> None:
+    """A copied mesh counts one user too many on its shape keys, so Blender's own clearing would leave them behind."""
+    if obj.data.shape_keys:
+        session_uid = obj.data.shape_keys.session_uid
         obj.shape_key_clear()
+        bpy.data.batch_remove([keys for keys in bpy.data.shape_keys if keys.session_uid == session_uid])
 
 
 def widen_sliders() -> None:

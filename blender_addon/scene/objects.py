@@ -81,6 +81,8 @@ def check_editable(rig: Object) -> None:
     if rig.library:
         raise SuppleError(f"{rig.name!r} is linked from another file: choose Object > Library Override > Make")
     if rig.override_library and rig.override_library.is_system_override:
-        raise SuppleError(f"{rig.name!r} is an override that cannot be edited: select it and choose Library Override > Make")
+        raise SuppleError(
+            f"{rig.name!r} is an override that cannot be edited: select it and choose Library Override > Make"
+        )
     if rig.animation_data and rig.animation_data.use_tweak_mode:
         raise SuppleError(f"{rig.name!r} is in NLA tweak mode: press Tab in the NLA editor to leave it")

@@ -10,7 +10,7 @@ from bpy.types import Depsgraph, Modifier, Object
 from supple.arrays import Floats
 
 from .characters import MeshPart
-from .meshes import read_points
+from .meshes import clear_keys, read_points
 from .sampling import Reader
 
 _DEFORMERS = {
@@ -61,7 +61,7 @@ def _deformers(obj: Object) -> list[Modifier]:
 def _shifted_copy(obj: Object, shift: Floats) -> Object:
     copy = obj.copy()
     copy.data, copy.hide_viewport = obj.data.copy(), False
-    copy.shape_key_clear()
+    clear_keys(copy)
     kept = {modifier.name for modifier in _deformers(obj)}
     for modifier in list(copy.modifiers):
         if modifier.name in kept:

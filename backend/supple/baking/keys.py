@@ -40,7 +40,10 @@ class VertexMotion:
                 yield some, frames, self.offsets(some, frames).flatten(0, 1)
 
     def frame_runs(self) -> list[slice]:
-        return [slice(first, min(first + _TILE_FRAMES, self.frame_count)) for first in range(0, self.frame_count, _TILE_FRAMES)]
+        return [
+            slice(first, min(first + _TILE_FRAMES, self.frame_count))
+            for first in range(0, self.frame_count, _TILE_FRAMES)
+        ]
 
 
 @dataclass(frozen=True)

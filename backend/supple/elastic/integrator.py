@@ -47,7 +47,11 @@ class Integrator:
             restoring = self._hessian * trial
             residual = pull - restoring - force
             correction = residual / self._hessian
-            measures = [trial @ (restoring / 2 - pull) + self._stiffness_scale * energy, residual @ correction, trial @ restoring]
+            measures = [
+                trial @ (restoring / 2 - pull) + self._stiffness_scale * energy,
+                residual @ correction,
+                trial @ restoring,
+            ]
             potential, error, size = torch.stack(measures).tolist()
             if error <= _TOLERANCE**2 * size:
                 return trial + correction, force

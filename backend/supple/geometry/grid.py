@@ -57,7 +57,9 @@ def inner_cells(grid: Grid, cells: Ints, area_vectors: Floats) -> Bools:
 def _winding_numbers(grid: Grid, cells: Ints, area_vectors: Floats) -> Floats:
     """Each sample is a dipole; summing them at every cell is a convolution."""
     padded = [fft.next_fast_len(2 * count, real=True) for count in grid.shape]
-    offsets = np.meshgrid(*(fft.fftfreq(count, 1 / count).astype(np.float32) for count in padded), indexing="ij", sparse=True)
+    offsets = np.meshgrid(
+        *(fft.fftfreq(count, 1 / count).astype(np.float32) for count in padded), indexing="ij", sparse=True
+    )
     falloff = 1 / (4 * np.pi * np.maximum(sum(np.square(offset) for offset in offsets), 1) ** 1.5)
     spectra = []
     for offset, component in zip(offsets, area_vectors.T / grid.spacing**2, strict=True):

@@ -74,7 +74,9 @@ class Volume:
 def build_volume(character: Character, anatomy: Anatomy) -> Job[Volume]:
     vertices = character.vertices
     on_surface = vertices[character.vertex_areas > 0]
-    spacing = max(character.size / _CELLS_ALONG_BODY, float(np.prod(np.ptp(on_surface, axis=0)) / _MOST_GRID_CELLS) ** (1 / 3))
+    spacing = max(
+        character.size / _CELLS_ALONG_BODY, float(np.prod(np.ptp(on_surface, axis=0)) / _MOST_GRID_CELLS) ** (1 / 3)
+    )
     samples = sample_surface(vertices, character.triangles, character.area_vectors, spacing / 2)
     points = samples.interpolation @ vertices
     yield Progress(0.3, "Filling the body")

@@ -18,25 +18,31 @@ def bone_poses(flesh: Flesh, motion: Motion) -> Floats:
 
 def close_cycle(poses: Floats) -> Floats:
     """Return poses whose last repeats the first, apart from travel. Some cycles end on that frame, some just before."""
-    shapes = poses.copy()
-    shapes[..., 3] -= poses[..., 3].mean(1, keepdims=True)
     middles = poses[..., 3].mean(1)
-    travel = middles[-1] + (middles[1] - middles[0] + middles[-1] - middles[-2]) / 2 - middles[0]
-    # A cycle that ends early leaves about one frame's change between its ends.
-    for track in (poses, shapes):
-        step = max(np.abs(track[1] - track[0]).max(), np.abs(track[-1] - track[-2]).max())
-        if step > 1e-6 * np.abs(shapes).max() and np.abs(track[-1] - track[0]).max() < 0.25 * step:
-            return poses
+    steps, net = np.diff(middles, axis=0), middles[-1] - middles[0]
+    travels = np.linalg.norm(net) > 3 * np.linalg.norm(steps, axis=1).max()
+    shapes = poses.copy()
+    shapes[..., 3] -= middles[:, None]
+    shapes = nearest_rotations(poses[:, :1, :, :3]).swapaxes(-1, -2) @ shapes  # a cycle may turn
+    # Compare the ends by the body's shape; if that is rigid, by its place; if that travels, by its velocity.
+    track = shapes
+    if np.ptp(shapes, axis=0).max() < 1e-4 * np.abs(shapes).max():
+        track = np.gradient(poses, axis=0, edge_order=2) if travels else poses
+    step = max(np.abs(track[1] - track[0]).max(), np.abs(track[-1] - track[-2]).max())
+    if np.abs(track[-1] - track[0]).max() <= 0.4 * step:  # a cycle that ends early leaves about one step
+        return poses
     closing = poses[:1].copy()
-    if np.linalg.norm(travel) > 2 * np.linalg.norm(np.diff(middles, axis=0), axis=1).max():
-        closing[..., 3] += travel
+    if travels:
+        closing[..., 3] += net + np.array([-1, 4, 4, -1]) / 6 @ steps[[-2, -1, 0, 1]]  # the missing step, by a cubic
     return np.concatenate([poses, closing])
 
 
 def felt_accelerations(poses: Floats, radii: Floats, fps: float, size: float, most: float, *, cyclic: bool) -> Floats:
     """(F, b, 3, 4) second derivatives of `poses`, each in its bone's own frame and no longer than `most`."""
     turned = poses[..., :3]
-    to_bone = nearest_rotations(turned).swapaxes(-1, -2) / np.maximum(uniform_scales(turned) / radii, 0.1)[..., None, None]
+    to_bone = (
+        nearest_rotations(turned).swapaxes(-1, -2) / np.maximum(uniform_scales(turned) / radii, 0.1)[..., None, None]
+    )
     steps = np.diff(poses, axis=0) * fps
     leaving, arriving = to_bone[:-1] @ steps, to_bone[1:] @ steps
     # A cycle's ends meet in the bones' frames, however far it travels or turns. Other clips coast in and out.

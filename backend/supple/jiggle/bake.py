@@ -82,7 +82,9 @@ def bake_jiggle(
             keys = yield from span(search, 0.85, 1.0)
         if keys.error > 0.05:
             notes.append(f"The shape keys miss {keys.error:.0%} of the jiggle: raise Most New Keys")
-        return JiggleResult(keys.offsets, keys.values * settings.amount, keys.error, surface.peak * settings.amount, notes)
+        return JiggleResult(
+            keys.offsets, keys.values * settings.amount, keys.error, surface.peak * settings.amount, notes
+        )
 
     return (yield from on_device(device, bake, notes))
 

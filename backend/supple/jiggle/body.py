@@ -76,6 +76,8 @@ def _reduce(flesh: Flesh, device: torch.device) -> Job[JiggleBody]:
     search = response_modes(solver, stiffness, masses, dense(flesh.typical_loads), dense(flesh.constraints), _RESPONSES)
     modes = yield from span(search, 0.3, 1.0)
     gradients, moduli = flesh.clusters(_CLUSTER_WIDTH)
-    modal = ModalBody(modes.stiffnesses, SparseMatrix(gradients, device) @ modes.shapes, to_tensor(moduli, device), MATERIAL)
+    modal = ModalBody(
+        modes.stiffnesses, SparseMatrix(gradients, device) @ modes.shapes, to_tensor(moduli, device), MATERIAL
+    )
     loads = SparseMatrix(-flesh.loads.T, device) @ modes.shapes
     return JiggleBody(flesh, modal, modes.shapes.unflatten(0, (-1, 3)), loads)

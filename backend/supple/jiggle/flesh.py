@@ -1,7 +1,7 @@
 """The full-resolution model of a character's flesh.
 
 Its unknown is a displacement d in the frame that the rig gives each place, so that the posed body is the rest state.
-Lengths are in cells, density is 1, and stiffness is in units of the squared angular frequency that the settings ask for:
+Lengths are in cells, density is 1, and stiffness is in units of ω², which the settings choose:
 
     M d'' + C d' + ω² (K d + beyond linear) = -M J a(t)        subject to        Jᵀ M D d = 0
 
@@ -79,7 +79,9 @@ def model_flesh(character: Character, anatomy: Anatomy, volume: Volume, vertex_s
     firmness = 1 / np.maximum(volume.to_elements @ node_softness, _FIRM)
     moduli = (_WAVE_SPEED * character.size / spacing) ** 2 * volume.fill * firmness * (1 + _CORE_STIFFENING * core)
     node_masses = (volume.to_elements.T @ volume.fill)[free]
-    elasticity = stiffness_matrix(volume.elements, moduli, MATERIAL.lame_ratio, node_count)[_unknowns(free)][:, _unknowns(free)]
+    elasticity = stiffness_matrix(volume.elements, moduli, MATERIAL.lame_ratio, node_count)[_unknowns(free)][
+        :, _unknowns(free)
+    ]
     tether = sparse.diags_array(np.repeat(_TETHER * node_masses / node_softness[free], 3))
 
     points = volume.node_positions[free] + volume.grid.origin / spacing

@@ -15,10 +15,10 @@ class Preset:
 
 
 PRESETS = {
-    "SUBTLE": Preset("Firm flesh that settles at once", 0.8, 5.5, 0.3),
-    "NATURAL": Preset("An everyday body", 1.0, 4.0, 0.2),
-    "FAT": Preset("Soft, heavy flesh that swings on", 1.0, 3.2, 0.15),
-    "CARTOON": Preset("Large, springy wobbles", 1.5, 3.0, 0.09),
+    "SUBTLE": Preset("Firm flesh that settles at once", 0.6, 5.5, 0.3),
+    "NATURAL": Preset("An everyday body", 0.75, 4.4, 0.22),
+    "FAT": Preset("Soft, heavy flesh that swings on", 0.9, 3.7, 0.16),
+    "CARTOON": Preset("Large, springy wobbles", 1.25, 3.3, 0.1),
 }
 
 
@@ -30,12 +30,19 @@ class JiggleSettings(Settings):
         "The kind of flesh. The sliders multiply its values",
         choices={name: (name.title(), preset.description) for name, preset in PRESETS.items()},
     )
-    amount: float = setting(1.0, "Amount", "How far the flesh moves. Takes effect without baking again", bounds=(0.0, 4.0))
+    amount: float = setting(
+        1.0, "Amount", "How far the flesh moves. Takes effect without baking again", bounds=(0.0, 4.0)
+    )
     softness: float = setting(1.0, "Softness", "Softer flesh swings further and more slowly", bounds=(0.1, 4.0))
     damping: float = setting(1.0, "Damping", "Higher values stop the wobble sooner", bounds=(0.1, 5.0))
-    loop: bool = setting(False, "Seamless Loop", "Treat the clip as a cycle, so that the jiggle at its end runs into its start")
+    loop: bool = setting(
+        False, "Seamless Loop", "Treat the clip as a cycle, so that the jiggle at its end runs into its start"
+    )
     pre_roll: int = setting(
-        0, "Pre-roll", "Frames to simulate before the range, so that the flesh is already moving. A loop needs none", bounds=(0, MOST_FRAMES)
+        0,
+        "Pre-roll",
+        "Frames to simulate before the range, so that the flesh is already moving. A loop needs none",
+        bounds=(0, MOST_FRAMES),
     )
     keys: str = setting(
         "SHARED",
@@ -47,7 +54,9 @@ class JiggleSettings(Settings):
             "PER_FRAME": ("One per Frame", "Exact and quick to play, but large"),
         },
     )
-    most_keys: int = setting(128, "Most New Keys", "Stop adding shape keys at this number, even if detail is lost", bounds=(1, 1000))
+    most_keys: int = setting(
+        128, "Most New Keys", "Stop adding shape keys at this number, even if detail is lost", bounds=(1, 1000)
+    )
 
     @property
     def frequency(self) -> float:

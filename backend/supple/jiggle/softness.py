@@ -32,18 +32,14 @@ def automatic_softness(character: Character, anatomy: Anatomy, volume: Volume) -
     firm_bones = anatomy.subtrees[extremities].any(0)
     firm = firm_bones[owners]
 
-    # Limbs firm up towards their ends, over a share of the way from there to the middle of the body.
-    from_firm = volume.distances_from(firm)
-    from_middle = volume.distances_from(~firm & (volume.depths >= 0.8 * volume.depths[~firm].max()))
-    way = np.minimum(from_firm, 1e6 * character.size) / np.minimum(from_firm + from_middle + 1e-12, 1e6 * character.size)
-    way[np.isinf(from_middle)] = np.where(firm, 0.0, 0.3)[np.isinf(from_middle)]  # parts that touch no trunk
     thickness = _thickness(volume) / character.size
-    softness = smoothstep(0.0, 0.55, way) * (_THIN_SOFTNESS + (1 - _THIN_SOFTNESS) * smoothstep(0.005, 0.035, thickness))
+    softness = _taper(volume, firm, owners == anatomy.bones[0])
+    softness *= _THIN_SOFTNESS + (1 - _THIN_SOFTNESS) * smoothstep(0.005, 0.035, thickness)
     on_vertices = volume.to_vertices @ (volume.to_nodes @ softness) * (1 - character.weights @ firm_bones).clip(0, 1)
 
     if len(extremities):
         head = max((anatomy.subtrees[bone][owners] for bone in extremities), key=lambda part: volume.depths[part].max())
-        ears = volume.to_vertices @ (volume.to_nodes @ _ear_softness(volume, head, character.size))
+        ears = volume.to_vertices @ (volume.to_nodes @ _ear_softness(volume, head, thickness, character.size))
         on_vertices = np.maximum(on_vertices, ears if character.props is None else ears * ~character.props)
     return np.where(on_vertices > 0.01, on_vertices, 0.0)
 
@@ -68,6 +64,19 @@ def _extremities(character: Character, anatomy: Anatomy, volume: Volume, owners:
     return found if anatomy.subtrees[found].any(0)[owners].mean() < 0.9 else found[:0]
 
 
+def _taper(volume: Volume, firm: Bools, central: Bools) -> Floats:
+    """(E,) limbs firm up towards their ends, over a share of the way from there to the trunk's core."""
+    inland = np.minimum(volume.depths, volume.distances_from(firm))  # a neck's flesh may reach deep into a large head
+    core = inland >= 0.75 * inland.max()
+    if central.any():
+        core |= central & ~firm & (inland >= 0.75 * inland[central].max())
+    from_firm, from_core = volume.distances_from(firm), volume.distances_from(core)
+    way = np.where(firm, 0.0, np.where(np.isinf(from_core), 0.3, 1.0))  # for parts that reach only one of the two
+    between = ~firm & np.isfinite(from_firm + from_core)
+    way[between] = from_firm[between] / (from_firm + from_core + 1e-12)[between]
+    return smoothstep(0.0, 0.5, way)
+
+
 def _thickness(volume: Volume) -> Floats:
     """(E,) the greatest depth within a few cells."""
     thickness = volume.depths
@@ -78,12 +87,13 @@ def _thickness(volume: Volume) -> Floats:
     return thickness
 
 
-def _ear_softness(volume: Volume, head: Bools, size: float) -> Floats:
+def _ear_softness(volume: Volume, head: Bools, thickness: Floats, size: float) -> Floats:
     """(E,) softness of the thin parts that stand far out from the skull: long ears, antennae, a ponytail."""
     softness = np.zeros(len(head))
     skull = head & (volume.depths > 2 * volume.grid.spacing)
     if skull.any():
         distances, nearest = KDTree(volume.centres[skull]).query(volume.centres[head])
         beyond = (distances - volume.depths[skull][nearest]) / size
-        softness[head] = _EAR_SOFTNESS * smoothstep(0.05, 0.12, beyond)
+        is_thin = 1 - smoothstep(0.3, 0.5, thickness[head] / thickness[skull].max())  # a muzzle is not
+        softness[head] = _EAR_SOFTNESS * smoothstep(0.05, 0.12, beyond) * is_thin
     return softness

@@ -51,12 +51,16 @@ def find_anatomy(character: Character) -> Anatomy:
     shared = (weighted @ weights[:, bones]).toarray() / np.minimum.outer(bone_areas[bones], bone_areas[bones])
     apart = np.linalg.norm(centres[:, None] - centres, axis=-1) / character.size + 1e-6
 
+    def is_near(joint: Floats, row: int) -> bool:
+        skin = character.vertices[weighted[[row]].indices]
+        return bool(np.linalg.norm(joint - joint.clip(skin.min(0), skin.max(0))) < 0.1 * character.size)
+
     costs = np.where(shared > 1e-3, 3.0 - shared, 3.0 + apart)
     position = {int(bone): index for index, bone in enumerate(bones)}
     rig_parents = [next((position[a] for a in skeleton.ancestors(bone) if a in position), -1) for bone in position]
     for child, parent in enumerate(rig_parents):
         # Some rigs parent every chain to one skinned root, far from where the chain's flesh is attached.
-        if parent >= 0 and (shared[child, parent] > 1e-3 or apart[child, parent] < 0.2):
+        if parent >= 0 and (shared[child, parent] > 1e-3 or is_near(skeleton.heads[bones[child]], parent)):
             costs[child, parent] = costs[parent, child] = 1.0
     links = csgraph.minimum_spanning_tree(np.triu(costs, 1)).toarray() > 0
     farthest = csgraph.shortest_path(np.where(links, apart, 0.0), directed=False).max(1)

@@ -23,7 +23,12 @@ class Modes:
 
 
 def response_modes(
-    solver: LayeredSolver, stiffness: SparseMatrix, masses: Tensor, loads: Tensor, constraints: Tensor, counts: tuple[int, ...]
+    solver: LayeredSolver,
+    stiffness: SparseMatrix,
+    masses: Tensor,
+    loads: Tensor,
+    constraints: Tensor,
+    counts: tuple[int, ...],
 ) -> Job[Modes]:
     """Modes u with constraintsᵀ u = 0, from `counts[k]` responses of order k to (unknowns, L) `loads`."""
     root_masses = masses.sqrt()[:, None]

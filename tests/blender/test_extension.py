@@ -1,0 +1,103 @@
+"""The zip, installed as a user installs it."""
+
+import os
+import subprocess
+import sys
+import tomllib
+import venv
+import zipfile
+
+import bpy
+import pytest
+from packaging.requirements import Requirement
+
+from tools.package import build_extension
+from tools.wheels import PINS, PackageError, Target
+
+PYTHON = f"3.{sys.version_info.minor}"
+INSTALL = """
+import os, sys, bpy, addon_utils
+# A development install must not stand in for the zip's backend.
+sys.meta_path[:] = [finder for finder in sys.meta_path if "supple" not in repr(finder)]
+def install(path):
+    bpy.ops.extensions.package_install_files(filepath=path, repo="user_default", enable_on_install=True)
+install(sys.argv[1])
+import supple
+assert os.environ["BLENDER_USER_RESOURCES"] in supple.__file__
+assert "torch" not in sys.modules
+assert not addon_utils._extensions_warnings_get()
+"""
+BAKE = """
+import pathlib, socket
+def refuse(*arguments): raise AssertionError("the add-on used the network")
+socket.socket.connect = refuse
+folder = pathlib.Path(sys.modules["bl_ext.user_default.supple"].__file__).parent
+def contents(): return {path: path.stat().st_mtime for path in folder.rglob("*.*") if path.suffix != ".pyc"}
+before = contents()
+for path in [folder, *folder.rglob("*")]:
+    path.chmod(0o555)
+
+from bl_ext.user_default.supple.sample import body, hop
+bpy.context.preferences.addons["bl_ext.user_default.supple"].preferences.device = "cpu"
+rig = body.add_body()
+hop.add_hop(rig)
+assert bpy.ops.supple.bake_jiggle() == {"FINISHED"}
+assert len(rig.children[0].data.shape_keys.key_blocks) > 5
+assert contents() == before
+for path in [folder, *folder.rglob("*")]:
+    path.chmod(0o755)
+"""
+UPGRADE = """
+install(sys.argv[2])
+assert hasattr(bpy.types, "SUPPLE_PT_restart") and not hasattr(bpy.types, "SUPPLE_PT_jiggle")
+"""
+
+
+def run_in_blender(python, script, folder, *zips):
+    (folder / "user").mkdir()
+    environment = os.environ | {"BLENDER_USER_RESOURCES": str(folder / "user")}
+    script += "\nos._exit(0)"
+    run = subprocess.run(
+        [python, "-I", "-c", script, *zips], env=environment, cwd=folder, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="installs the Linux zip")
+def test_the_linux_zip_bakes_where_there_is_only_bpy(tmp_path):
+    try:
+        archive = build_extension(Target("linux-x64", PYTHON, "cpu"), tmp_path)
+    except PackageError as error:
+        if "Cannot fetch torch" not in str(error):
+            raise
+        pytest.skip(f"no index here offers torch's CPU build for Python {PYTHON}")
+    venv.create(tmp_path / "bare", with_pip=True)
+    python = tmp_path / "bare" / "bin" / "python"
+    subprocess.run([python, "-m", "pip", "install", "--quiet", "--no-compile", "--constraint", PINS, "bpy"], check=True)
+    assert subprocess.run([python, "-I", "-c", "import torch"], capture_output=True).returncode
+    run_in_blender(python, INSTALL + BAKE, tmp_path, archive)
+
+
+def test_the_system_zip_bakes_and_an_upgrade_asks_for_a_restart(tmp_path):
+    old, new = (build_extension(Target("linux-x64", PYTHON, "system"), tmp_path / name) for name in ("old", "new"))
+    with zipfile.ZipFile(old) as archive:
+        wheels = tomllib.loads(archive.read("blender_manifest.toml").decode())["wheels"]
+    assert all(wheel.endswith("-none-any.whl") for wheel in wheels)
+    run_in_blender(sys.executable, INSTALL + BAKE + UPGRADE, tmp_path, old, new)
+
+
+def test_markers_are_judged_for_the_target():
+    nvidia = Requirement('nvidia-cudnn-cu13; platform_system == "Linux"')
+    assert Target("linux-x64", "3.13", "cuda").needs(nvidia, set())
+    assert not Target("windows-x64", "3.13", "cuda").needs(nvidia, set())
+
+
+def test_every_control_has_a_tooltip():
+    structs = [getattr(bpy.ops.supple, name).get_rna_type() for name in dir(bpy.ops.supple)]
+    assert all(struct.description and "undocumented" not in struct.description for struct in structs)
+    structs += [
+        entry.fixed_type for entry in bpy.types.Object.bl_rna.properties if entry.identifier.startswith("supple")
+    ]
+    for struct in structs:
+        for entry in struct.properties:
+            assert entry.description or entry.is_hidden or entry.identifier in {"rna_type", "name"}, entry

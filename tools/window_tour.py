@@ -1,0 +1,121 @@
+"""Walk through the panels in a real window as a user would, checking each step and taking screenshots.
+
+With the extension installed, and `scrot` for the pictures (Blender's own screenshots are black without a GPU):
+
+    xvfb-run -a -s "-screen 0 1400x900x24" blender --enable-event-simulate -p 0 0 1400 900 \\
+        --python tools/window_tour.py -- FOLDER
+"""
+
+import os
+import subprocess
+import sys
+import traceback
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import bpy
+from mathutils import Euler
+
+ADDON = "bl_ext.user_default.supple"
+Steps = Iterator[float]  # each is the seconds to let Blender run before going on
+
+
+def window() -> Any:
+    return bpy.context.window_manager.windows[0]
+
+
+def view() -> Any:
+    return next(area for area in window().screen.areas if area.type == "VIEW_3D")
+
+
+def call(operator: Any, how: str = "INVOKE_DEFAULT", *, undo: bool = True, **properties: object) -> None:
+    region = next(region for region in view().regions if region.type == "WINDOW")
+    with bpy.context.temp_override(window=window(), area=view(), region=region):
+        operator(how, undo, **properties)
+
+
+def until_idle() -> Steps:
+    while window().modal_operators:
+        yield 0.2
+
+
+def shoot(name: str) -> Steps:
+    view().tag_redraw()
+    yield 1.0
+    subprocess.run(["scrot", "--overwrite", str(Path(sys.argv[-1]) / f"{name}.png")], check=True)
+
+
+def check(what: str, holds: object) -> None:
+    print("ok  " if holds else "FAIL", what, flush=True)
+    if not holds:
+        os._exit(1)
+
+
+def open_sidebar() -> Steps:
+    bpy.data.batch_remove(list(bpy.data.objects))
+    space = view().spaces.active
+    space.show_region_ui, space.shading.color_type = True, "MATERIAL"
+    space.region_3d.view_location, space.region_3d.view_distance = (0.1, 0.1, 0.9), 3.4
+    space.region_3d.view_rotation = Euler((1.45, 0, 0.9)).to_quaternion()
+    yield 1.0
+    next(region for region in view().regions if region.type == "UI").active_panel_category = "Supple"
+    yield from shoot("empty")
+
+
+def jiggle() -> Steps:
+    with bpy.context.temp_override(window=window(), area=view()):
+        import_module(f"{ADDON}.sample.hop").add_hop(import_module(f"{ADDON}.sample.body").add_body(), 250)
+    window().scene.frame_set(18)
+    call(bpy.ops.ed.undo_push, "EXEC_DEFAULT", undo=False)
+
+    call(bpy.ops.supple.bake_jiggle)
+    yield from shoot("progress")
+    check("the bake runs in the background", window().modal_operators)
+    window().event_simulate("ESC", "PRESS")
+    yield from until_idle()
+    check("Esc leaves nothing", not bpy.data.shape_keys and bpy.data.actions.keys() == ["Hop"])
+
+    call(bpy.ops.supple.bake_jiggle)
+    yield from until_idle()
+    check("the bake plays", bpy.data.objects["Sample"].animation_data.action.name == "Hop.jiggle")
+    yield from shoot("jiggle")
+    call(bpy.ops.ed.undo, "EXEC_DEFAULT", undo=False)
+    yield 0.5
+    check("one undo removes it", not bpy.data.shape_keys and bpy.data.actions.keys() == ["Hop"])
+    call(bpy.ops.ed.redo, "EXEC_DEFAULT", undo=False)
+    yield 0.5
+    check("redo brings it back", "Hop.jiggle" in bpy.data.actions)
+
+    call(bpy.ops.supple.bake_jiggle)
+    yield 0.05
+    call(bpy.ops.ed.undo, "EXEC_DEFAULT", undo=False)
+    yield from until_idle()
+    check("undo cancels a running bake", "Hop.jiggle" not in bpy.data.actions)
+
+
+def preferences() -> Steps:
+    call(bpy.ops.preferences.addon_show, "EXEC_DEFAULT", undo=False, module=ADDON)
+    yield 2.0
+    yield from shoot("preferences")
+
+
+def main() -> None:
+    bpy.context.preferences.view.show_splash = False
+    steps = (pause for part in (open_sidebar, jiggle, preferences) for pause in part())
+
+    def advance() -> float:
+        try:
+            return next(steps)
+        except StopIteration:
+            os._exit(0)
+        except Exception:
+            traceback.print_exc()
+            os._exit(1)
+
+    bpy.app.timers.register(advance, first_interval=2.0, persistent=True)
+
+
+if __name__ == "__main__":
+    main()
