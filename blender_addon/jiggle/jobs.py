@@ -12,7 +12,7 @@ from supple.progress import Job, span
 from ..properties import read_settings
 from ..runner import Report, load_torch
 from ..scene import bake_source, key_pool
-from ..scene.bake_records import bakes_of, check_readable
+from ..scene.bake_records import are_copies, bakes_of, check_readable
 from ..scene.bakes import BakedKeys, set_amount, write_bake
 from ..scene.characters import SceneCharacter, read_character
 from ..scene.copies import check_takes_keys
@@ -74,6 +74,10 @@ def _bake(reading: Job[SceneCharacter], timing: bake_source.Timing, settings: Ba
         for obj in character_meshes(rig)
         if obj.show_only_shape_key
     ]
+    if doubled := key_pool.foreign_jiggle(rig):
+        notes.append(
+            f"{doubled[0]!r} plays an imported jiggle, which this one adds to: delete its old Jiggle shape keys"
+        )
     figures: dict[str, Any] = {
         "action": bake.name,
         "frames": len(timing.frames),
@@ -88,7 +92,7 @@ def _bake(reading: Job[SceneCharacter], timing: bake_source.Timing, settings: Ba
 
 def _keys_of_other_clips(rig: Object) -> list[str]:
     replaced = bake_source.replaced_bake(rig)
-    return key_pool.shared_key_names(rig, [bake for bake in bakes_of(rig) if bake != replaced])
+    return key_pool.shared_key_names(rig, [bake for bake in bakes_of(rig) if not are_copies(bake, replaced)])
 
 
 def fill_softness_job(rig: Object) -> Job[Report]:

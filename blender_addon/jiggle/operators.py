@@ -9,9 +9,9 @@ from supple.progress import Job
 from ..preferences import preferred_device
 from ..runner import JobOperator, Report, SuppleOperator
 from ..scene.bake_records import bakes_of, check_readable
-from ..scene.bake_source import replaced_bake
-from ..scene.bakes import remove_bake
+from ..scene.bakes import remove_bakes
 from ..scene.copies import obstacle, replace_with_copies
+from ..scene.key_pool import has_keys
 from ..scene.objects import character_meshes, selected_rig
 from .jobs import bake_job, fill_softness_job
 
@@ -37,17 +37,14 @@ class SUPPLE_OT_remove_jiggle(SuppleOperator):
     @classmethod
     def require(cls, context: bpy.types.Context) -> None:
         super().require(context)
-        if not bakes_of(rig := selected_rig(context)):
+        if not (bakes_of(rig := selected_rig(context)) or has_keys(rig)):
             raise SuppleError(f"{rig.name!r} has no jiggle to remove: bake some first")
 
     def run(self, context: bpy.types.Context) -> Report:
         rig = selected_rig(context)
         check_readable(rig)
-        bakes = bakes_of(rig) if self.all_clips else [replaced_bake(rig)]
-        if None in bakes:
-            raise SuppleError(f"The clip that {rig.name!r} plays has no jiggle: choose a baked clip in the list")
-        names = ", ".join(repr(bake.name) for bake in bakes)
-        kept = [action for bake in bakes if (action := remove_bake(rig, bake))]
+        removed, kept = remove_bakes(rig, all_clips=self.all_clips)
+        names = ", ".join(map(repr, removed)) or "the shape keys of a deleted bake"
         return Report(
             f"Removed {names}", [f"Your edits to the baked clip are kept as {action.name!r}" for action in kept]
         )

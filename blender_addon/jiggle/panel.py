@@ -6,6 +6,7 @@ from ..layout import CharacterPanel, draw_message
 from ..runner import draw_job_button
 from ..scene.bake_records import bakes_of, playing_bake
 from ..scene.copies import obstacle
+from ..scene.key_pool import has_keys
 from ..scene.objects import character_meshes
 from ..staleness import looks_stale
 
@@ -27,7 +28,7 @@ class SUPPLE_PT_jiggle(CharacterPanel):
         draw_job_button(layout, "supple.bake_jiggle", "PHYSICS")
         if (bake := playing_bake(rig)) and looks_stale(bake, rig):
             draw_message(layout, context, "The clip has changed since this bake: bake again", "ERROR")
-        if bakes := bakes_of(rig):
+        if (bakes := bakes_of(rig)) or has_keys(rig):
             row = layout.row(align=True)
             row.operator("supple.remove_jiggle", icon="X")
             if len(bakes) > 1:

@@ -12,9 +12,9 @@ from bpy.types import ID, Action, ActionSlot, FCurve, Object
 
 from supple.errors import SuppleError
 
-from .actions import Assignment, curves_of, playing_strips, stashed
+from .actions import Assignment, curves_of, playing_strips, resolves, stashed
 from .curves import editable_values, fingerprint
-from .objects import all_meshes
+from .objects import all_meshes, sharing_rig
 from .sampling import scene_fps
 
 FORMAT_VERSION = 1
@@ -68,8 +68,25 @@ def check_readable(rig: Object) -> None:
 
 def animation_owners(rig: Object) -> list[ID]:
     """The rig, and the shape keys of its meshes."""
-    keys = (obj.data.shape_keys for obj in all_meshes(rig) if not obj.data.library)
-    return [rig, *dict.fromkeys(filter(None, keys))]
+    return [rig, *dict.fromkeys(filter(None, (obj.data.shape_keys for obj in owned_meshes(rig))))]
+
+
+def owned_meshes(rig: Object) -> list[Object]:
+    """Those whose keys may be changed: not a linked mesh, nor a disabled one that another character still shows."""
+    meshes = (obj for obj in all_meshes(rig) if not obj.data.library)
+    return [obj for obj in meshes if not (obj.hide_viewport and obj.hide_render and sharing_rig(obj, rig))]
+
+
+def are_copies(first: Action | None, second: Action | None) -> bool:
+    """Whether two actions are one bake. Duplicating an object copies its actions, some of them more than once."""
+
+    def origin(bake: Action) -> tuple[object, ...]:
+        record = bake.supple_bake
+        return record.source_stamp, record.copy_stamp, record.error, record.earlier[0].action
+
+    if not (is_bake(first) and is_bake(second)):
+        return False
+    return first == second or (origin(first) == origin(second) and copy_stamp(first) == copy_stamp(second))
 
 
 def slot_in(bake: Action, owner: ID) -> ActionSlot | None:
@@ -122,8 +139,56 @@ def copy_stamp(bake: Action) -> str:
 
 
 def was_edited(bake: Action) -> bool:
-    """Whether the user has keyed or moved anything in the bake's copy of their clip."""
-    return bake.supple_bake.holds_edits or bake.supple_bake.copy_stamp != copy_stamp(bake)
+    """Whether the user has keyed or moved anything in the bake's copy of their clip, or deleted the original."""
+    record = bake.supple_bake
+    is_sole_copy = any(entry.slot_handle and not entry.action for entry in record.earlier)
+    return record.holds_edits or is_sole_copy or record.copy_stamp != copy_stamp(bake)
+
+
+def follow_renames(rig: Object, bake: Action) -> None:
+    """Blender renames the curves of a bone or key only in actions that are in use, so not in the clip under a bake."""
+    record, renamed, is_same = bake.supple_bake, False, True
+    if record.copy_stamp == copy_stamp(bake):
+        return
+    was_fresh = record.source_stamp == source_stamp(bake, rig)
+    for owner in animation_owners(rig):
+        earlier = earlier_assignment(bake, owner)
+        copies = [curve for curve in curves_of(bake, slot_in(bake, owner)) if not is_jiggle_curve(curve)]
+        renamed |= _rename_curves(owner, earlier, copies)
+        is_same &= fingerprint(copies) == fingerprint(earlier.curves)
+    if renamed and is_same:  # a new name is no edit
+        record.copy_stamp = copy_stamp(bake)
+        if was_fresh:
+            record.source_stamp = source_stamp(bake, rig)
+
+
+def _rename_curves(owner: ID, clip: Assignment, copies: list[FCurve]) -> bool:
+    """Give a clip's dead curves the paths of their living copies. Returns whether there were any."""
+    if not clip.action or clip.action.library or len(copies) != len(clip.curves):
+        return False
+    if any(other != owner and _plays(other, clip) for other in (*bpy.data.objects, *bpy.data.shape_keys)):
+        return False  # that one still goes by the old names
+    pairs = [
+        (curve, copy)
+        for curve, copy in zip(clip.curves, copies, strict=True)
+        if _channel(curve) == _channel(copy)
+        and resolves(owner, copy.data_path)
+        and not resolves(owner, curve.data_path)
+    ]
+    for curve, copy in pairs:
+        curve.data_path = copy.data_path
+        if curve.group and copy.group:
+            curve.group.name = copy.group.name
+    return bool(pairs)
+
+
+def _plays(owner: ID, assignment: Assignment) -> bool:
+    own = own_assignment(owner)
+    return (own.action, own.slot_handle) == (assignment.action, assignment.slot_handle)
+
+
+def _channel(curve: FCurve) -> tuple[str, int]:
+    return curve.data_path.rpartition('"]')[2], curve.array_index
 
 
 def is_stale(bake: Action, rig: Object) -> bool:

@@ -19,6 +19,7 @@ from .actions import Assignment, animated_channels, animated_range, assigned, pl
 from .bake_records import own_assignment, playing_bake, slot_in, was_edited
 from .characters import SceneCharacter
 from .clips import bake_of_clip, companion
+from .meshes import added_keys
 from .objects import ObjectRef
 from .probing import needs_probing, probes
 from .sampling import Reader, channel_reader, pose_reader, sample, scene_fps
@@ -70,8 +71,10 @@ def source_assignment(owner: ID, rig: Object) -> Assignment:
 
 
 def clip_name(rig: Object) -> str:
-    clip = own_assignment(rig).action
-    return clip.name if clip else rig.name
+    if clip := own_assignment(rig).action:
+        return clip.name
+    bake = edited_bake(rig)  # whose clip may have been deleted
+    return bake.name.removesuffix(".jiggle") if bake else rig.name
 
 
 def read_timing(rig: Object, chosen: tuple[int, int] | None, loop: bool) -> Timing:
@@ -130,10 +133,10 @@ def measure_skinning(character: SceneCharacter, frames: Floats, notes: list[str]
 def flatten_nla(character: SceneCharacter, timing: Timing) -> Job[dict[ObjectRef, Flattened]]:
     """For the rig and each mesh whose animation comes through NLA strips."""
     first, last = min(timing.clip_range[0], timing.frames[0]), max(timing.clip_range[1], timing.frames[-1])
-    frames = np.unique(np.clip(np.arange(math.floor(first), math.ceil(last) + 1), first, last))
     flattened, refs = {}, [character.rig, *(part.mesh for part in character.parts)]
     for index, ref in enumerate(refs):
         if channels := _nla_channels(ref.get(), character.rig.get()):
+            frames = _covering_frames(ref.get(), character.rig.get(), first, last)
             values = yield from span(
                 _sample_channels(ref, character.rig, channels, frames), index / len(refs), (index + 1) / len(refs)
             )
@@ -147,7 +150,21 @@ def _nla_channels(obj: Object, rig: Object) -> list[tuple[str, int]]:
     source = source_assignment(owner, rig)
     with assigned(owner, source):
         is_mixed = playing_strips(owner) or source.influence < 1 or source.blend_type != "REPLACE"
-        return animated_channels(owner) if is_mixed else []
+        channels = animated_channels(owner) if is_mixed else []
+    # An earlier bake that was pushed down into a strip gives its motion, but not its jiggle.
+    ours = {key.path_from_id("value") for key in added_keys(owner)} if obj.type == "MESH" else set()
+    return [channel for channel in channels if channel[0] not in ours]
+
+
+def _covering_frames(obj: Object, rig: Object, first: float, last: float) -> Floats:
+    """The clip's frames, and more where a face goes on after the body has stopped."""
+    owner = animation_owner(obj)
+    with assigned(owner, source_assignment(owner, rig)):
+        own = animated_range(owner) or (first, last)
+    first, last = min(first, own[0]), max(last, own[1])
+    check_size(repr(obj.name), frames=round(last - first) + 1)
+    frames: Floats = np.unique(np.clip(np.arange(math.floor(first), math.ceil(last) + 1), first, last))
+    return frames
 
 
 def _sample_channels(ref: ObjectRef, rig: ObjectRef, channels: list[tuple[str, int]], frames: Floats) -> Job[Floats]:

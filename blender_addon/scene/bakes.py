@@ -7,15 +7,19 @@ import numpy as np
 from bpy.types import ID, Action, ActionSlot, Object
 
 from supple.arrays import Floats
+from supple.errors import SuppleError
 
 from . import key_pool
 from .actions import Assignment, channelbag, stash, unstash
 from .bake_records import (
     FORMAT_VERSION,
     animation_owners,
+    bakes_of,
     copy_stamp,
     earlier_assignment,
+    follow_renames,
     is_jiggle_curve,
+    owned_meshes,
     remember,
     source_stamp,
     was_edited,
@@ -31,10 +35,10 @@ from .bake_source import (
     user_assignment,
 )
 from .characters import SceneCharacter
-from .clips import play_clip
+from .clips import claim_bakes, play_clip
 from .curves import copy_curve, new_curve, scale_curve, write_keyframes
 from .meshes import add_key, find_key, read_offsets
-from .objects import ObjectRef
+from .objects import ObjectRef, sharing_rig
 
 _LEAST_AMOUNT = 1e-9  # as good as none, and the curves can still be scaled back
 _FADE_SECONDS = 0.25
@@ -56,12 +60,16 @@ def write_bake(
 ) -> Action:
     """Make `<clip>.jiggle`, in place of the clip's earlier bake, and play it."""
     rig, meshes = character.rig.get(), [part.get() for part in character.parts]
+    claim_bakes(rig)
+    key_pool.delete_abandoned_keys(rig)
     name, old = f"{clip_name(rig)}.jiggle", replaced_bake(rig)
+    if old:
+        follow_renames(rig, old)
     bake = _copy_clip(rig, meshes, flattened)
     record = bake.supple_bake
     record.holds_edits = edited_bake(rig) is not None
     if old:
-        remove_bake(rig, old, keep_edits=not record.holds_edits)
+        _remove(rig, old, keep_edits=not record.holds_edits)
     bake.name = name
     for obj, slot in zip([rig, *meshes], list(bake.slots), strict=True):
         if animation_owner(obj):
@@ -83,6 +91,7 @@ def set_amount(rig: Object, bake: Action, amount: float) -> None:
     amount = max(amount, _LEAST_AMOUNT)
     if np.isclose(amount, bake.supple_bake.amount, rtol=1e-6, atol=0.0):
         return
+    bake = claim_bakes(rig, bake)
     for entry in key_pool.key_curves(rig, [bake]):
         scale_curve(entry.curve, amount / bake.supple_bake.amount)
     bake.supple_bake.amount = amount
@@ -92,6 +101,29 @@ def set_amount(rig: Object, bake: Action, amount: float) -> None:
 
 def remove_bake(rig: Object, bake: Action, *, keep_edits: bool = True) -> Action | None:
     """Give back what played before. A copy of the clip that the user has edited stays, and is returned."""
+    return _remove(rig, claim_bakes(rig, bake), keep_edits=keep_edits)
+
+
+def remove_bakes(rig: Object, *, all_clips: bool) -> tuple[list[str], list[Action]]:
+    """The playing clip's bake or all, and what deleted ones left. Returns their names, and the edited copies kept."""
+    for obj in owned_meshes(rig):
+        if obj.data.shape_keys and (other := sharing_rig(obj, rig)) and bakes_of(other):
+            raise SuppleError(
+                f"{obj.name!r} shares its mesh with {other.name!r}, which would lose its jiggle too: "
+                "choose Object > Relations > Make Single User > Object & Data"
+            )
+    is_abandoned = any(key_pool.abandoned_keys(keys) for keys in animation_owners(rig)[1:])
+    if not (all_clips or replaced_bake(rig) or is_abandoned):
+        raise SuppleError(f"The clip that {rig.name!r} plays has no jiggle: choose a baked clip in the list")
+    claim_bakes(rig)
+    key_pool.delete_abandoned_keys(rig)
+    bakes = bakes_of(rig) if all_clips else list(filter(None, [replaced_bake(rig)]))
+    names = [bake.name for bake in bakes]
+    return names, [action for bake in bakes if (action := _remove(rig, bake, keep_edits=True))]
+
+
+def _remove(rig: Object, bake: Action, *, keep_edits: bool) -> Action | None:
+    follow_renames(rig, bake)
     keep = keep_edits and was_edited(bake)
     for entry in key_pool.key_curves(rig, [bake]):
         if Assignment.of(entry.key.id_data).action == bake:
@@ -136,6 +168,8 @@ def _copy_curves(owner: ID, rig: Object, bake: Action, slot: ActionSlot, flat: F
     for curve in source_assignment(owner, rig).curves:
         if not is_jiggle_curve(curve):
             copy_curve(curve, bag)
+            if curve.group:
+                bag.groups[curve.group.name].mute = curve.group.mute
 
 
 def _write_keys(character: SceneCharacter, bake: Action, timing: Timing, baked: BakedKeys) -> None:

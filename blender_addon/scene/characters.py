@@ -17,7 +17,7 @@ from supple.progress import Job, Progress
 from supple.rig.character import Character, Skeleton
 
 from .actions import animated_channels
-from .meshes import read_groups, read_offsets, read_points, read_triangles
+from .meshes import added_keys, read_groups, read_offsets, read_points, read_triangles
 from .objects import ObjectRef, carrying_bone, character_meshes, skinning_rig
 
 _UNWEIGHTED = 1e-4  # Blender leaves a vertex undeformed when its weights sum to less
@@ -133,7 +133,8 @@ def _read_mesh(part: MeshPart, rig: Object, skeleton: Skeleton, paint_group: str
     painted = np.full(len(vertices), np.nan)
     if paint_group in obj.vertex_groups:
         painted = groups[:, [obj.vertex_groups[paint_group].index]].toarray().ravel()
-    is_dual = any(m.type == "ARMATURE" and m.use_deform_preserve_volume for m in obj.modifiers)
+    enabled = (m for m in obj.modifiers if m.type == "ARMATURE" and m.object and (m.show_viewport or m.show_render))
+    is_dual = any(m.use_deform_preserve_volume for m in enabled)
     weights = _bone_weights(obj, rig, skeleton, groups if is_skinned else groups * 0)
     return _MeshArrays(
         vertices, triangles, weights, np.full(len(vertices), is_dual), np.full(len(vertices), not is_skinned), painted
@@ -166,6 +167,7 @@ def _rest_shape(obj: Object) -> Floats:
         return read_points(obj.data.vertices)
     animated = {path for path, _ in animated_channels(keys, muted_too=True)}
     animated |= {driver.data_path for driver in (keys.animation_data.drivers if keys.animation_data else ())}
+    animated |= {key.path_from_id("value") for key in added_keys(keys)}
     shape = read_points(keys.reference_key.points)
     for key in keys.key_blocks[1:] if keys.use_relative else ():
         if key.value and not (key.mute or key.vertex_group or key.path_from_id("value") in animated):

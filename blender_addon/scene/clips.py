@@ -7,9 +7,22 @@ from bpy.types import ID, Action, Object
 
 from supple.errors import SuppleError
 
-from .actions import Assignment, keep_from_purge, rig_slot
-from .bake_records import animation_owners, bakes_of, earlier_assignment, is_bake, own_assignment, slot_in
+from .actions import Assignment, channelbag, curves_of, keep_from_purge, rig_slot, stash, stashed
+from .bake_records import (
+    animation_owners,
+    are_copies,
+    bakes_of,
+    earlier_assignment,
+    follow_renames,
+    is_bake,
+    own_assignment,
+    owned_meshes,
+    remember,
+    slot_in,
+)
+from .curves import copy_curve
 from .key_pool import rest_keys
+from .objects import sharing_rig
 
 
 def clips_of(rig: Object) -> list[Action]:
@@ -47,9 +60,11 @@ def companion(owner: ID, rig: Object, clip: Action | None) -> Assignment:
 
 def play_clip(rig: Object, clip: Action) -> None:
     """Play a bake or one of the user's own clips, on the rig and all its meshes."""
+    clip = claim_bakes(rig, clip)
     before = Assignment.of(rig)
     slot = slot_in(clip, rig) if is_bake(clip) else rig_slot(clip, rig)
     if not is_bake(clip) and (bake := bake_of_clip(rig, clip)):
+        follow_renames(rig, bake)
         earlier_assignment(bake, rig).apply(rig)
     else:
         Assignment(clip, slot.handle).apply(rig)
@@ -80,6 +95,56 @@ def is_in_step(rig: Object) -> bool:
         if playing != clip and (is_bake(playing) or (is_bake(clip) and slot_in(clip, keys))):
             return False
     return True
+
+
+def claim_bakes(rig: Object, wanted: Action | None = None) -> Action | None:
+    """Before a bake is changed, make it one action that is this character's alone, with a slot for each mesh.
+
+    Duplicating objects and deleting tracks undo that, without changing what plays. Returns what became of `wanted`.
+    """
+    bakes, owners = bakes_of(rig), animation_owners(rig)
+    if any(bake.library for bake in bakes):
+        return wanted
+    bakes.sort(key=lambda bake: bake != Assignment.of(rig).action)
+    others = [obj for obj in bpy.data.objects if obj.type == "ARMATURE" and obj != rig]
+    is_linked_duplicate = any(obj.data.shape_keys and sharing_rig(obj, rig) for obj in owned_meshes(rig))
+    held = [strip.action for owner in owners for _, strip in stashed(owner)]
+    held += [Assignment.of(owner).action for owner in owners]
+    claimed: dict[Action, Action] = {}
+    for bake in bakes:
+        if bake in claimed:
+            continue
+        copies = [action for action in dict.fromkeys(held) if action not in claimed and are_copies(bake, action)]
+        is_shared = not is_linked_duplicate and any(bake in bakes_of(other) for other in others)
+        own = bake.copy() if is_shared else bake
+        claimed |= dict.fromkeys(copies, own)
+        _gather(owners, copies, own)
+    return claimed.get(wanted, wanted)
+
+
+def _gather(owners: list[ID], copies: list[Action], bake: Action) -> None:
+    """Move the owners from the copies of a bake to the bake."""
+    taken = set[int]()
+    for owner in owners:
+        if not (source := next((copy for copy in copies if slot_in(copy, owner)), None)):
+            continue
+        old = slot_in(source, owner)
+        slot = Assignment(bake, old.handle).slot
+        if not slot or slot.handle in taken:
+            slot = bake.slots.new("OBJECT" if isinstance(owner, Object) else "KEY", old.name_display)
+            remember(bake, slot, earlier_assignment(source, owner))
+            for curve in curves_of(source, old):
+                copy_curve(curve, channelbag(bake, slot))
+        taken.add(slot.handle)
+        strips = [strip for _, strip in stashed(owner) if strip.action in copies]
+        for strip in strips:
+            if (strip.action, strip.action_slot) != (bake, slot):
+                strip.action = bake
+                strip.action_slot = slot
+        if not strips:
+            stash(owner, bake, slot)
+        if (playing := Assignment.of(owner)).action in copies:
+            replace(playing, action=bake, slot_handle=slot.handle).apply(owner)
 
 
 def _same_slot(assignment: Assignment, clip: Action | None) -> Assignment:

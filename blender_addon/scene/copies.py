@@ -9,7 +9,8 @@ from bpy.types import Object
 from supple.errors import SuppleError
 
 from .actions import Assignment
-from .meshes import clear_keys, read_points
+from .curves import editable_values
+from .meshes import clear_keys, copy_key_records, read_points
 from .sampling import scratch_scene
 
 _REPEATERS = {"MIRROR", "ARRAY"}
@@ -122,7 +123,24 @@ def _copy_key_settings(source: Any, target: Any) -> None:
         for name in ("slider_min", "slider_max", "value", "mute", "vertex_group"):
             setattr(copy, name, getattr(key, name))
         copy.relative_key = blocks[key.relative_key.name]
+    copy_key_records(source.shape_keys, target.shape_keys)
     if animation := source.shape_keys.animation_data:
+        _copy_nla(animation, target.shape_keys.animation_data_create())
         Assignment.of(source.shape_keys).apply(target.shape_keys)
         for driver in animation.drivers:
             target.shape_keys.animation_data_create().drivers.from_existing(src_driver=driver)
+
+
+def _copy_nla(source: bpy.types.AnimData, target: bpy.types.AnimData) -> None:
+    target.use_nla = source.use_nla
+    for track in source.nla_tracks:
+        copy = target.nla_tracks.new()
+        copy.name, copy.mute = track.name, track.mute
+        for strip in (strip for strip in track.strips if strip.action):
+            # Made beyond the end and then moved, for at its action's full length it might not fit.
+            added = copy.strips.new(strip.name, int(strip.frame_end) + 1, strip.action)
+            added.action_slot, values = strip.action_slot, editable_values(strip)
+            first = ("action_frame_end", "action_frame_start", "action_frame_end", "scale", "repeat")
+            rest = (name for name in values if "frame" not in name and "slot" not in name and name not in first)
+            for name in (*first, "frame_start_raw", "frame_end_raw", *rest):
+                setattr(added, name, values[name])

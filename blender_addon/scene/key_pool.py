@@ -15,15 +15,24 @@ from bpy.types import ID, Action, ActionSlot, FCurve, Object, ShapeKey
 
 from supple.arrays import Floats
 
-from .actions import channelbag, curves_of, resolves, stash
-from .bake_records import JIGGLE_GROUP, animation_owners, bakes_of, is_jiggle_curve, own_assignment, remember, slot_in
+from .actions import animated_channels, channelbag, curves_of, resolves, stash
+from .bake_records import (
+    JIGGLE_GROUP,
+    animation_owners,
+    bakes_of,
+    is_jiggle_curve,
+    own_assignment,
+    owned_meshes,
+    remember,
+    slot_in,
+)
 from .characters import SceneCharacter
 from .curves import new_curve, read_keyframes, scale_curve, write_keyframes
-from .meshes import find_key, read_offsets, remove_keys, write_offsets
-from .objects import all_meshes
+from .meshes import added_keys, find_key, read_offsets, remove_keys, write_offsets
 
 OPPOSITE = ".neg"
 _SHARED = re.compile(r"Jiggle\.\d+")
+_ANY = re.compile(r"Jiggle(\.frame)?\.\d+(\.neg)?")
 
 
 @dataclass(frozen=True)
@@ -112,14 +121,52 @@ def release_keys(rig: Object, bake: Action) -> set[str]:
 
 
 def delete_keys(rig: Object, names: set[str]) -> None:
-    for obj in all_meshes(rig):
-        if not obj.data.library:
-            remove_keys(obj, names)
+    for obj in owned_meshes(rig):
+        remove_keys(obj, names)
+
+
+def abandoned_keys(keys: ID) -> list[ShapeKey]:
+    """Supple's keys that nothing drives, because their bake was deleted by hand."""
+    if not (added := added_keys(keys)):
+        return []
+    driven = {path for path, _ in animated_channels(keys, muted_too=True)}
+    driven |= {driver.data_path for driver in (keys.animation_data.drivers if keys.animation_data else ())}
+    return [key for key in added if key.path_from_id("value") not in driven]
+
+
+def has_keys(rig: Object) -> bool:
+    return any(added_keys(keys) for keys in animation_owners(rig)[1:])
+
+
+def delete_abandoned_keys(rig: Object) -> None:
+    """And the emptied tracks that held their bake."""
+    for owner in animation_owners(rig):
+        for track in list(owner.animation_data.nla_tracks) if owner.animation_data else ():
+            if track.mute and ".jiggle" in track.name and [strip.action for strip in track.strips] == [None]:
+                owner.animation_data.nla_tracks.remove(track)
+    for obj in owned_meshes(rig):
+        if obj.data.shape_keys and (abandoned := abandoned_keys(obj.data.shape_keys)):
+            remove_keys(obj, {key.name for key in abandoned})
+
+
+def foreign_jiggle(rig: Object) -> list[str]:
+    """Meshes that play a jiggle which is no longer known as Supple's, as after an export and import."""
+    names, baked = [], {entry.key for entry in key_curves(rig)}
+    for obj in owned_meshes(rig):
+        if keys := obj.data.shape_keys:
+            ours = baked.union(added_keys(keys))
+            paths = {
+                key.path_from_id("value") for key in keys.key_blocks if _ANY.fullmatch(key.name) and key not in ours
+            }
+            if paths and any(path in paths for path, _ in animated_channels(keys)):
+                names.append(obj.name)
+    return names
 
 
 def rest_keys(rig: Object) -> None:
     """For when no bake plays."""
-    for key in {entry.key for entry in key_curves(rig)}:
+    added = (key for keys in animation_owners(rig)[1:] for key in added_keys(keys))
+    for key in {entry.key for entry in key_curves(rig)}.union(added):
         key.value = 0.0
 
 

@@ -5,12 +5,13 @@ from typing import Any
 import bpy
 import bmesh
 import numpy as np
-from bpy.types import Mesh, Object, ShapeKey
+from bpy.types import ID, Mesh, Object, ShapeKey
 from scipy import sparse
 
 from supple.arrays import Floats, Ints
 
 _OUR_BASIS = "supple_basis"
+_OUR_KEYS = "supple_keys"  # their names, for they outlive a bake that is deleted by hand
 
 
 def read_points(points: Any) -> Floats:
@@ -61,6 +62,12 @@ def find_key(obj: Object, name: str) -> ShapeKey | None:
     return obj.data.shape_keys.key_blocks.get(name) if obj.data.shape_keys else None
 
 
+def added_keys(keys: ID) -> list[ShapeKey]:
+    """Those of a mesh's shape keys that `add_key` made."""
+    names = set(keys.get(_OUR_KEYS, ()))
+    return [key for key in keys.key_blocks[1:] if key.name in names]
+
+
 def read_offsets(key: ShapeKey) -> Floats:
     """(V, 3) in the mesh's own space."""
     return read_points(key.points) - read_points(key.relative_key.points)
@@ -80,6 +87,9 @@ def add_key(obj: Object, name: str, offsets: Floats) -> None:
     key = obj.shape_key_add(name=name, from_mix=False)
     key.slider_min, key.slider_max, key.value = -10.0, 10.0, 0.0
     write_offsets(key, offsets)
+    if not obj.data.shape_keys.get(_OUR_KEYS):
+        obj.data.shape_keys[_OUR_KEYS] = {}
+    obj.data.shape_keys[_OUR_KEYS][key.name] = True
     obj.active_shape_key_index = active
 
 
@@ -90,9 +100,20 @@ def remove_keys(obj: Object, names: set[str]) -> None:
     active = obj.active_shape_key.name if obj.active_shape_key else ""
     for key in [key for key in keys.key_blocks if key.name in names]:
         obj.shape_key_remove(key)
+    if kept := {key.name: True for key in added_keys(keys)}:
+        keys[_OUR_KEYS] = kept
+    elif keys.get(_OUR_KEYS):
+        del keys[_OUR_KEYS]
     obj.active_shape_key_index = max(0, keys.key_blocks.find(active))
     if keys.get(_OUR_BASIS) and len(keys.key_blocks) == 1:
         clear_keys(obj)
+
+
+def copy_key_records(source: ID, target: ID) -> None:
+    """Carry over which keys are Supple's to a rebuilt set of shape keys."""
+    for name in (_OUR_BASIS, _OUR_KEYS):
+        if source.get(name):
+            target[name] = source[name]
 
 
 def clear_keys(obj: Object) -> None:

@@ -27,8 +27,8 @@ class ObjectRef:
 
 
 def skinning_rig(obj: Object) -> Object | None:
-    """The armature that deforms a mesh."""
-    for modifier in obj.modifiers:
+    """The armature that deforms a mesh. A modifier that is switched off counts only if no other is on."""
+    for modifier in sorted(obj.modifiers, key=lambda modifier: not (modifier.show_viewport or modifier.show_render)):
         if modifier.type == "ARMATURE" and modifier.object:
             return modifier.object
     return obj.parent if obj.parent_type == "ARMATURE" else None
@@ -71,6 +71,13 @@ def character_meshes(rig: Object) -> list[Object]:
     """The meshes that make up the character: not those that are disabled everywhere, or in no scene."""
     meshes = (obj for obj in all_meshes(rig) if obj.users_scene and len(obj.data.vertices))
     return [obj for obj in meshes if not (obj.hide_viewport and obj.hide_render)]
+
+
+def sharing_rig(obj: Object, rig: Object) -> Object | None:
+    """Another character that uses the same mesh data, as a linked duplicate does."""
+    twins = (other for other in bpy.data.objects if other.data == obj.data) if obj.data.users > 1 else ()
+    others = (rig_of(twin) for twin in twins if not (twin.hide_viewport and twin.hide_render))
+    return next((other for other in others if other not in (None, rig)), None)
 
 
 def check_editable(rig: Object) -> None:

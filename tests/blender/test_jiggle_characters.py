@@ -149,6 +149,16 @@ def test_clothes_and_parented_parts_move_with_the_flesh(rig):
     assert relative_rms(offsets[:, 48:first_of_body], offsets[:, nearest[48:]]) < 0.2
 
 
+def test_the_switched_off_modifier_of_an_old_rig_is_ignored(rig):
+    expected = bake(rig)
+    bpy.ops.supple.remove_jiggle()
+    old = body_of(rig).modifiers.new("Old", "ARMATURE")
+    old.object, old.use_deform_preserve_volume = link("Old rig", rig.data.copy()), True
+    old.show_viewport = old.show_render = False
+    body_of(rig).modifiers.move(1, 0)
+    np.testing.assert_allclose(bake(rig), expected, atol=1e-6)
+
+
 def test_subdivision_after_the_armature(rig):
     body_of(rig).modifiers.new("Subdivision", "SUBSURF")
     assert 0.003 < np.abs(bake(rig)).max() < 0.1

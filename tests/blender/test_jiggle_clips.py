@@ -9,9 +9,10 @@ from supple_addon import runner
 from supple_addon.jiggle.jobs import bake_job
 from supple_addon.scene import sampling
 from supple_addon.scene.actions import Assignment, curves_of
-from supple_addon.scene.bake_records import is_jiggle_curve, is_stale
+from supple_addon.scene.bake_records import bakes_of, is_jiggle_curve, is_stale
 from supple_addon.scene.clips import is_in_step
 from supple_addon.scene.curves import read_keyframes
+from supple_addon.scene.objects import character_meshes
 from tests.shapes import relative_rms
 
 from .scenes import add_belt, add_grub, add_wriggle, bake, body_of, link, select, skin_points, snapshot
@@ -250,6 +251,130 @@ def test_two_characters_keep_their_own_bakes(rig):
     bpy.ops.supple.bake_jiggle()
     bpy.ops.supple.remove_jiggle(all_clips=True)
     np.testing.assert_array_equal(skin_points(rig), baked)
+
+
+@pytest.mark.parametrize("copies_actions", [False, True])
+def test_a_duplicate_of_a_baked_character_goes_its_own_way(rig, copies_actions, monkeypatch):
+    monkeypatch.setattr(bpy.context.preferences.edit, "use_duplicate_action", copies_actions)
+    results = three_clips(rig)
+    select(*character_meshes(rig), rig)
+    bpy.ops.object.duplicate()
+    twin = bpy.context.object
+    twin.supple_jiggle.amount = 0.0
+    silenced = skin_points(twin)
+    bpy.ops.supple.bake_jiggle()
+    assert len(bakes_of(twin)) == 3
+    bpy.ops.supple.remove_jiggle()
+    np.testing.assert_allclose(skin_points(twin), silenced, atol=1e-6)
+    bpy.ops.supple.remove_jiggle(all_clips=True)
+    assert not any(obj.data.shape_keys for obj in character_meshes(twin))
+    select(rig)
+    assert_plays(rig, results)
+
+
+def test_a_linked_duplicate_cannot_take_the_jiggle_of_its_original(rig):
+    bpy.ops.supple.bake_jiggle()
+    baked = skin_points(rig)
+    select(body_of(rig), rig)
+    bpy.ops.object.duplicate(linked=True)
+    with pytest.raises(RuntimeError, match="shares its mesh with 'Grub'"):
+        bpy.ops.supple.remove_jiggle()
+    bpy.ops.supple.make_bakeable()
+    bpy.ops.supple.bake_jiggle()
+    bpy.ops.supple.remove_jiggle()
+    np.testing.assert_array_equal(skin_points(rig), baked)
+
+
+@pytest.mark.parametrize("copies_actions", [False, True])
+def test_a_duplicate_of_a_baked_mesh_keeps_step(rig, copies_actions, monkeypatch):
+    monkeypatch.setattr(bpy.context.preferences.edit, "use_duplicate_action", copies_actions)
+    plain, offsets = skin_points(rig), bake(rig)
+    select(body_of(rig))
+    bpy.ops.object.duplicate()
+    rig.supple_jiggle.amount = 2.0
+    np.testing.assert_allclose(skin_points(rig), np.tile(plain + 2 * offsets, (1, 2, 1)), atol=1e-5)
+    bpy.ops.supple.remove_jiggle()
+    assert not bpy.data.shape_keys
+
+
+def test_a_bake_whose_clip_was_deleted_is_the_last_copy_of_it(rig):
+    plain, offsets = skin_points(rig), bake(rig)
+    bpy.data.actions.remove(bpy.data.actions["Wriggle"])
+    bpy.ops.supple.bake_jiggle()
+    np.testing.assert_allclose(skin_points(rig), plain + offsets, atol=1e-6)
+    bpy.ops.supple.remove_jiggle()
+    bpy.ops.supple.play_clip(clip="Wriggle.edited")
+    np.testing.assert_allclose(skin_points(rig), plain, atol=1e-6)
+
+
+@pytest.mark.parametrize("bake_again", [False, True])
+@pytest.mark.parametrize("deleted", ["action", "tracks"])
+def test_what_is_deleted_by_hand_leaves_no_keys_behind(rig, deleted, bake_again):
+    plain, offsets = skin_points(rig), bake(rig)
+    bpy.context.scene.frame_set(8)
+    if deleted == "action":
+        bpy.data.actions.remove(rig.animation_data.action)
+    else:
+        for data in (rig.animation_data, body_of(rig).data.shape_keys.animation_data):
+            data.nla_tracks.remove(data.nla_tracks[0])
+    bpy.ops.supple.play_clip(clip="Wriggle")
+    np.testing.assert_allclose(skin_points(rig), plain, atol=1e-6)
+    if bake_again:
+        np.testing.assert_allclose(bake(rig), offsets, atol=1e-6)
+    bpy.ops.supple.remove_jiggle()
+    assert not bpy.data.shape_keys
+    assert not rig.animation_data.nla_tracks
+
+
+@pytest.mark.parametrize("bake_again", [False, True])
+def test_names_changed_under_a_bake_reach_the_clip(rig, bake_again):
+    keys = add_face(rig)
+    plain = skin_points(rig)
+    bpy.ops.supple.bake_jiggle()
+    rig.data.bones[2].name, keys.key_blocks["Smile"].name = "Waist", "Grin"
+    if bake_again:
+        bpy.ops.supple.bake_jiggle()
+    bpy.ops.supple.remove_jiggle()
+    np.testing.assert_allclose(skin_points(rig), plain, atol=1e-6)
+    assert "Wriggle.edited" not in bpy.data.actions
+
+
+def test_a_bake_that_was_pushed_down_is_not_added_twice(rig):
+    plain, offsets = skin_points(rig), bake(rig)
+    for owner in (rig, body_of(rig).data.shape_keys):
+        slot = owner.animation_data.action_slot
+        push_down(owner, 1).action_slot = slot
+    bpy.ops.supple.bake_jiggle()
+    assert relative_rms(skin_points(rig) - plain, offsets) < 0.05
+
+
+def test_a_face_that_outlasts_the_clip_plays_to_its_end(rig):
+    push_down(add_face(rig), 20)
+    assert np.abs(bake(rig, range(1, 50))[:, -2:]).max() < 1e-5
+
+
+def test_a_muted_channel_group_stays_muted(rig):
+    Assignment.of(rig).curves[-1].group.mute = True
+    bpy.ops.supple.bake_jiggle()
+    assert Assignment.of(rig).curves[-1].group.mute
+
+
+def test_a_bakeable_copy_keeps_the_strips_of_its_shape_keys(rig):
+    strip = push_down(add_face(rig), 5)
+    strip.action_frame_end, strip.scale, strip.repeat = 13, 0.5, 2
+    body_of(rig).modifiers.new("Mirror", "MIRROR").use_mirror_merge = False
+    body_of(rig).modifiers.move(1, 0)
+    before = skin_points(rig)
+    bpy.ops.supple.make_bakeable()
+    np.testing.assert_allclose(skin_points(rig), before, atol=1e-5)
+
+
+def test_baking_over_an_imported_jiggle_says_so(rig):
+    keys = add_face(rig)
+    assert not finish(bake_job(rig, "cpu")).notes
+    bpy.ops.supple.remove_jiggle()
+    keys.key_blocks["Smile"].name = "Jiggle.001"
+    assert "imported jiggle" in finish(bake_job(rig, "cpu")).notes[0]
 
 
 def test_stopping_at_any_step_changes_nothing(rig, monkeypatch):
