@@ -9,18 +9,37 @@ from . import clip_list, preferences, runner
 from .jiggle import operators as jiggle_operators
 from .jiggle import panel as jiggle_panel
 from .jiggle.settings import SuppleJiggleSettings
+from .retarget import bone_list, contact_list
+from .retarget import operators as retarget_operators
+from .retarget import panel as retarget_panel
+from .retarget.settings import SuppleBoneLink, SuppleRetargetSettings
 from .scene.bake_records import SuppleAssignment, SuppleBake
+from .scene.retargets import SuppleContact, SuppleRetargeted
 
 _CLASSES = (
     SuppleAssignment,
     SuppleBake,
     SuppleJiggleSettings,
+    SuppleContact,
+    SuppleRetargeted,
+    SuppleBoneLink,
+    SuppleRetargetSettings,
     *preferences.CLASSES,
+    *retarget_operators.CLASSES,
+    *retarget_panel.CLASSES,
+    *bone_list.CLASSES,
+    *contact_list.CLASSES,
     *jiggle_operators.CLASSES,
     *jiggle_panel.CLASSES,
     *clip_list.CLASSES,
 )
 _PROPERTIES = (
+    (bpy.types.Action, "supple_retargeted", PointerProperty(type=SuppleRetargeted)),
+    (
+        bpy.types.Object,
+        "supple_retarget",
+        PointerProperty(type=SuppleRetargetSettings, override={"LIBRARY_OVERRIDABLE"}),
+    ),
     (bpy.types.Action, "supple_bake", PointerProperty(type=SuppleBake)),
     (bpy.types.Object, "supple_jiggle", PointerProperty(type=SuppleJiggleSettings, override={"LIBRARY_OVERRIDABLE"})),
     (

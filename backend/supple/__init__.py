@@ -18,6 +18,13 @@ _HOMES = {
     "JiggleSettings": "jiggle.settings",
     "JiggleResult": "jiggle.bake",
     "bake_jiggle": "jiggle.bake",
+    "Figure": "rig.figure",
+    "BoneLink": "retarget.mapping",
+    "Contact": "retarget.contacts",
+    "RetargetSettings": "retarget.settings",
+    "RetargetResult": "retarget.solve",
+    "match_bones": "retarget.mapping",
+    "retarget_motion": "retarget.solve",
 }
 __all__ = list(_HOMES)
 

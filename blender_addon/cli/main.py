@@ -16,10 +16,10 @@ from .. import register
 from ..preferences import DEVICES
 from ..runner import Report
 from ..scene.files import check_writable, whole_file
-from . import jiggle
+from . import check, jiggle, retarget
 from .flags import Parser
 
-_COMMANDS = {"jiggle": jiggle}
+_COMMANDS = {"jiggle": jiggle, "retarget": retarget, "check": check}
 _BAD_INPUT, _INTERRUPTED = 2, 130
 
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -12,19 +13,23 @@ import bpy
 from bpy.types import Object
 
 from supple.errors import SuppleError
+from supple.rig.vrm import humanoid_table
 
 from .actions import Assignment, animated_range
 from .bake_records import animation_owners
 from .clips import follow_rig
+from .figures import HUMANOID
 from .meshes import widen_sliders
 from .objects import character_meshes
+from .sampling import scene_fps
 
 READABLE = (".blend", ".glb", ".gltf", ".vrm", ".fbx", ".bvh", ".obj", ".ply")
+CLIP_FPS = "supple_fps"  # on an imported action: the rate of its frames
 WRITABLE = (".blend", ".glb", ".fbx")
 
 
-def open_file(path: Path) -> None:
-    """Replace the scene with a file's contents. A .blend's scripts are not run."""
+def open_file(path: Path, fps: int = 24) -> None:
+    """Replace the scene with a file's contents, at `fps` if it has no rate of its own. A .blend's scripts are not run."""
     _check_readable(path)
     path = path.absolute()
     with _reading(path):
@@ -32,8 +37,50 @@ def open_file(path: Path) -> None:
             bpy.ops.wm.open_mainfile(filepath=str(path), load_ui=False, use_scripts=False)
         else:
             bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
+            bpy.context.scene.render.fps = fps
             _import(path)
             widen_sliders()
+
+
+def add_clip(path: Path) -> Object:
+    """Add a file's contents to the scene, and return its armature. Its actions are marked with their frame rate."""
+    _check_readable(path)
+    scene, path = bpy.context.scene, path.absolute()
+    settings = scene.render.fps, scene.render.fps_base, scene.frame_start, scene.frame_end
+    before = set(bpy.data.user_map())
+    try:
+        with _reading(path):
+            if path.suffix.lower() == ".blend":
+                fps = _append(path)
+            else:
+                _import(path)
+                fps = scene_fps()  # importers set the scene to the file's rate, or convert to the scene's
+        added = set(bpy.data.user_map()) - before
+        rigs = [data for data in added if isinstance(data, Object) and data.type == "ARMATURE"]
+        if not rigs:
+            raise SuppleError(f"{path.name!r} has no armature: give a file with an animated skeleton")
+    except SuppleError:
+        bpy.data.batch_remove(set(bpy.data.user_map()) - before)
+        raise
+    finally:
+        scene.render.fps, scene.render.fps_base, scene.frame_start, scene.frame_end = settings
+    for action in (data for data in added if isinstance(data, bpy.types.Action)):
+        action[CLIP_FPS] = round(fps) if abs(fps - round(fps)) < 0.02 else fps  # BVH rounds its frame time
+    bpy.context.view_layer.update()
+    return max(rigs, key=_bulk)
+
+
+@contextmanager
+def borrowed_clip(path: Path) -> Iterator[tuple[Object, dict[str, str]]]:
+    """A clip's armature for a while, and its actions' names: as they are here, to what they are in the file."""
+    before = set(bpy.data.user_map())
+    source = add_clip(path)
+    added = set(bpy.data.user_map()) - before
+    actions = [data.name for data in added if isinstance(data, bpy.types.Action)]
+    try:
+        yield source, {name: re.sub(r"\.\d{3}$", "", name) for name in actions}
+    finally:
+        bpy.data.batch_remove(added)
 
 
 def main_rig(path: Path) -> Object:
@@ -85,12 +132,12 @@ def save_file(path: Path, rig: Object, *, all_clips: bool = False) -> None:
             _export_fbx(partial, rig, all_clips)
 
 
-def save_result(path: Path, rig: Object, opened: Path) -> None:
+def save_result(path: Path, rig: Object, opened: Path, *, all_clips: bool = False) -> None:
     """Write a command's result. The scene's range becomes the clip's, unless it goes from one .blend to another."""
     frames, scene = animated_range(rig), bpy.context.scene
     if frames and {opened.suffix.lower(), path.suffix.lower()} != {".blend"}:
         scene.frame_start, scene.frame_end = round(frames[0]), round(frames[1])
-    save_file(path, rig)
+    save_file(path, rig, all_clips=all_clips)
 
 
 @contextmanager
@@ -123,10 +170,24 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         with quiet():
             yield
-    except RuntimeError as error:
+    except (RuntimeError, OSError) as error:
         raise SuppleError(
             f"Cannot read {path.name!r} ({_last_line(error)}): it may be damaged or cut off; export it again"
         ) from error
+
+
+def _append(path: Path) -> float:
+    """Link a .blend's first scene's objects into this one, and return its frame rate."""
+    with bpy.data.libraries.load(str(path)) as (available, loaded):
+        loaded.scenes, loaded.actions = available.scenes[:1], available.actions
+    if not loaded.scenes:
+        raise RuntimeError("it has no scene")
+    scene = loaded.scenes[0]
+    for obj in scene.objects:
+        bpy.context.scene.collection.objects.link(obj)
+    fps: float = scene.render.fps / scene.render.fps_base
+    bpy.data.scenes.remove(scene)
+    return fps
 
 
 def _import(path: Path) -> None:
@@ -141,6 +202,9 @@ def _import(path: Path) -> None:
             bpy.ops.wm.ply_import(filepath=str(path))
         case _:
             bpy.ops.import_scene.gltf(filepath=str(path), disable_bone_shape=True)
+            rigs = [obj for obj in bpy.context.selected_objects if obj.type == "ARMATURE"]
+            if path.suffix.lower() == ".vrm" and rigs:
+                max(rigs, key=_bulk).data[HUMANOID] = humanoid_table(path.read_bytes())
 
 
 def _export_gltf(path: Path, rig: Object, all_clips: bool) -> None:

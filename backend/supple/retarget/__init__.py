@@ -1,0 +1,1 @@
+"""Retarget: a clip on another skeleton, with its contacts held."""

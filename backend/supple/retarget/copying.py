@@ -1,0 +1,168 @@
+"""Posing the target as the source is posed, before any contact is held."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import roma
+import torch
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+
+from ..arrays import Floats
+from ..linalg.tensors import to_tensor
+from ..rig.bone_tree import BoneTree
+from ..rig.figure import ARM, LEG, SIDES, Figure, limb_bones, pair, unit
+from ..rig.kinematics import Pose
+from ..rig.rotations import nearest_rotations
+from .contacts import Ground
+from .mapping import Mapping
+from .performance import Performance
+from .puppet import Puppet
+from .stance import Stance
+
+
+@dataclass(frozen=True)
+class Follower:
+    """A target bone turns as a blend of two source bones does, after `alignment` has brought it into their stance."""
+
+    first: int
+    second: int
+    share: float  # of the second
+    alignment: Floats  # (3, 3)
+
+
+def is_congruent(source: Stance, target: Stance) -> bool:
+    """Whether both stand alike, so that there is nothing to match."""
+
+    def directions(stance: Stance) -> Floats:
+        limbs = [limb_bones(stance.parts, limb, side) for limb in (ARM, LEG) for side in SIDES]
+        return unit(np.diff(stance.joints[limbs], axis=1)) @ stance.body
+
+    return bool(np.abs(directions(source) - directions(target)).max() < 2e-3)
+
+
+def find_followers(performance: Performance, ground: Ground, target: Stance, mapping: Mapping) -> dict[int, Follower]:
+    """By target bone."""
+    source, body = performance.stance, performance.stance.body @ target.body.T
+    alignments: dict[str, Floats] = {}
+    if not is_congruent(source, target):
+        theirs, ours = source.frames(performance.hinges()), target.frames({})
+        alignments = {
+            part: ground.sole_corrections.get(part, np.eye(3)) @ theirs[part] @ ours[part].T
+            for part in ours
+            if part in theirs
+        }
+
+    followers = {}
+    for chains in zip(_chains(source, mapping), _chains(target, mapping), strict=True):
+        followers |= _spread(source, target, *chains, body)
+    in_chains = set(followers)
+    for part, bone in target.parts.items():
+        if part in source.parts and (bone not in in_chains or not mapping.four_legged):
+            followers[bone] = Follower(source.parts[part], source.parts[part], 0.0, alignments.get(part, body))
+    for bone, other in mapping.extras.items():
+        above = next((followers[a] for a in target.figure.skeleton.ancestors(bone) if a in followers), None)
+        if bone not in target.parts.values():
+            followers[bone] = Follower(other, other, 0.0, above.alignment if above else body)
+    return followers
+
+
+def _chains(stance: Stance, mapping: Mapping) -> list[list[int]]:
+    """The runs of bones that may differ in number."""
+    figure, parts, chains = stance.figure, stance.parts, []
+    hips = parts["hips"]
+    if mapping.has("chest"):
+        chains.append([hips, *figure.path(hips, parts["chest"])])
+        if mapping.has("head"):
+            chains.append([parts["chest"], *figure.path(parts["chest"], parts["head"])])
+    tree = BoneTree(figure, stance.joints[None]) if mapping.four_legged or mapping.has("tail") else None
+    tops = ["tail"] * mapping.has("tail") + [
+        f"{part}.{side}" for part in ("upper_arm", "thigh") for side in SIDES
+    ] * mapping.four_legged
+    return chains + [tree.chain(parts[top]) if parts[top] in tree.children else [parts[top]] for top in tops if tree]
+
+
+def _spread(
+    source: Stance, target: Stance, theirs: list[int], ours: list[int], alignment: Floats
+) -> dict[int, Follower]:
+    """Each bone follows the source's at the same share of the chain's length."""
+
+    def middles(stance: Stance, chain: list[int]) -> Floats:
+        lengths = np.linalg.norm(np.diff(stance.joints[chain], axis=0), axis=1) + 1e-9
+        ends = np.cumsum(np.append(lengths, lengths.mean() if len(lengths) else 1.0))
+        centres = ends - np.diff(ends, prepend=0.0) / 2
+        return (centres - centres[0]) / max(centres[-1] - centres[0], 1e-12)
+
+    places = np.arange(len(ours), dtype=float)
+    if len(theirs) != len(ours):
+        places = np.interp(middles(target, ours), middles(source, theirs), np.arange(len(theirs)))
+    return {
+        bone: Follower(theirs[int(place)], theirs[min(int(place) + 1, len(theirs) - 1)], place % 1, alignment)
+        for bone, place in zip(ours, places.tolist(), strict=True)
+    }
+
+
+def forearm_twists(target: Stance, followers: dict[int, Follower]) -> dict[int, tuple[str, float]]:
+    """The bones along each forearm that nothing drives: their side, and their share of the hand's twist."""
+    figure, twists = target.figure, {}
+    for side in () if target.four_legged else SIDES:
+        _, forearm, hand = limb_bones(target.parts, ARM, side)
+        axis = target.joints[hand] - target.joints[forearm]
+        for bone in np.flatnonzero(figure.lineage[:, forearm] & ~figure.lineage[:, hand]).tolist():
+            share = float((target.joints[bone] - target.joints[forearm]) @ axis / (axis @ axis))
+            aside = np.linalg.norm(target.joints[bone] - target.joints[forearm] - share * axis) / np.linalg.norm(axis)
+            if bone not in followers and 0.1 < share < 1.0 and aside < 0.1:
+                twists[bone] = side, share
+    return twists
+
+
+def copy_pose(
+    performance: Performance,
+    puppet: Puppet,
+    followers: dict[int, Follower],
+    twists: dict[int, tuple[str, float]],
+    mapping: Mapping,
+    arm_spacing: float,
+) -> Pose:
+    """With the middle of the hip joints at the origin."""
+    device, stance = puppet.device, puppet.stance
+    source = to_tensor(performance.rotations, device)
+    world: dict[int, Tensor] = {}
+    for position, bone in enumerate(puppet.bones):
+        if follower := followers.get(bone):
+            turn = source[:, follower.first]
+            if follower.share:
+                rest_of_way = roma.rotmat_to_rotvec(turn.mT @ source[:, follower.second])
+                turn = turn @ roma.rotvec_to_rotmat(follower.share * rest_of_way)
+            world[bone] = turn @ to_tensor(follower.alignment, device)
+        else:
+            world[bone] = world[puppet.bones[puppet.kinematics.parents[position]]]
+    for bone, (side, share) in twists.items():
+        _, forearm, hand = limb_bones(stance.parts, ARM, side)
+        axis = to_tensor(unit(stance.joints[hand] - stance.joints[forearm]), device)
+        world[bone] = world[forearm] @ roma.rotvec_to_rotmat(
+            share * _twist(world[forearm].mT @ world[hand], axis)[:, None] * axis
+        )
+
+    local = puppet.kinematics.to_local(torch.stack([world[bone] for bone in puppet.bones], 1))
+    for bone in mapping.offsets.keys() & puppet.index.keys():
+        local[:, puppet.index[bone]] @= to_tensor(_offset(stance.figure, bone, mapping.offsets[bone]), device)
+    for bone, sign in zip(pair(stance.parts, "upper_arm"), (-1, 1), strict=True):
+        outwards = Rotation.from_rotvec(sign * np.radians(arm_spacing) * stance.body[:, 1]).as_matrix()
+        local[:, puppet.index[bone]] = to_tensor(outwards, device) @ local[:, puppet.index[bone]]
+    pose: Pose = puppet.kinematics(local, torch.zeros_like(local[:, 0, 0]))
+    middle = pose.joints[:, [puppet.part(f"thigh.{side}") for side in SIDES]].mean(1, keepdim=True)
+    return Pose(pose.rotations, pose.joints - middle)
+
+
+def _twist(rotations: Tensor, axis: Tensor) -> Tensor:
+    """(F,) angles about an axis. They fade out towards a half turn, where the direction is arbitrary."""
+    quaternions = roma.rotmat_to_unitquat(rotations)
+    angles = 2 * torch.atan2((quaternions[:, :3] @ axis) * quaternions[:, 3].sign(), quaternions[:, 3].abs())
+    return angles * ((torch.pi - angles.abs()) / 0.8).clamp(max=1.0)
+
+
+def _offset(figure: Figure, bone: int, euler: Any) -> Floats:
+    axes = nearest_rotations(figure.skeleton.rest[None, bone, :3, :3])[0]
+    return axes @ Rotation.from_euler("xyz", euler).as_matrix() @ axes.T

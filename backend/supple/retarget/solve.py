@@ -1,0 +1,189 @@
+"""Retarget's entry point."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from ..arrays import Floats, Ints, smoothstep
+from ..devices import on_device
+from ..limits import check_size
+from ..linalg.tensors import to_array, to_indices, to_tensor
+from ..progress import Job, Progress, span
+from ..rig.character import Motion
+from ..rig.figure import ARM, LEG, SIDES, Figure, limb_bones, pair, unit
+from ..rig.kinematics import Pose
+from .contacts import Contact, Ground, contact_mask, runs
+from .copying import copy_pose, find_followers, forearm_twists
+from .footing import Footing, measure_footing
+from .holding import Hold, Holder
+from .mapping import BoneLink, Mapping, match_bones, resolve
+from .performance import UP, Performance, prepare_performance
+from .puppet import Puppet
+from .settings import RetargetSettings
+from .stance import Stance, frame_from
+
+
+@dataclass(frozen=True)
+class RetargetResult:
+    bones: Ints  # (n,) of the target, parents first; its other bones follow their parents
+    transforms: Floats  # (F, n, 4, 4): from rest to posed, in the world
+    source_frames: Floats  # (F,) where each frame lies in the source's motion
+    is_loop: bool
+    contacts: list[Contact]
+    footing: Footing
+    notes: list[str]
+
+
+def retarget_motion(
+    source: Figure,
+    motion: Motion,
+    target: Figure,
+    settings: RetargetSettings | None = None,
+    *,
+    fps: float | None = None,
+    links: list[BoneLink] | None = None,
+    contacts: list[Contact] | None = None,
+    device: str = "auto",
+) -> Job[RetargetResult]:
+    """Put the source's motion onto the target, at `fps`. `links` and `contacts` replace those that would be found."""
+    settings, notes = settings or RetargetSettings(), list[str]()
+    frame_count = round((len(motion.transforms) - 1) * (fps or motion.fps) / motion.fps) + 1
+    check_size(repr(motion.name), frames=frame_count, bones=len(source.skeleton.names))
+    yield Progress(0.0, "Matching the skeletons")
+    mapping = resolve(links or match_bones(source, target, motion), source, target)
+    performance = prepare_performance(source, mapping.source, mapping.four_legged, motion, fps or motion.fps)
+    ground, stance = Ground(performance), Stance(target, mapping.target, target.skeleton.heads, mapping.four_legged)
+    contacts = ground.find_contacts() if contacts is None else contacts
+
+    def solve(on: torch.device) -> Job[RetargetResult]:
+        yield Progress(0.2, "Copying the pose")
+        puppet, pose = _copy(performance, ground, stance, mapping, settings, on)
+        ends, knees = _holds(performance, ground, stance, contacts)
+        if settings.contacts:
+            holder = Holder(puppet, stance.floor, performance.fps)
+            pose = _join_hands(holder, performance, stance, pose)
+            holding = (_hold_loop if performance.is_loop else Holder.hold)(holder, pose, ends, knees)
+            pose = yield from span(holding, 0.4, 0.9)
+        if settings.placement == "CHARACTER":
+            pose = _start_at_character(puppet, pose)
+        on_floor = [end.planted & (end.levels == stance.floor) for end in ends if end.limb == LEG]
+        footing = measure_footing(puppet, pose, performance.fps, on_floor)
+        bones, transforms = _with_root_motion(puppet, pose, performance, settings, notes)
+        return RetargetResult(
+            bones, transforms, performance.source_frames, performance.is_loop, contacts, footing, notes
+        )
+
+    return (yield from on_device(device, solve, notes))
+
+
+def _scale(source: Stance, target: Stance) -> float:
+    return target.length(LEG) / source.length(LEG)
+
+
+def _copy(
+    performance: Performance,
+    ground: Ground,
+    stance: Stance,
+    mapping: Mapping,
+    settings: RetargetSettings,
+    device: torch.device,
+) -> tuple[Puppet, Pose]:
+    """The pose without contacts. Travel scales with the legs."""
+    followers = find_followers(performance, ground, stance, mapping)
+    twists = forearm_twists(stance, followers)
+    puppet = Puppet(stance, {*followers, *twists, *mapping.offsets}, device)
+    pose = copy_pose(performance, puppet, followers, twists, mapping, settings.arm_spacing)
+
+    source, scale = performance.stance, _scale(performance.stance, stance)
+    hips = performance.joints[:, pair(source.parts, "thigh")]
+    path = (hips.mean(1) - performance.origin) * scale + stance.figure.origin
+    path[:, 2] = (hips.mean(1)[:, 2] - ground.floor - source.ankle_height) * scale + stance.floor + stance.ankle_height
+    return puppet, Pose(pose.rotations, pose.joints + to_tensor(path, device)[:, None])
+
+
+def _start_at_character(puppet: Puppet, pose: Pose) -> Pose:
+    hips = to_array(pose.joints[0, [puppet.part(f"thigh.{side}") for side in SIDES]])
+    turn = frame_from(UP, puppet.stance.body[:, 0]) @ frame_from(UP, hips[0] - hips[1]).T
+    shift = (puppet.stance.middle("thigh") - turn @ hips.mean(0)) * [1, 1, 0]
+    turned = to_tensor(turn, puppet.device)
+    return Pose(turned @ pose.rotations, pose.joints @ turned.T + to_tensor(shift, puppet.device))
+
+
+def _holds(
+    performance: Performance, ground: Ground, stance: Stance, contacts: list[Contact]
+) -> tuple[list[Hold], list[Hold]]:
+    """Of the feet and hands, and of the knees."""
+    count, scale = len(performance.joints), _scale(performance.stance, stance)
+
+    def hold(limb: tuple[str, ...], side: str, *kinds: str) -> Hold:
+        parts = [f"{kind}.{side}" for kind in kinds]
+        planted, levels = contact_mask(contacts, count, *parts), np.full(count, stance.floor)
+        for run in runs(planted):
+            levels[run] += scale * ground.level(run, *parts)
+        return Hold(limb, side, planted, levels)
+
+    ends = [hold(LEG, side, "heel", "toe") for side in SIDES] + [hold(ARM, side, "hand") for side in SIDES]
+    return ends, [hold(LEG, side, "knee") for side in SIDES]
+
+
+def _join_hands(holder: Holder, performance: Performance, target: Stance, pose: Pose) -> Pose:
+    """Where the source's hands meet, the target's do, whatever its shoulders and arms."""
+    source = performance.stance
+
+    def palms(stance: Stance) -> Floats:
+        forearms = np.diff(stance.joints[[limb_bones(stance.parts, ARM, side)[1:] for side in SIDES]], axis=1)[:, 0]
+        return 0.15 * stance.length(ARM) * unit(forearms)
+
+    hands = pair(source.parts, "hand")
+    left, right = (
+        performance.joints[:, hands] + (performance.rotations[:, hands] @ palms(source)[..., None])[..., 0]
+    ).swapaxes(0, 1)
+    closeness = 1 - smoothstep(0.25, 0.55, np.linalg.norm(left - right, axis=1) / source.length(ARM))
+    if source.four_legged or not closeness.any():
+        return pose
+    gaps = (left - right) * target.length(ARM) / source.length(ARM)
+    return holder.join_hands(pose, gaps, closeness, palms(target))
+
+
+def _hold_loop(holder: Holder, pose: Pose, ends: list[Hold], knees: list[Hold]) -> Job[Pose]:
+    """Solve the cycle between two copies of itself, so that contacts carry across its seam."""
+    period, device = len(pose.joints) - 1, pose.joints.device
+    laps, frames = np.divmod(np.arange(3 * period + 1), period)
+    travel, rows = pose.joints[-1, 0] - pose.joints[0, 0], to_indices(frames, device)
+    thrice = Pose(pose.rotations[rows], pose.joints[rows] + to_tensor(laps - 1, device)[:, None, None] * travel)
+
+    def repeated(holds: list[Hold]) -> list[Hold]:
+        return [replace(hold, planted=hold.planted[frames], levels=hold.levels[frames]) for hold in holds]
+
+    held = yield from holder.hold(thrice, repeated(ends), repeated(knees))
+    rotations, joints = (values[period : 2 * period + 1].clone() for values in (held.rotations, held.joints))
+    rotations[-1], joints[-1] = rotations[0], joints[0] + travel
+    return Pose(rotations, joints)
+
+
+def _with_root_motion(
+    puppet: Puppet, pose: Pose, performance: Performance, settings: RetargetSettings, notes: list[str]
+) -> tuple[Ints, Floats]:
+    figure, bones = puppet.stance.figure, puppet.bones
+    rotations, joints = to_array(pose.rotations).astype(np.float64), to_array(pose.joints).astype(np.float64)
+    transforms = np.tile(np.eye(4), (*joints.shape[:2], 1, 1))
+    transforms[..., :3, :3] = rotations
+    transforms[..., :3, 3] = joints - np.einsum("fbij,bj->fbi", rotations, puppet.heads)
+
+    # Travel is the hips' path without their sway.
+    path = (joints[:, 0] - puppet.heads[0]) * [1, 1, 0]
+    straight = np.linspace(path[0], path[-1], len(path))
+    padded = np.pad(path - straight, ((len(path) - 1,) * 2, (0, 0)), "reflect", reflect_type="odd")
+    bends = ndimage.gaussian_filter1d(padded, 0.35 * performance.fps, axis=0)[len(path) - 1 : 2 * len(path) - 1]
+    travel = straight if performance.is_loop else straight + bends
+    if settings.root_motion == "IN_PLACE":
+        transforms[..., :3, 3] -= travel[:, None]
+    elif settings.root_motion == "ROOT":
+        if above := figure.skeleton.ancestors(bones[0]):
+            root = np.tile(np.eye(4), (len(path), 1, 1, 1))
+            root[:, 0, :3, 3] = travel
+            return np.array([above[-1], *bones]), np.concatenate([root, transforms], 1)
+        notes.append(f"{figure.name!r} has no bone above its hips, so the hips carry the travel")
+    return np.array(bones), transforms

@@ -1,0 +1,1 @@
+"""Retarget in Blender: its settings, jobs, operators and panels."""

@@ -1,0 +1,135 @@
+"""Retarget's main buttons."""
+
+from pathlib import Path
+
+import bpy
+from bpy.props import StringProperty
+from bpy.types import Object
+
+from supple.errors import SuppleError
+from supple.progress import Job
+
+from ..preferences import preferred_device
+from ..runner import JobOperator, Report, SuppleOperator
+from ..scene.files import add_clip
+from ..scene.objects import rig_of, selected_rig
+from ..scene.retargets import playing_result, remove_result
+from .jobs import check_job, retarget_job
+
+latest_reports: dict[int, Report] = {}  # by the rig's session id
+
+
+def chosen_source(context: bpy.types.Context) -> Object:
+    """Another selected armature, or else the one that the character names."""
+    target = selected_rig(context)
+    others = (rig for obj in context.view_layer.objects.selected if (rig := rig_of(obj)) and rig != target)
+    if source := next(others, None) or target.supple_retarget.source:
+        return source
+    raise SuppleError(
+        f"{target.name!r} has no source: choose one, import a clip, or select the source and then the character"
+    )
+
+
+def _remembered(job: Job[Report], session_uid: int) -> Job[Report]:
+    latest_reports[session_uid] = report = yield from job
+    return report
+
+
+class SUPPLE_OT_retarget(JobOperator):
+    """Put the source's motion onto the active character, as a new action"""
+
+    bl_idname = "supple.retarget"
+    bl_label = "Retarget"
+
+    @classmethod
+    def require(cls, context: bpy.types.Context) -> None:
+        super().require(context)
+        chosen_source(context)
+
+    def start(self, context: bpy.types.Context) -> Job[Report]:
+        rig = selected_rig(context)
+        return _remembered(retarget_job(chosen_source(context), rig, preferred_device(context)), rig.session_uid)
+
+
+class SUPPLE_OT_remove_retarget(SuppleOperator):
+    """Remove the retargeted action that is playing, and give back what played before"""
+
+    bl_idname = "supple.remove_retarget"
+    bl_label = "Remove Retarget"
+
+    @classmethod
+    def require(cls, context: bpy.types.Context) -> None:
+        super().require(context)
+        if not playing_result(rig := selected_rig(context)):
+            raise SuppleError(f"{rig.name!r} is not playing a retargeted action: choose one in the Clips list")
+
+    def run(self, context: bpy.types.Context) -> Report:
+        rig = selected_rig(context)
+        name = playing_result(rig).name
+        latest_reports.pop(rig.session_uid, None)
+        is_gone = remove_result(rig, playing_result(rig))
+        return Report(
+            f"Removed {name!r}" if is_gone else f"Stopped playing {name!r}, which was edited or is in use and so stays"
+        )
+
+
+class SUPPLE_OT_check(JobOperator):
+    """Measure how much the feet slide, float and sink in the clip that is playing"""
+
+    bl_idname = "supple.check"
+    bl_label = "Check Footing"
+    bl_options = {"REGISTER"}
+
+    def start(self, context: bpy.types.Context) -> Job[Report]:
+        rig = selected_rig(context)
+        return _remembered(check_job(rig), rig.session_uid)
+
+
+class SUPPLE_OT_show_worst_frame(SuppleOperator):
+    """Jump to the frame on which the footing was worst"""
+
+    bl_idname = "supple.show_worst_frame"
+    bl_label = "Go to Worst Frame"
+
+    @classmethod
+    def require(cls, context: bpy.types.Context) -> None:
+        if selected_rig(context).session_uid not in latest_reports:
+            raise SuppleError("Nothing has been measured: press Check Footing first")
+
+    def run(self, context: bpy.types.Context) -> Report:
+        context.scene.frame_set(latest_reports[selected_rig(context).session_uid].figures["worst_frame"])
+        return Report(f"Frame {context.scene.frame_current}")
+
+
+class SUPPLE_OT_import_clip(SuppleOperator):
+    """Import a clip as the character's source, keeping its own frame rate"""
+
+    bl_idname = "supple.import_clip"
+    bl_label = "Import Clip"
+
+    filepath: StringProperty(name="File", description="A .bvh, .fbx, .glb or .blend file", subtype="FILE_PATH")
+    filter_glob: StringProperty(default="*.bvh;*.fbx;*.glb;*.gltf;*.vrm;*.blend", options={"HIDDEN"})
+
+    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
+        context.window_manager.fileselect_add(self)
+        return {"RUNNING_MODAL"}
+
+    def run(self, context: bpy.types.Context) -> Report:
+        rig, objects = selected_rig(context), context.view_layer.objects
+        active, selected = objects.active, set(objects.selected)
+        try:
+            rig.supple_retarget.source = add_clip(Path(bpy.path.abspath(self.filepath)))
+        finally:
+            for obj in objects:
+                obj.select_set(obj in selected)
+            objects.active = active
+        return Report(f"Imported {rig.supple_retarget.source.name!r}")
+
+
+CLASSES = (
+    SUPPLE_OT_retarget,
+    SUPPLE_OT_remove_retarget,
+    SUPPLE_OT_check,
+    SUPPLE_OT_show_worst_frame,
+    SUPPLE_OT_import_clip,
+)

@@ -1,0 +1,88 @@
+"""Rigs whose body is moved by controls: which bones are the body, and which control goes with which of them."""
+
+import re
+
+import numpy as np
+from bpy.types import Object
+
+_ORG = "ORG-"
+
+
+def is_rigify(rig: Object) -> bool:
+    return "rig_id" in rig.data and any(bone.name.startswith(_ORG) for bone in rig.data.bones)
+
+
+def body_parents(rig: Object) -> dict[str, str]:
+    """The bones that make up the body, each with its parent among them or ''."""
+    if not is_rigify(rig):
+        return {pose_bone.name: pose_bone.parent.name if pose_bone.parent else "" for pose_bone in rig.pose.bones}
+    # Rigify keeps the metarig's bones, but hangs many of them from its mechanism.
+    bones = [bone for bone in rig.data.bones if bone.name.startswith(_ORG) and "heel" not in bone.name]
+    parents = {"root": ""} if "root" in rig.data.bones else {}
+    for bone in bones:
+        others = [other for other in bones if other != bone and bone not in other.parent_recursive]
+        touching = [other for other in others if (other.tail_local - bone.head_local).length < 1e-3 * bone.length]
+        above = [other for other in bone.parent_recursive if other in bones]
+        is_direct = bone.parent in bones
+        parents[bone.name] = next(
+            (other.name for other in (above if is_direct else touching + above)), "root" * ("root" in parents)
+        )
+    return parents
+
+
+def body_bone(rig: Object, name: str, body: dict[str, str]) -> str:
+    """The body bone whose flesh a deforming bone carries, or ''."""
+    bone = rig.data.bones.get(name)
+    for candidate in (bone, *bone.parent_recursive) if bone else ():
+        original = _ORG + candidate.name.removeprefix("DEF-")
+        for guess in (candidate.name, original, re.sub(r"\.\d+$", "", original)):
+            if guess in body:
+                return guess
+    return ""
+
+
+def controls(rig: Object, driven: list[str]) -> dict[str, str]:
+    """The bones to key, each with the driven bone that it must move as one with."""
+    if is_rigify(rig):
+        return {
+            control: bone
+            for bone in driven
+            for control in _rigify_controls(bone, bone == _hips(driven))
+            if control in rig.pose.bones
+        }
+    followers = {bone: bone for bone in driven}
+    for name in driven:
+        owner = rig.pose.bones[name]
+        for constraint in (c for c in owner.constraints if c.enabled and getattr(c, "target", None) == rig):
+            if constraint.type == "IK":
+                end = next((child.name for child in owner.children if child.name in driven), name)
+                followers.setdefault(constraint.subtarget, end if constraint.use_tail else name)
+                if constraint.pole_target == rig and owner.parent and owner.parent.name in driven:
+                    followers.setdefault(constraint.pole_subtarget, owner.parent.name)
+            elif constraint.type in {"COPY_ROTATION", "COPY_TRANSFORMS"}:
+                followers.setdefault(constraint.subtarget, name)
+    # A connected bone cannot leave its parent, so the travel goes to the first above it that can.
+    carrier = rig.data.bones[driven[0]]
+    while carrier.use_connect and carrier.parent:
+        carrier = carrier.parent
+    followers.setdefault(carrier.name, driven[0])
+    return {control: bone for control, bone in followers.items() if control in rig.pose.bones}
+
+
+def follows_its_parents(rig: Object, names: list[str]) -> bool:
+    """Whether these bones' poses follow from their own and their ancestors' keys alone."""
+    chain = {above for name in names for above in (rig.pose.bones[name], *rig.pose.bones[name].parent_recursive)}
+    is_plain = (not any(c.enabled for c in bone.constraints) and bone.bone.use_inherit_rotation for bone in chain)
+    return bool(np.all(list(is_plain)))
+
+
+def _hips(driven: list[str]) -> str:
+    return next(name for name in driven if name != "root")
+
+
+def _rigify_controls(bone: str, is_hips: bool) -> list[str]:
+    name = bone.removeprefix(_ORG)
+    stem, dot, suffix = re.fullmatch(r"(.*?)(\.?)([LR]|\d+|)", name).groups()
+    names = [name, *(f"{stem}_{kind}{dot}{suffix}" for kind in ("fk", "ik", "ik_target"))]
+    special = {"spine.004": ["neck"], "spine.006": ["head"], "spine.003": ["chest"]}
+    return names + special.get(name, []) + ["torso"] * is_hips

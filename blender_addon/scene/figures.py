@@ -1,0 +1,93 @@
+"""Reading an armature as a backend figure, standing in the world, and the clips that it plays."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import bpy
+import numpy as np
+from bpy.types import Object
+
+from supple.arrays import Floats
+from supple.errors import SuppleError
+from supple.limits import check_size
+from supple.linalg.sparse import group_sums
+from supple.progress import Job
+from supple.rig.character import Motion, Skeleton
+from supple.rig.figure import Figure
+
+from .actions import Assignment, animated_range, assigned, rig_slot
+from .characters import read_character, rest_space
+from .control_rigs import body_bone, body_parents
+from .curves import read_keyframes
+from .objects import ObjectRef, character_meshes
+from .sampling import Reader, pose_reader, sample
+
+HUMANOID = "supple_humanoid"  # on an armature: part to bone name, from a VRM file
+
+
+@dataclass(frozen=True)
+class ClipFrames:
+    name: str
+    action: str | None  # None for whatever the rig plays
+    frames: Floats  # evenly spaced
+    keyed: Floats  # the frames that have keys
+
+
+def read_figure(rig: Object) -> Job[Figure]:
+    """With its skin, if it has a usable one."""
+    rest_space(rig)  # refuses a scale of zero
+    check_size(repr(rig.name), bones=len(rig.data.bones))
+    body, world = body_parents(rig), np.array(rig.matrix_world)
+    index = {name: position for position, name in enumerate(body)}
+    rest = world @ np.array([rig.data.bones[name].matrix_local for name in body]).reshape(-1, 4, 4)
+    skeleton = Skeleton(tuple(body), np.array([index.get(parent, -1) for parent in body.values()], int), rest)
+    figure = Figure(rig.name, skeleton, world[:3, 3], hints=dict(rig.data.get(HUMANOID, {})))
+    carriers = np.array([index.get(body_bone(rig, bone.name, body), -1) for bone in rig.pose.bones] + [-1])
+    if not any(obj.vertex_groups or obj.parent_bone for obj in character_meshes(rig)):
+        return figure
+
+    character = yield from read_character(rig)
+    weights = character.arrays.weights @ group_sums(carriers + 1, len(body) + 1).T[:, 1:]
+    # What a hand holds is not what it stands on, unless the whole body is made of such parts.
+    props = character.arrays.props
+    skin = np.flatnonzero(~props if props.mean() < 0.8 else np.ones_like(props))
+    to_world = world @ np.linalg.inv(character.rig_to_rest)
+    vertices = character.arrays.vertices[skin] @ to_world[:3, :3].T + to_world[:3, 3]
+    return replace(figure, vertices=vertices, weights=weights.tocsr()[skin])
+
+
+def clip_frames(rig: Object, action: str | None = None) -> ClipFrames:
+    with assigned(rig, _assignment(rig, action)):
+        playing, ends = Assignment.of(rig), animated_range(rig) or (rig.parent and animated_range(rig.parent))
+    if not ends or not math.isfinite(sum(ends)):
+        raise SuppleError(f"{rig.name!r} has no animation: give it an action, or choose another armature")
+    if rig.data.pose_position == "REST":
+        raise SuppleError(f"{rig.name!r} is in its Rest Position: choose Pose Position in the armature's settings")
+    name, count = playing.action.name if playing.action else rig.name, round(ends[1] - ends[0]) + 1
+    check_size(repr(name), frames=count, bones=len(rig.pose.bones))
+    keyed = np.unique(np.concatenate([[], *(read_keyframes(curve)[0] for curve in playing.curves)]))
+    return ClipFrames(name, action, np.linspace(*ends, count), keyed)
+
+
+def read_clip(ref: ObjectRef, figure: Figure, clip: ClipFrames, fps: float) -> Job[Motion]:
+    """`fps` is that of the rig's own frames."""
+
+    @contextmanager
+    def stage() -> Iterator[tuple[list[Object], Reader]]:
+        rig = ref.get()
+        read, rows = pose_reader(rig), [rig.pose.bones.find(name) for name in figure.skeleton.names]
+        with assigned(rig, _assignment(rig, clip.action)):
+            yield [rig], lambda depsgraph: read(depsgraph)[rows]
+
+    poses = yield from sample(stage, clip.frames, "Reading the clip")
+    step = clip.frames[1] - clip.frames[0] if len(clip.frames) > 1 else 1.0
+    return Motion(clip.name, poses @ np.linalg.inv(figure.skeleton.rest), fps / step)
+
+
+def _assignment(rig: Object, action: str | None) -> Assignment:
+    if action is None:
+        return Assignment.of(rig)
+    clip = bpy.data.actions[action]
+    return Assignment(clip, rig_slot(clip, rig).handle)

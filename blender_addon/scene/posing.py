@@ -1,0 +1,179 @@
+"""Turning bones' motion in the world into the keys that make a rig move so."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import bpy
+import numpy as np
+from bpy.types import Action, Object, PoseBone
+from scipy.spatial.transform import Rotation
+
+from supple.arrays import Floats, Ints
+from supple.progress import Job, span
+from supple.rig.rotations import nearest_rotations
+
+from .actions import Assignment, animated_channels, channelbag
+from .control_rigs import controls, follows_its_parents
+from .curves import new_curve, write_keyframes
+from .objects import ObjectRef
+from .sampling import Reader, pose_reader, sample
+
+_MOST_CORRECTIONS = 6
+_CLOSE_ENOUGH = 1e-3  # radians, or shares of the rig's size
+_AT_REST = {
+    "location": (0, 0, 0),
+    "scale": (1, 1, 1),
+    "rotation_quaternion": (1, 0, 0, 0),
+    "rotation_euler": (0, 0, 0),
+    "rotation_axis_angle": (0, 0, 1, 0),
+}
+
+
+@dataclass(frozen=True)
+class BoneKeys:
+    names: list[str]
+    bases: Floats  # (F, n, 4, 4): each bone's `matrix_basis`
+
+
+def find_keys(ref: ObjectRef, driven: list[str], transforms: Floats, notes: list[str]) -> Job[BoneKeys]:
+    """For (F, driven, 4, 4) motions from rest to posed, in the world."""
+    rig = ref.get()
+    followers = controls(rig, driven)
+    names = sorted(followers, key=lambda name: len(rig.data.bones[name].parent_recursive))
+    keyed_above = (
+        [bone.name for bone in rig.data.bones[name].parent_recursive if bone.name in followers] for name in names
+    )
+    parents = np.array([names.index(above[0]) if above else -1 for above in keyed_above])
+    rest = np.array(rig.matrix_world) @ np.array([rig.data.bones[name].matrix_local for name in names])
+    wanted = transforms[:, [driven.index(followers[name]) for name in names]] @ rest
+    keys = BoneKeys(names, _corrections(rest[None], wanted, parents))
+    if follows_its_parents(rig, names):
+        return keys
+
+    # Constraints move the controls' parents, in ways that only Blender knows. Each round settles one more level.
+    size = np.ptp(rest[:, :3, 3], axis=0).max()
+    for number in range(_MOST_CORRECTIONS):
+        poses = yield from span(_try_keys(ref, keys), number / _MOST_CORRECTIONS, (number + 1) / _MOST_CORRECTIONS)
+        turned = np.abs(nearest_rotations(poses[..., :3, :3]) - nearest_rotations(wanted[..., :3, :3])).max((0, 2, 3))
+        errors = np.maximum(turned, np.abs(poses - wanted)[..., :3, 3].max((0, 2)) / size)
+        overruled = np.array(
+            [any(c.enabled and c.influence for c in ref.get().pose.bones[name].constraints) for name in names]
+        )
+        if errors[~overruled].max(initial=0.0) < _CLOSE_ENOUGH:
+            break
+        corrections = _corrections(poses, np.where(overruled[:, None, None], poses, wanted), parents)
+        keys = BoneKeys(names, keys.bases @ corrections)
+    if errors[~overruled].max(initial=0.0) > 0.05:
+        notes.append(
+            f"The constraints of {ref.name!r} keep {names[int((errors * ~overruled).argmax())]!r} from following the clip"
+        )
+    return keys
+
+
+def write_keys(
+    rig: Object, name: str, keys: BoneKeys, frames: Floats, thin: Callable[[Floats], Ints] | None = None
+) -> Assignment:
+    """A new action, not yet played. `thin` chooses the frames to keep of (F, D) tracks in radians or rig sizes."""
+    action = bpy.data.actions.new(name)
+    slot = action.slots.new("OBJECT", rig.name)
+    bag, size = channelbag(action, slot), max(bone.head_local.length for bone in rig.data.bones) or 1.0
+    animated = {path for path, _ in animated_channels(rig, muted_too=True)}
+    columns = {name: column for column, name in enumerate(keys.names)}
+    for bone in rig.pose.bones:
+        moving = _channels(bone, keys.bases[:, columns[bone.name]], size) if bone.name in columns else {}
+        for channel in ("location", _rotation_channel(bone), "scale"):
+            path, tracks, kept = bone.path_from_id(channel), moving.get(channel), np.arange(len(frames))
+            if tracks is None:
+                # What other clips or the user have posed must not show through.
+                if path not in animated and np.allclose(getattr(bone, channel), _AT_REST[channel], atol=1e-6):
+                    continue
+                tracks, kept = np.array([_AT_REST[channel]], float), kept[:1]
+            elif thin:
+                kept = thin(tracks / {"location": size, "rotation_quaternion": 0.5}.get(channel, 1.0))
+            for index, values in enumerate(tracks.T):
+                write_keyframes(new_curve(bag, path, index, bone.name), frames[kept], values[kept])
+    return Assignment(action, slot.handle)
+
+
+def read_pose(rig: Object) -> dict[str, list[float]]:
+    """Every bone's channels, as they are now."""
+    pose = {}
+    for channel, rest in _AT_REST.items():
+        flat = np.empty(len(rest) * len(rig.pose.bones), np.float32)
+        rig.pose.bones.foreach_get(channel, flat)
+        pose[channel] = flat.tolist()
+    return pose
+
+
+def write_pose(rig: Object, pose: dict[str, list[float]]) -> None:
+    for channel, values in pose.items():
+        if len(values) == len(_AT_REST[channel]) * len(rig.pose.bones):  # unless bones were added since
+            rig.pose.bones.foreach_set(channel, np.array(values, np.float32))
+    rig.update_tag()
+
+
+def _corrections(poses: Floats, wanted: Floats, parents: Ints) -> Floats:
+    """What to multiply each basis by, given that the bone moves with the correction of the one above it."""
+    carried = wanted @ np.linalg.inv(poses)
+    moved = np.where((parents >= 0)[:, None, None], carried[:, parents] @ poses, poses)
+    return np.linalg.inv(moved) @ wanted
+
+
+def _try_keys(ref: ObjectRef, keys: BoneKeys) -> Job[Floats]:
+    """(F, n, 4, 4) world poses that the keys give."""
+    frames = np.arange(len(keys.bases), dtype=float)
+
+    @contextmanager
+    def stage() -> Iterator[tuple[list[Object], Reader]]:
+        # A copy, whose constraints and drivers Blender points at itself, leaves the user's pose alone.
+        trial: Object = ref.get().copy()
+        action: Action | None = None
+        try:
+            assignment = write_keys(trial, "Supple trial", keys, frames)
+            action = assignment.action
+            assignment.apply(trial)
+            read, rows = pose_reader(trial), [trial.pose.bones.find(name) for name in keys.names]
+            yield [trial], lambda depsgraph: read(depsgraph)[rows]
+        finally:
+            bpy.data.batch_remove({trial, action} - {None})
+
+    return sample(stage, frames, "Fitting the controls")
+
+
+def _rotation_channel(bone: PoseBone) -> str:
+    return {"QUATERNION": "rotation_quaternion", "AXIS_ANGLE": "rotation_axis_angle"}.get(
+        bone.rotation_mode, "rotation_euler"
+    )
+
+
+def _channels(bone: PoseBone, bases: Floats, size: float) -> dict[str, Floats]:
+    """Continuous tracks in the bone's own rotation mode, and its location if that moves."""
+    rotations = Rotation.from_matrix(nearest_rotations(bases[:, :3, :3]), assume_valid=True)
+    quaternions = rotations.as_quat(canonical=True, scalar_first=True)
+    flips = np.cumsum(np.append(False, (quaternions[1:] * quaternions[:-1]).sum(1) < 0))
+    tracks = quaternions = quaternions * (1 - 2 * (flips % 2))[:, None]
+    if bone.rotation_mode == "AXIS_ANGLE":
+        sines = np.linalg.norm(quaternions[:, 1:], axis=1, keepdims=True)
+        axes = np.where(sines > 1e-9, quaternions[:, 1:] / np.maximum(sines, 1e-9), [0.0, 1.0, 0.0])
+        signs = (1 - 2 * (np.cumsum(np.append(False, (axes[1:] * axes[:-1]).sum(1) < 0)) % 2))[:, None]
+        tracks = np.hstack([2 * np.unwrap(np.arctan2(signs * sines, quaternions[:, :1]), axis=0), signs * axes])
+    elif bone.rotation_mode != "QUATERNION":
+        tracks = _continuous_eulers(rotations, bone.rotation_mode)
+    locations = bases[:, :3, 3]
+    if not bone.bone.use_local_location:  # it is then given along the parent's axes
+        locations = locations @ np.array(bone.bone.matrix).T
+    moves = np.abs(locations).max() > 1e-4 * size and not bone.bone.use_connect
+    return {_rotation_channel(bone): tracks} | ({"location": locations} if moves else {})
+
+
+def _continuous_eulers(rotations: Rotation, order: str) -> Floats:
+    """Every rotation has two sets of angles; keep to the one that is nearer to the frame before."""
+    angles = rotations.as_euler(order.lower(), suppress_warnings=True)
+    others = np.pi + angles * [1, -1, 1]
+
+    def distance(later: Floats) -> Floats:
+        return np.abs((later[1:] - angles[:-1] + np.pi) % (2 * np.pi) - np.pi).sum(1)
+
+    is_other = np.cumsum(np.append(False, distance(others) < distance(angles))) % 2
+    return np.unwrap(np.where(is_other[:, None], others, angles), axis=0)[:, [order.index(axis) for axis in "XYZ"]]
