@@ -5,6 +5,7 @@ import importlib.util
 import resource
 import sys
 import tempfile
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -12,20 +13,43 @@ from types import ModuleType
 import bpy
 import numpy as np
 
+from supple.arrays import Floats
 from supple.progress import finish
+from supple.retarget.contacts import contact_mask
+from supple.retarget.solve import retarget_motion
 from supple.rig.body_parts import find_parts
-from supple.rig.figure import ARM, LEG, SIDES, Figure
-from supple_addon.scene.figures import clip_frames, read_clip, read_figure
-from supple_addon.scene.files import add_clip, main_rig, open_file
+from supple.rig.figure import ARM, LEG, SIDES, Figure, unit
+from supple_addon.retarget.jobs import retarget_job
+from supple_addon.scene.clips import clips_of, play_clip
+from supple_addon.scene.figures import ClipFrames, clip_frames, read_clip, read_figure
+from supple_addon.scene.files import add_clip, main_rig, open_file, quiet
 from supple_addon.scene.objects import ObjectRef
+from supple_addon.scene.retargets import stored_contacts
+from supple_addon.scene.sampling import scene_fps
 
 from .common import ASSETS, open_character, run_benchmarks, seconds
 
 CLIPS = (
-    *(f"cmu/{name}" for name in "02_01 02_03 05_01 05_02 09_01 16_01 16_05 16_17 127_04 135_04 49_06 49_07".split()),
-    *(f"cmu_daz/{name}" for name in "07_01 08_04 10_03 13_11".split()),
-    *(f"cmu_max/{name}" for name in "131_01 131_03".split()),
-    *(f"originals/{name}" for name in "09_03_daz 102_01_max fair_dab".split()),
+    *(
+        f"cmu/{name}"
+        for name in [
+            "02_01",
+            "02_03",
+            "05_01",
+            "05_02",
+            "09_01",
+            "16_01",
+            "16_05",
+            "16_17",
+            "127_04",
+            "135_04",
+            "49_06",
+            "49_07",
+        ]
+    ),
+    *(f"cmu_daz/{name}" for name in ["07_01", "08_04", "10_03", "13_11"]),
+    *(f"cmu_max/{name}" for name in ["131_01", "131_03"]),
+    *(f"originals/{name}" for name in ["09_03_daz", "102_01_max", "fair_dab"]),
 )
 HUMANS = (
     "makehuman_heavy.blend",
@@ -90,7 +114,8 @@ def measure(character: str, clip: str, contacts: bool) -> dict[str, float]:
     figures = {"below_floor_cm": max(0.0, -skin.points[..., 2].min()) * centimetres} | yardstick.smoothness(
         joints, centimetres
     )
-    return figures | yardstick.likeness(rig, skin, joints, clip_file(clip))
+    with quiet():
+        return figures | yardstick.likeness(rig, skin, joints, clip_file(clip))
 
 
 def footing(characters: tuple[str, ...] = HUMANS + OTHERS, clips: tuple[str, ...] = CLIPS) -> None:
@@ -128,6 +153,70 @@ def mapping() -> None:
         )
 
 
+def _facings(rig: bpy.types.Object, frames: np.ndarray) -> dict[str, Floats]:
+    """(F, 3) gaze and normals of the left palm and sole, from the posed joints and the upright rest pose alone."""
+    figure = finish(read_figure(rig))
+    parts, motion = (
+        find_parts(figure).parts,
+        finish(read_clip(ObjectRef.to(rig), figure, ClipFrames("", None, frames, frames), 30)),
+    )
+    turns, joints = motion.transforms[..., :3, :3], figure.joints(motion)
+    forward = np.cross(figure.skeleton.heads[parts["thigh.L"]] - figure.skeleton.heads[parts["thigh.R"]], [0, 0, 1])
+    facings = {"head": turns[:, parts["head"]] @ forward, "sole": turns[:, parts["foot.L"], :, 2]}
+    if "little1.L" in parts:
+        wrist, index, little = (joints[:, parts[part]] for part in ("hand.L", "index1.L", "little1.L"))
+        facings["palm"] = np.cross(index - wrist, little - wrist)
+    return {name: unit(vectors) for name, vectors in facings.items()}
+
+
+def directions() -> None:
+    """What the yardstick cannot see: against animated clips, whose truth is known; and capture's soles on the floor."""
+    errors = defaultdict(list)
+    for character in HUMANS + OTHERS:
+        rig = open_character(character)
+        bpy.context.scene.render.fps, bpy.context.scene.render.fps_base = 30, 1.0
+        bpy.ops.supple.import_clip(filepath=str(ASSETS / "characters" / "mannequin_rigify.glb"))
+        source = rig.supple_retarget.source
+        for name in ("Walk_Loop", "Dance_Loop", "Punch_Cross", "Roll"):
+            play_clip(source, next(clip for clip in clips_of(source)[::-1] if clip.name.split(".")[0] == name))
+            finish(retarget_job(source, rig, "cpu"))
+            frames = clip_frames(source).frames
+            theirs, ours = _facings(source, frames), _facings(rig, 1.0 + np.arange(len(frames)))
+            for part in ours:
+                errors[part].append(np.degrees(np.arccos((theirs[part] * ours[part]).sum(1).clip(-1, 1))).mean())
+    for clip in CLIPS:
+        rig = open_character("makehuman_heavy.blend")
+        retarget(rig, clip)
+        frames, contacts = clip_frames(rig).frames, stored_contacts(rig.animation_data.action)
+        flat = contact_mask(contacts, len(frames), "heel.L") & contact_mask(contacts, len(frames), "toe.L")
+        if flat.any():
+            errors["captured sole, heel and toe down"].append(
+                np.median(np.degrees(np.arccos(_facings(rig, frames)["sole"][flat, 2].clip(-1, 1))))
+            )
+    for part, values in errors.items():
+        print(f"{part}: median {np.median(values):.1f}, worst {max(values):.1f} degrees (target 10)")
+
+
+def everything() -> None:
+    """Every clip on every humanoid, through the backend, with the worst figures by our own measure."""
+    names = (*HUMANS, *OTHERS, "mannequiny.glb", "platformer.glb")
+    targets, rows = [finish(read_figure(open_character(name))) for name in names], []
+    for path in sorted((ASSETS / "motions").glob("*/*.bvh*")):
+        clip = f"{path.parent.name}/{path.name.split('.')[0]}"
+        open_file(clip_file(clip))
+        rig = main_rig(path)
+        source = finish(read_figure(rig))
+        motion = finish(read_clip(ObjectRef.to(rig), source, clip_frames(rig), scene_fps()))
+        for name, target in zip(names, targets, strict=True):
+            result = finish(retarget_motion(source, motion, target, fps=30))
+            if not np.isfinite(result.transforms).all():
+                raise RuntimeError(f"{clip} on {name} is not finite")
+            centimetres = 175 / np.ptp(target.vertices, axis=0).max()
+            rows.append((result.footing.slide * centimetres, result.footing.below_floor * centimetres, clip, name))
+            print(*rows[-1], file=sys.stderr)
+    print(f"{len(rows)} runs; most slide: {max(rows)}; deepest: {max(rows, key=lambda row: row[1])}")
+
+
 def speed() -> None:
     for frame_count in (100, 1000, 10_000):  # the first warms up
         rig = open_character("makehuman_heavy.blend")
@@ -143,4 +232,6 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    run_benchmarks({"speed": speed, "mapping": mapping, "footing": footing})
+    run_benchmarks(
+        {"speed": speed, "mapping": mapping, "directions": directions, "footing": footing, "everything": everything}
+    )

@@ -1,9 +1,10 @@
-"""Bake every character that has clips, and render strips of frames to look at: the rig alone, then with jiggle."""
+"""Strips of frames to look at, for good figures do not prove a good result."""
 
 from pathlib import Path
 
 import bpy
 import numpy as np
+from PIL.Image import Image
 
 from supple_addon.scene.actions import animated_range
 from supple_addon.scene.clips import clips_of, play_clip
@@ -11,6 +12,7 @@ from supple_addon.scene.objects import character_meshes
 from tools.rendering import render_frame, set_stage, tile, world_points
 
 from .common import ASSETS, open_character, run_benchmarks
+from .retarget import HUMANS, OTHERS, retarget
 
 _FOLDER = Path(__file__).parents[1] / "out" / "strips"
 _LIVELY = ("sprint", "jog", "run", "jump", "dance")
@@ -18,6 +20,7 @@ _PICTURES = 7
 
 
 def jiggle() -> None:
+    """Every character that has clips: the rig alone, then with jiggle."""
     _FOLDER.mkdir(parents=True, exist_ok=True)
     for path in sorted((ASSETS / "characters").iterdir()):
         rig = open_character(path.name)
@@ -37,5 +40,21 @@ def jiggle() -> None:
         print(f"{path.name}: the flesh moves up to {peak:.1%} of the body's size; see {_FOLDER}")
 
 
+def retargets() -> None:
+    """A sheet for each clip: every humanoid through the same frames."""
+    _FOLDER.mkdir(parents=True, exist_ok=True)
+    for clip in ("cmu/05_01", "cmu/49_06", "cmu_daz/13_11", "originals/fair_dab"):
+        rows = [_retarget_strip(name, clip) for name in (*HUMANS, *OTHERS, "mannequiny.glb", "platformer.glb")]
+        tile(rows).save(_FOLDER / f"retarget_{Path(clip).name}.png")
+
+
+def _retarget_strip(character: str, clip: str) -> list[Image]:
+    rig = open_character(character)
+    retarget(rig, clip, root_motion="IN_PLACE")
+    frames = np.linspace(*animated_range(rig), _PICTURES + 2).round().astype(int).tolist()[1:-1]
+    set_stage(world_points(character_meshes(rig), frames), (230, 270), (1.0, -0.7, 0.0))
+    return [render_frame(frame, f"{Path(clip).name} {frame}") for frame in frames]
+
+
 if __name__ == "__main__":
-    run_benchmarks({"jiggle": jiggle})
+    run_benchmarks({"jiggle": jiggle, "retarget": retargets})

@@ -95,6 +95,23 @@ def jiggle() -> Steps:
     check("undo cancels a running bake", "Hop.jiggle" not in bpy.data.actions)
 
 
+def retarget() -> Steps:
+    source = bpy.data.objects["Sample"]
+    with bpy.context.temp_override(window=window(), area=view()):
+        target = import_module(f"{ADDON}.sample.body").add_body()
+    source.location.y, target.name, target.scale = -1.2, "Target", (0.8, 0.8, 0.8)
+    call(bpy.ops.ed.undo_push, "EXEC_DEFAULT", undo=False)
+    call(bpy.ops.supple.retarget)
+    yield from until_idle()
+    check("the retargeted clip plays", target.animation_data.action.name == "Hop.Target")
+    yield from shoot("retarget")
+    target.supple_retarget.show_links = True
+    yield from shoot("bones")
+    call(bpy.ops.ed.undo, "EXEC_DEFAULT", undo=False)
+    yield 0.5
+    check("one undo removes it", "Hop.Target" not in bpy.data.actions)
+
+
 def preferences() -> Steps:
     call(bpy.ops.preferences.addon_show, "EXEC_DEFAULT", undo=False, module=ADDON)
     yield 2.0
@@ -103,7 +120,7 @@ def preferences() -> Steps:
 
 def main() -> None:
     bpy.context.preferences.view.show_splash = False
-    steps = (pause for part in (open_sidebar, jiggle, preferences) for pause in part())
+    steps = (pause for part in (open_sidebar, jiggle, retarget, preferences) for pause in part())
 
     def advance() -> float:
         try:

@@ -69,7 +69,7 @@ def _retarget(
     source: ObjectRef, target: ObjectRef, clips: list[ClipFrames], settings: ClipSettings, device: str
 ) -> Job[Report]:
     started, notes = time.perf_counter(), list[str]()
-    performer = yield from span(read_figure(source.get()), 0.0, 0.03)
+    performer = yield from span(read_figure(source.get(), clips[0]), 0.0, 0.03)
     character = yield from span(read_figure(target.get()), 0.03, 0.06)
     yield from span(load_torch(), 0.06, 0.06)
     from supple.retarget.solve import retarget_motion
@@ -173,7 +173,7 @@ def _match(source: ObjectRef, target: ObjectRef) -> Job[Report]:
 
 
 def _check(ref: ObjectRef, clip: ClipFrames) -> Job[Report]:
-    figure = yield from span(read_figure(ref.get()), 0.0, 0.2)
+    figure = yield from span(read_figure(ref.get(), clip), 0.0, 0.2)
     motion = yield from span(read_clip(ref, figure, clip, scene_fps()), 0.2, 0.9)
     yield from span(load_torch(), 0.9, 0.9)
     from supple.retarget.footing import check_footing

@@ -16,17 +16,16 @@ def body_parents(rig: Object) -> dict[str, str]:
     """The bones that make up the body, each with its parent among them or ''."""
     if not is_rigify(rig):
         return {pose_bone.name: pose_bone.parent.name if pose_bone.parent else "" for pose_bone in rig.pose.bones}
-    # Rigify keeps the metarig's bones, but hangs many of them from its mechanism.
-    bones = [bone for bone in rig.data.bones if bone.name.startswith(_ORG) and "heel" not in bone.name]
+    # Rigify keeps the metarig's bones, but hangs the links of a chain from its mechanism instead of from each other.
+    bones = {bone.name: bone for bone in rig.data.bones if bone.name.startswith(_ORG) and "heel" not in bone.name}
     parents = {"root": ""} if "root" in rig.data.bones else {}
-    for bone in bones:
-        others = [other for other in bones if other != bone and bone not in other.parent_recursive]
-        touching = [other for other in others if (other.tail_local - bone.head_local).length < 1e-3 * bone.length]
-        above = [other for other in bone.parent_recursive if other in bones]
-        is_direct = bone.parent in bones
-        parents[bone.name] = next(
-            (other.name for other in (above if is_direct else touching + above)), "root" * ("root" in parents)
-        )
+    for name, bone in bones.items():
+        stem, number = re.fullmatch(r"(.*?)(?:\.(\d{3}))?", name).groups()
+        previous = stem if number in (None, "001") else f"{stem}.{int(number) - 1:03}"
+        originals = (other.name.replace("DEF-", _ORG, 1) for other in bone.parent_recursive)
+        above = [other for other in originals if other in bones and other != name]
+        is_link = number and previous in bones and bone.parent and bone.parent.name not in bones
+        parents[name] = previous if is_link else next(iter(above), "root" * ("root" in parents))
     return parents
 
 

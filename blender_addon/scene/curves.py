@@ -79,8 +79,9 @@ def fingerprint(curves: Iterable[FCurve], context: str = "") -> str:
     """Changes when the motion that the curves describe does."""
     digest = hashlib.sha256(context.encode())
     for curve in curves:
+        is_muted = curve.mute or bool(curve.group and curve.group.mute)
         modifiers = [editable_values(modifier) for modifier in curve.modifiers]
-        digest.update(repr((curve.data_path, curve.array_index, curve.mute, curve.extrapolation, modifiers)).encode())
+        digest.update(repr((curve.data_path, curve.array_index, is_muted, curve.extrapolation, modifiers)).encode())
         interpolation = _read_field(curve, "interpolation", np.int32, 1)
         digest.update(interpolation.tobytes())
         for name in ("co", "handle_left", "handle_right") if (interpolation > _LINEAR).any() else ("co",):

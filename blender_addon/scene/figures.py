@@ -22,7 +22,7 @@ from .characters import read_character, rest_space
 from .control_rigs import body_bone, body_parents
 from .curves import read_keyframes
 from .objects import ObjectRef, character_meshes
-from .sampling import Reader, pose_reader, sample
+from .sampling import Reader, Stage, pose_reader, sample
 
 HUMANOID = "supple_humanoid"  # on an armature: part to bone name, from a VRM file
 
@@ -35,11 +35,15 @@ class ClipFrames:
     keyed: Floats  # the frames that have keys
 
 
-def read_figure(rig: Object) -> Job[Figure]:
-    """With its skin, if it has a usable one."""
+def read_figure(rig: Object, clip: ClipFrames | None = None) -> Job[Figure]:
+    """With its skin, if it has a usable one. It stands where its object is now, or is at the start of `clip`."""
+    ref, world = ObjectRef.to(rig), np.array(rig.matrix_world)
+    if clip:
+        world = (yield from sample(_stage(ref, clip, [-1]), clip.frames[:1], "Reading the clip"))[0, 0]
+        rig = ref.get()
     rest_space(rig)  # refuses a scale of zero
     check_size(repr(rig.name), bones=len(rig.data.bones))
-    body, world = body_parents(rig), np.array(rig.matrix_world)
+    body = body_parents(rig)
     index = {name: position for position, name in enumerate(body)}
     rest = world @ np.array([rig.data.bones[name].matrix_local for name in body]).reshape(-1, 4, 4)
     skeleton = Skeleton(tuple(body), np.array([index.get(parent, -1) for parent in body.values()], int), rest)
@@ -73,17 +77,21 @@ def clip_frames(rig: Object, action: str | None = None) -> ClipFrames:
 
 def read_clip(ref: ObjectRef, figure: Figure, clip: ClipFrames, fps: float) -> Job[Motion]:
     """`fps` is that of the rig's own frames."""
+    rows = [ref.get().pose.bones.find(name) for name in figure.skeleton.names]
+    poses = yield from sample(_stage(ref, clip, rows), clip.frames, "Reading the clip")
+    step = clip.frames[1] - clip.frames[0] if len(clip.frames) > 1 else 1.0
+    return Motion(clip.name, poses @ np.linalg.inv(figure.skeleton.rest), fps / step)
 
+
+def _stage(ref: ObjectRef, clip: ClipFrames, rows: list[int]) -> Stage:
     @contextmanager
     def stage() -> Iterator[tuple[list[Object], Reader]]:
         rig = ref.get()
-        read, rows = pose_reader(rig), [rig.pose.bones.find(name) for name in figure.skeleton.names]
+        read = pose_reader(rig)
         with assigned(rig, _assignment(rig, clip.action)):
             yield [rig], lambda depsgraph: read(depsgraph)[rows]
 
-    poses = yield from sample(stage, clip.frames, "Reading the clip")
-    step = clip.frames[1] - clip.frames[0] if len(clip.frames) > 1 else 1.0
-    return Motion(clip.name, poses @ np.linalg.inv(figure.skeleton.rest), fps / step)
+    return stage
 
 
 def _assignment(rig: Object, action: str | None) -> Assignment:

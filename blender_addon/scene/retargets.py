@@ -9,7 +9,7 @@ from bpy.types import Action, Object
 from supple.retarget.contacts import CONTACT_PARTS, Contact
 
 from .actions import Assignment, curves_of, keep_from_purge
-from .bake_records import SuppleAssignment
+from .bake_records import SuppleAssignment, own_assignment
 from .clips import follow_rig
 from .curves import fingerprint
 from .posing import read_pose, write_pose
@@ -87,7 +87,8 @@ def put_result(
         row.part, row.first, row.last = contact.part, contact.first + first_frame, contact.last + first_frame
 
     # Remove goes back to before the first of a series of results.
-    previous = before.action.supple_retargeted if playing_result(rig) else None
+    under_jiggle = own_assignment(rig).action
+    previous = under_jiggle.supple_retargeted if under_jiggle and under_jiggle.supple_retargeted.version else None
     for field in fields(Assignment):
         setattr(record.earlier, field.name, getattr(previous.earlier if previous else before, field.name))
     record[_POSE] = previous[_POSE].to_dict() if previous else read_pose(rig)

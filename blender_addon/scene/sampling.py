@@ -31,7 +31,7 @@ def sample(stage: Stage, frames: Floats, label: str) -> Job[Floats]:
     done = 0
     while samples is None or done < len(frames):
         yield Progress(done / len(frames), label)
-        deadline = time.perf_counter() + _SLICE_SECONDS
+        started, deadline = time.perf_counter(), 0.0
         with stage() as (objects, read), scratch_scene(objects) as scene:
             for frame in frames[done:].tolist():
                 scene.frame_set(math.floor(frame), subframe=frame % 1)
@@ -40,6 +40,8 @@ def sample(stage: Stage, frames: Floats, label: str) -> Job[Floats]:
                     samples = np.empty((len(frames), *values.shape), values.dtype)
                 samples[done] = values
                 done += 1
+                # A slice lasts at least as long again as it took to set up, which includes the first evaluation.
+                deadline = deadline or started + max(_SLICE_SECONDS, 2 * (time.perf_counter() - started))
                 if time.perf_counter() > deadline:
                     break
     return samples

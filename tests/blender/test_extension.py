@@ -12,6 +12,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from tools.package import build_extension
+from tools.reference import PAGE, reference
 from tools.wheels import PINS, PackageError, Target
 
 PYTHON = f"3.{sys.version_info.minor}"
@@ -101,3 +102,7 @@ def test_every_control_has_a_tooltip():
     for struct in structs:
         for entry in struct.properties:
             assert entry.description or entry.is_hidden or entry.identifier in {"rna_type", "name"}, entry
+
+
+def test_the_reference_page_is_current():
+    assert PAGE.read_text(encoding="utf-8") == reference(), "run python -m tools.reference"

@@ -15,7 +15,7 @@ CONTACT_PARTS = tuple(f"{part}.{side}" for part in ("heel", "toe", "hand", "knee
 
 # Speeds are body heights a second, and heights body heights.
 _SLOW, _STILL = 0.11, 0.04
-_ON_THE_FLOOR = 0.045
+_ON_THE_FLOOR, _TREMBLE = 0.045, 0.025
 _SHORTEST_HOLD = 0.25  # seconds, for anything but a foot on the floor
 
 
@@ -96,7 +96,12 @@ class Ground:
                 planted |= ndimage.binary_opening(on_a_stair, np.ones(shortest))
             else:
                 planted = ndimage.binary_opening(planted, np.ones(max(2, shortest // 3)))
-            planted |= ndimage.binary_closing(planted, np.ones(max(2, round(0.08 * performance.fps))))
+            for gap in runs(~planted):  # a part that comes down where it lifted a moment ago has only trembled
+                if gap.start and gap.stop < len(planted) and gap.stop - gap.start <= shortest:
+                    places = self._points[part][gap.start - 1 : gap.stop + 1]
+                    planted[gap] = (
+                        np.linalg.norm(places - places[0], axis=-1).max(0).min() < _TREMBLE * performance.height
+                    )
             contacts += [Contact(part, run.start, run.stop - 1) for run in runs(planted)]
         return sorted(contacts, key=lambda contact: contact.first)
 
@@ -131,7 +136,9 @@ class Ground:
             heel = ankle - stance.ankle_height * up
             ball = heel - back * max((ankle - stance.joints[toe]) @ back, 0.07 * height * (toe == foot))
             points[f"heel.{side}"] = carried(foot, heel, ankle)
-            tip = carried(toe, ball - 0.035 * height * back)
+            # No skeleton says where its toes end, so several places are tried.
+            bases = (ball, stance.joints[toe]) if toe != foot else (ball,)
+            tip = carried(toe, *(base - length * height * back for base in bases for length in (0.02, 0.035, 0.05)))
             points[f"toe.{side}"] = np.concatenate([carried(foot, ball), tip, performance.joints[:, toe, None]], 1)
             wrist, reach = stance.joints[hand], unit(stance.joints[hand] - stance.joints[elbow])
             points[f"hand.{side}"] = carried(hand, wrist, wrist + 0.06 * height * reach) - 0.015 * height * UP

@@ -1,7 +1,6 @@
 """Posing the target as the source is posed, before any contact is held."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import roma
@@ -45,10 +44,11 @@ def is_congruent(source: Stance, target: Stance) -> bool:
 def find_followers(performance: Performance, ground: Ground, target: Stance, mapping: Mapping) -> dict[int, Follower]:
     """By target bone."""
     source, body = performance.stance, performance.stance.body @ target.body.T
-    alignments: dict[str, Floats] = {}
+    alignments: dict[str, Floats] = {"hips": body}
     if not is_congruent(source, target):
+        body = source.trunk @ target.trunk.T
         theirs, ours = source.frames(performance.hinges()), target.frames({})
-        alignments = {
+        alignments |= {
             part: ground.sole_corrections.get(part, np.eye(3)) @ theirs[part] @ ours[part].T
             for part in ours
             if part in theirs
@@ -163,6 +163,6 @@ def _twist(rotations: Tensor, axis: Tensor) -> Tensor:
     return angles * ((torch.pi - angles.abs()) / 0.8).clamp(max=1.0)
 
 
-def _offset(figure: Figure, bone: int, euler: Any) -> Floats:
+def _offset(figure: Figure, bone: int, euler: tuple[float, float, float]) -> Floats:
     axes = nearest_rotations(figure.skeleton.rest[None, bone, :3, :3])[0]
     return axes @ Rotation.from_euler("xyz", euler).as_matrix() @ axes.T

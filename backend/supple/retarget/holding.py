@@ -85,9 +85,11 @@ class Holder:
         points = to_array(self._puppet.skin_points(pose, skin)).astype(np.float64)
         heights = points[..., 2] - points[..., 2].min(1, keepdims=True)
         moves[:, 2] = hold.levels - points[..., 2].min(1)
-        touching = np.exp(-(heights[1:] + 0.3 * heights[:-1]) / (0.002 * self._leg))
-        touching = np.maximum(touching, 1e-30 * (heights[1:] == 0))
-        slips = (touching[..., None] * np.diff(points[..., :2], axis=0)).sum(1) / touching.sum(1, keepdims=True)
+        # The pivot is the point of skin nearest to the middle of what touches.
+        touching = np.exp(-heights[1:] / (0.002 * self._leg))
+        middle = (touching[..., None] * points[1:]).sum(1, keepdims=True) / touching.sum(1)[:, None, None]
+        pivots = (np.linalg.norm(points[1:] - middle, axis=-1) + 5 * heights[1:]).argmin(1)
+        slips = np.diff(points[..., :2], axis=0)[np.arange(len(pivots)), pivots]
         for run in runs(hold.planted):
             drift = np.vstack([np.zeros(2), np.cumsum(slips[run.start : run.stop - 1], axis=0)])
             drift -= drift.mean(0)

@@ -14,7 +14,7 @@ from ..rig.figure import ARM, LEG, SIDES, limb_bones, unit
 from ..rig.kinematics import ForwardKinematics, Pose
 from .stance import Stance
 
-_DIRECTIONS = 60
+_DIRECTIONS, _SOLE_DIRECTIONS = 60, 500
 
 
 class Puppet:
@@ -88,11 +88,15 @@ class Puppet:
             carried = np.flatnonzero(weights.sum(axis=1) > 0.99)
             points, weights = figure.vertices[carried], sparse.csr_array(weights)[carried]
         owners = row_argmax(weights)
-        directions = unit(np.random.default_rng(0).normal(size=(_DIRECTIONS, 3)))
-        # Soles need more, for they lie nearly flat on the floor.
-        directions = np.vstack([directions, np.eye(3), -np.eye(3), 0.3 * directions - [0, 0, 1]]) @ self.stance.body.T
-        members = (np.flatnonzero(owners == bone) for bone in np.unique(owners))
-        chosen = np.unique(np.concatenate([own[(points[own] @ directions.T).argmax(0)] for own in members]))
+        directions = unit(np.random.default_rng(0).normal(size=(_SOLE_DIRECTIONS, 3)))
+        around = np.vstack([directions[:_DIRECTIONS], np.eye(3), -np.eye(3)])
+        below = np.vstack([around, directions * [0.3, 0.9, 0.3] - [0, 0, 0.5]])  # soles need many more
+        is_foot = self.below("shin.L") | self.below("shin.R")
+        extremes = []
+        for bone in np.unique(owners):
+            own, outwards = np.flatnonzero(owners == bone), (below if is_foot[bone] else around) @ self.stance.body.T
+            extremes.append(own[(points[own] @ outwards.T).argmax(0)])
+        chosen = np.unique(np.concatenate(extremes))
         arms = np.concatenate([points[chosen, None] - self.heads, np.ones((len(chosen), count, 1))], -1)
         return owners[chosen], (weights[chosen].toarray()[..., None] * arms).reshape(len(chosen), -1), points[chosen]
 

@@ -107,7 +107,29 @@ class Stance:
                 frames |= {f"{limb[0]}.{side}": frame_from(upper, hinge), f"{limb[1]}.{side}": frame_from(lower, hinge)}
             frames |= self._hand_frames(side)
             frames[f"foot.{side}"] = frames[f"toe.{side}"] = self._foot_frame(side)
+        if "head" in self.parts and not self.four_legged:
+            frames["head"] = self._head_frame()
         return frames
+
+    @property
+    def trunk(self) -> Floats:
+        """The body's frame, leaning half-way to the line from the hips to the shoulders.
+
+        That line differs between skeletons partly by posture, which should be matched, and partly by where their
+        makers put the joints, which should not.
+        """
+        line = unit(self.middle("upper_arm") - self.middle("thigh"))
+        return self.body if self.four_legged else frame_from(self.body[:, 2] + line, self.body[:, 0])
+
+    def _head_frame(self) -> Floats:
+        """No neck leans backwards, so a bare skeleton whose neck does is resting with its head thrown back."""
+        head, (left, back, _) = self.parts["head"], self.body.T
+        neck = self.joints[head] - self.joints[self.figure.skeleton.parents[head]]
+        return (
+            frame_from(neck - left * (neck @ left), left)
+            if self.figure.vertices is None and neck @ back > 0
+            else self.body
+        )
 
     def _outwards(self, side: str) -> Floats:
         return self.body[:, 0] * (1 if side == "L" else -1)

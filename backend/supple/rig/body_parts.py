@@ -28,7 +28,9 @@ def find_parts(figure: Figure, motion: Motion | None = None) -> FoundParts:
         poses = np.concatenate([poses, figure.joints(Motion(motion.name, motion.transforms[::stride], motion.fps))])
     tree, found = BoneTree(figure, poses), FoundParts({}, set())
     legs, arms = _choose_limbs(tree)
-    is_animal = bool(legs and arms and _is_on_all_fours(*(tree.heads[[[c[0], c[-1]] for c in b.chains]] for b in (legs, arms))))
+    is_animal = bool(
+        legs and arms and _is_on_all_fours(*(tree.heads[[[c[0], c[-1]] for c in b.chains]] for b in (legs, arms)))
+    )
     for branches, limb in ((legs, LEG), (arms, ARM)):
         if branches:
             _add_limbs(tree, branches, limb, is_animal, found)
@@ -93,7 +95,9 @@ def _with_loose_ends(tree: BoneTree, branches: Branches) -> Branches:
 def _add_limbs(tree: BoneTree, branches: Branches, limb: tuple[str, ...], is_animal: bool, found: FoundParts) -> None:
     """Under either side's name, for now."""
     for side, chain, other in zip(SIDES, branches.chains, branches.chains[::-1], strict=True):
-        joints, is_doubtful = (choose_animal_joints(tree, chain), False) if is_animal else choose_joints(tree, chain, other, limb)
+        joints, is_doubtful = (
+            (choose_animal_joints(tree, chain), False) if is_animal else choose_joints(tree, chain, other, limb)
+        )
         if not joints:
             continue
         parts = dict(zip(limb, joints, strict=True))
@@ -101,7 +105,9 @@ def _add_limbs(tree: BoneTree, branches: Branches, limb: tuple[str, ...], is_ani
         if limb == ARM:
             parts |= find_fingers(tree, joints[2])
             if before:  # BVH files put a filler bone on the spine first
-                parts["clavicle"] = next((bone for bone in before if tree.distance(bone, other[0]) > 1e-4 * branches.length), before[-1])
+                parts["clavicle"] = next(
+                    (bone for bone in before if tree.distance(bone, other[0]) > 1e-4 * branches.length), before[-1]
+                )
         elif after and sum(bool(tree.children[child]) for child in tree.children[joints[2]]) < 3:  # not single toes
             parts["toe"] = next((bone for bone in after if part_of(tree.names[bone]) == "toe"), after[0])
         found.parts.update({f"{part}.{side}": bone for part, bone in parts.items()})
@@ -140,12 +146,14 @@ def _head_by_shape(tree: BoneTree, chain: list[int]) -> int:
     if fork is not None:
         return fork
     if tree.figure.weights is not None and tree.figure.vertices is not None:
-        shares = tree.figure.weights @ tree.figure.lineage[:, chain[min(1, len(chain) - 1)]]
-        middle, up = shares @ tree.figure.vertices / shares.sum(), tree.heads[chain[-1]] - tree.heads[chain[0]]
-        below = [bone for bone in chain[:-1] if (middle - tree.heads[bone]) @ up > 0]
-        # The head's joint lies well below the middle of its skin, and a bone that marks the crown does not.
-        is_crown = len(chain) > 2 and (middle - tree.heads[chain[-1]]) @ up < 0.1 * up @ up
-        return below[-1] if is_crown and below else chain[-1]
+        skin, up = tree.figure.weights[:, chain].T, unit(tree.heads[chain[-1]] - tree.heads[chain[0]])
+        across = np.cross(tree.figure.vertices - tree.heads[chain[-1]], up)
+        totals = skin.sum(axis=1)[:, None] + 1e-12
+        girths = np.sqrt((skin @ across**2 / totals - (skin @ across / totals) ** 2).sum(1).clip(0))
+        # A neck is thinner than the head, and a bone that only marks the crown is not wider.
+        return next(
+            (bone for bone, girth in zip(chain[1:], girths[1:], strict=True) if girth >= 0.8 * girths[-1]), chain[0]
+        )
     is_crown = len(chain) > 2 and tree.distance(*chain[-2:]) > 1.4 * tree.distance(*chain[-3:-1])
     return chain[-2] if is_crown else chain[-1]
 

@@ -35,7 +35,9 @@ def choose_joints(tree: BoneTree, chain: list[int], other: list[int], limb: tupl
         base, middle, end = choice
         imbalance = abs(np.log((way[middle] - way[base]) / (way[end] - way[middle]) / 1.05))
         value = way[end] - way[base] - imbalance - skip_costs[base + 1 : end].sum() + skip_costs[middle]
-        value -= base != first_lateral if limb == LEG else 0.5 * (from_other[base] < 0.15) + 3 * max(way[base] - 0.35, 0)
+        value -= (
+            base != first_lateral if limb == LEG else 0.5 * (from_other[base] < 0.15) + 3 * max(way[base] - 0.35, 0)
+        )
         value -= palm is not None and joints[end] != palm
         return float(
             value

@@ -1,0 +1,88 @@
+"""A biped and its moves, as arrays."""
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+
+from supple import Figure, Motion
+from supple.rig.kinematics import ForwardKinematics, two_bone_ik
+from tests.shapes import skeleton
+
+
+def biped(thigh=0.42, shoulder=0.18, arm_drop=0.0, spread=0.0, spine=2, named=False):
+    """Facing -Y in a T-pose, unless the arms are dropped or the legs spread (radians). Returns it and its bones."""
+    rows = {"hips": ("", (0, 0, thigh + 0.55))}
+    top, names = thigh + 0.55, ["hips", *(f"spine{n}" for n in range(spine - 1)), "chest"]
+    for number, (parent, name) in enumerate(zip(names, names[1:], strict=False), 1):
+        rows[name] = parent, (0, 0, top + 0.3 * number / spine)
+    rows |= {"neck": ("chest", (0, 0, top + 0.5)), "head": ("neck", (0, -0.01, top + 0.6))}
+    for side, sign in (("L", 1), ("R", -1)):
+        out, down = (
+            np.array([sign * np.cos(arm_drop), 0, -np.sin(arm_drop)]),
+            np.array([sign * np.sin(spread), 0, -np.cos(spread)]),
+        )
+        arm, hip = np.array([sign * shoulder, 0, top + 0.45]), np.array([sign * 0.1, 0, top - 0.05])
+        ankle = hip + (thigh + 0.42) * down
+        chains = (
+            (
+                "chest",
+                {
+                    "clavicle": arm * [0.2, 1, 1],
+                    "upper_arm": arm,
+                    "forearm": arm + 0.28 * out,
+                    "hand": arm + 0.54 * out,
+                },
+            ),
+            (
+                "hips",
+                {"thigh": hip, "shin": hip + thigh * down, "foot": ankle, "toe": ankle + 0.08 * down + [0, -0.14, 0]},
+            ),
+        )
+        for parent, joints in chains:
+            for part, place in joints.items():
+                rows[f"{part}.{side}"], parent = (parent, place), f"{part}.{side}"
+    bones = {name: index for index, name in enumerate(rows)}
+    parents = [bones.get(parent, -1) for parent, _ in rows.values()]
+    return Figure(
+        "Biped", skeleton([place for _, place in rows.values()], parents, list(rows) if named else None)
+    ), bones
+
+
+def perform(figure, bones, path, turns=(), planted=False, fps=30.0):
+    """`path` is (F, 3) offsets of the hips and `turns` local rotation vectors by bone. Planted feet stay at rest."""
+    heads, count = figure.skeleton.heads, len(path)
+    local = np.tile(np.eye(3), (count, len(heads), 1, 1))
+    for name, vectors in dict(turns).items():
+        local[:, bones[name]] = Rotation.from_rotvec(np.broadcast_to(vectors, (count, 3)).copy()).as_matrix()
+    kinematics = ForwardKinematics(figure.skeleton.parents, heads, torch.device("cpu"))
+    pose = kinematics(torch.tensor(local).float(), torch.tensor(heads[0] + path).float())
+    for side in "LR" if planted else "":
+        leg = [bones[f"{part}.{side}"] for part in ("thigh", "shin", "foot")]
+        goal = torch.tensor(heads[leg[2]]).float()
+        pose.rotations[:, leg[0]], pose.rotations[:, leg[1]] = two_bone_ik(
+            *pose.joints[:, leg].unbind(1), torch.eye(3)[0], goal
+        )
+        pose = kinematics.place(pose.rotations, pose.joints[:, 0])
+    transforms = np.tile(np.eye(4), (count, len(heads), 1, 1))
+    transforms[..., :3, :3] = pose.rotations.numpy()
+    transforms[..., :3, 3] = pose.joints.numpy() - np.einsum("fbij,bj->fbi", transforms[..., :3, :3], heads)
+    return Motion("Move", transforms, fps)
+
+
+def sway(figure, bones, frames=50, period=37.0):
+    """Swaying hips over planted feet, with waving arms."""
+    phase = 2 * np.pi * np.arange(frames) / period
+    path = np.column_stack([0.12 * np.sin(phase), 0.05 * np.cos(phase), -0.08 + 0.03 * np.sin(2 * phase)])
+    turns = {"chest": np.outer(np.sin(phase), [0.1, 0, 0.3])}
+    for side, sign in (("L", 1), ("R", -1)):
+        turns[f"upper_arm.{side}"] = np.outer(0.6 + 0.4 * np.sin(phase), [0, sign, 0])
+        turns[f"forearm.{side}"] = np.outer(0.6 + 0.3 * np.cos(phase), [0, 0, -sign])
+    return perform(figure, bones, path, turns, planted=True)
+
+
+def posed_joints(result, figure):
+    """(F, B, 3); NaN for the bones that the result does not drive."""
+    joints = np.full((len(result.transforms), len(figure.skeleton.names), 3), np.nan)
+    moved = np.einsum("fbij,bj->fbi", result.transforms[..., :3, :3], figure.skeleton.heads[result.bones])
+    joints[:, result.bones] = moved + result.transforms[..., :3, 3]
+    return joints

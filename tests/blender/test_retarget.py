@@ -1,0 +1,342 @@
+import json
+
+import bpy
+import numpy as np
+import pytest
+
+from benchmarks import retarget as benchmark
+from benchmarks.common import open_character
+from supple_addon.cli.main import main
+from supple_addon.retarget.jobs import retarget_job
+from supple_addon.sample.body import add_body
+from supple_addon.sample.hop import add_hop
+from supple_addon.scene import sampling
+from supple_addon.scene.actions import Assignment, animated_range
+from supple_addon.scene.clips import find_clip, play_clip
+from supple_addon.scene.curves import read_keyframes
+from supple_addon.scene.files import main_rig, open_file, save_file
+
+from .scenes import add_grub, select, skin_points, snapshot
+
+FRAMES = range(1, 38, 3)
+
+
+@pytest.fixture
+def pair():
+    """A hopping source, and a target without animation, selected as a user would."""
+    source = add_body()
+    add_hop(source)
+    source.select_set(False)
+    target = add_body()
+    target.name = "Target"
+    select(source, target)
+    return source, target
+
+
+def poses(rig, names=None, frames=FRAMES):
+    """(F, B, 4, 4) in the world."""
+    matrices = []
+    for frame in frames:
+        bpy.context.scene.frame_set(frame)
+        matrices.append([rig.matrix_world @ rig.pose.bones[name].matrix for name in names or rig.pose.bones.keys()])
+    return np.array(matrices)
+
+
+def degrees_apart(first, second):
+    first, second = (
+        values[..., :3, :3] / np.linalg.norm(values[..., :3, :3], axis=-2, keepdims=True) for values in (first, second)
+    )
+    return np.degrees(np.linalg.norm(first - second, axis=(-1, -2)).max() / np.sqrt(2))
+
+
+def test_a_clip_comes_back_on_its_own_skeleton_in_every_rotation_mode(pair):
+    source, target = pair
+    for index, bone in enumerate(target.pose.bones):
+        bone.rotation_mode = ("QUATERNION", "XYZ", "AXIS_ANGLE", "ZXY", "YZX")[index % 5]
+    target.supple_retarget.contacts = False
+    modes = snapshot()["modes"]
+    bpy.ops.supple.retarget()
+    assert degrees_apart(poses(source), poses(target)) < 0.1
+    assert np.abs(poses(source) - poses(target)).max() < 1e-3
+    assert snapshot()["modes"] == modes
+    assert target.animation_data.action.name == "Hop.Target"
+
+
+@pytest.mark.parametrize("mode", ["QUATERNION", "XYZ", "ZXY", "AXIS_ANGLE"])
+def test_travel_and_spin_keyed_on_the_object_arrive_without_flips(pair, mode):
+    source, target = pair
+    for frame, share in ((1, 0), (37, 1)):
+        source.location.x, source.rotation_euler.z = 2 * share, 9 * share
+        source.keyframe_insert("location", frame=frame)
+        source.keyframe_insert("rotation_euler", frame=frame)
+    bpy.context.scene.frame_set(1)
+    target.pose.bones["pelvis"].rotation_mode = mode
+    target.supple_retarget.contacts = False
+    bpy.ops.supple.retarget()
+    assert np.abs(poses(source, ["pelvis", "hand_l"]) - poses(target, ["pelvis", "hand_l"])).max() < 2e-3
+    assert max(np.abs(np.diff(read_keyframes(curve)[1])).max() for curve in Assignment.of(target).curves) < 2.0
+
+
+def test_roll_names_and_an_fbx_transform_do_not_change_the_skin(pair):
+    _, target = pair
+    bpy.ops.supple.retarget()
+    expected = skin_points(target, FRAMES)
+    bpy.ops.supple.remove_retarget()
+    select(target)
+    bpy.ops.object.mode_set(mode="EDIT")
+    for bone in target.data.edit_bones:
+        bone.roll += np.pi / 4
+    bpy.ops.object.mode_set(mode="OBJECT")
+    for index, bone in enumerate(target.data.bones):
+        bone.name = f'"骨"[{index}]'
+    target.rotation_euler.x, target.scale = np.pi / 2, (0.01,) * 3
+    bpy.context.view_layer.update()
+    for data in (target.data, target.children[0].data):
+        data.transform(target.matrix_world.inverted())
+    target.children[0].shape_key_add()
+    bpy.ops.supple.retarget()
+    np.testing.assert_allclose(skin_points(target, FRAMES), expected, atol=2e-3)
+
+
+def test_running_again_replaces_and_remove_restores(pair, monkeypatch):
+    monkeypatch.setattr(sampling, "_SLICE_SECONDS", 0.0)
+    source, target = pair
+    target.pose.bones["head"].scale.x = 1.5
+    target.pose.bones["head"].keyframe_insert("location")
+    rest, start = poses(target), snapshot()
+    for _ in retarget_job(source, target, "cpu"):
+        assert snapshot() == start
+    first = snapshot()
+    bpy.ops.supple.retarget()
+    assert snapshot() == first
+    poses(target)
+    bpy.ops.supple.remove_retarget()
+    np.testing.assert_allclose(poses(target), rest, atol=1e-6)
+    assert snapshot() == start
+
+
+def test_an_edited_result_is_not_replaced(pair):
+    bpy.ops.supple.retarget()
+    edited = Assignment.of(pair[1])
+    edited.curves[0].keyframe_points[3].co.y = 9
+    bpy.ops.supple.retarget()
+    assert edited.curves[0].keyframe_points[3].co.y == 9
+    assert pair[1].animation_data.action != edited.action
+
+
+def test_jiggle_on_top_and_retargeting_again(pair):
+    _, target = pair
+    bpy.ops.supple.retarget()
+    plain = skin_points(target, FRAMES)
+    bpy.ops.supple.bake_jiggle()
+    bpy.ops.supple.retarget()
+    np.testing.assert_allclose(skin_points(target, FRAMES), plain, atol=1e-5)
+    bpy.ops.supple.bake_jiggle()
+    assert sorted(bpy.data.actions.keys()) == ["Hop", "Hop.Target", "Hop.Target.jiggle"]
+
+
+def test_edited_contacts_are_held_until_they_are_reset(pair):
+    source, target = pair
+    bpy.ops.supple.retarget()
+    found = poses(target, ["foot_l"])
+    bpy.context.scene.frame_set(7)
+    bpy.ops.supple.edit_contacts(change="ADD")
+    for _ in range(2):
+        bpy.ops.supple.retarget()
+        assert poses(target, ["foot_l"], [10])[0, 0, 2, 3] < poses(source, ["foot_l"], [10])[0, 0, 2, 3] - 0.05
+    bpy.ops.supple.edit_contacts(change="RESET")
+    bpy.ops.supple.retarget()
+    np.testing.assert_allclose(poses(target, ["foot_l"]), found, atol=1e-5)
+
+
+def test_root_motion_on_the_root_bone(pair):
+    source, target = pair
+    for frame in (1, 37):
+        source.location.y = -(frame - 1) / 18
+        source.keyframe_insert("location", frame=frame)
+    bpy.context.scene.frame_set(1)
+    bpy.ops.supple.retarget()
+    expected = skin_points(target, FRAMES)
+    target.supple_retarget.root_motion = "ROOT"
+    bpy.ops.supple.retarget()
+    np.testing.assert_allclose(skin_points(target, FRAMES), expected, atol=1e-4)
+    assert poses(target, ["Root"], [37])[0, 0, :3, 3] == pytest.approx([0, -2, 0], abs=0.05)
+
+
+def test_keys_only_where_the_source_has_them_or_reduced(pair):
+    source, target = pair
+    source.animation_data_clear()
+    for frame, angle in ((1, 0.0), (20, 0.5), (45, -0.3), (70, 0.8), (100, 0.1)):
+        source.pose.bones["upperarm_l"].rotation_quaternion = (np.cos(angle / 2), np.sin(angle / 2), 0, 0)
+        source.pose.bones["upperarm_l"].keyframe_insert("rotation_quaternion", frame=frame)
+    target.supple_retarget.keyframes = "SOURCE"
+    bpy.ops.supple.retarget()
+    assert {tuple(read_keyframes(curve)[0]) for curve in Assignment.of(target).curves} <= {(1, 20, 45, 70, 100), (1,)}
+    target.supple_retarget.keyframes = "REDUCED"
+    bpy.ops.supple.retarget()
+    assert max(len(curve.keyframe_points) for curve in Assignment.of(target).curves) < 60
+    assert degrees_apart(poses(source, ["hand_l"], range(1, 101)), poses(target, ["hand_l"], range(1, 101))) < 0.5
+
+
+def test_all_actions_at_another_rate(pair):
+    source, target = pair
+    add_hop(source, 61).name = "Longer"
+    target.supple_retarget.all_actions, target.supple_retarget.source_fps = True, 48
+    bpy.ops.supple.retarget()
+    assert {name: bpy.data.actions[f"{name}.Target"].frame_range[1] for name in ("Hop", "Longer")} == {
+        "Hop": 19,
+        "Longer": 31,
+    }
+
+
+def test_an_edited_list_is_used_and_saved(pair, tmp_path):
+    source, target = pair
+    bpy.ops.supple.match_bones()
+    next(row for row in target.supple_retarget.links if row.part == "head").offset = (0.5, 0, 0)
+    bpy.ops.supple.save_bone_list(filepath=str(tmp_path / "list"))
+    bpy.ops.supple.match_bones()
+    bpy.ops.supple.load_bone_list(filepath=str(tmp_path / "list.json"))
+    bpy.ops.supple.retarget()
+    assert degrees_apart(poses(source, ["head"]), poses(target, ["head"])) == pytest.approx(28.4, abs=0.3)
+
+
+def test_skeletons_that_cannot_be_matched_open_the_list(pair):
+    grub = add_grub()
+    select(pair[0], grub)
+    start = snapshot()
+    with pytest.raises(RuntimeError, match=r"No hips, upper_arm.L.* found in 'Grub'"):
+        bpy.ops.supple.retarget()
+    assert snapshot() == start
+    assert grub.supple_retarget.show_links
+    assert len(grub.supple_retarget.links) > 12
+
+
+def test_a_rig_with_its_own_ik_gets_its_targets_keyed(pair):
+    source, target = pair
+    select(target)
+    bpy.ops.object.mode_set(mode="EDIT")
+    handle = target.data.edit_bones.new("Handle")
+    handle.head = target.data.edit_bones["foot_l"].head
+    handle.tail = handle.head * 1.1
+    bpy.ops.object.mode_set(mode="OBJECT")
+    solver = target.pose.bones["calf_l"].constraints.new("IK")
+    solver.target, solver.subtarget, solver.chain_count = target, "Handle", 2
+    select(source, target)
+    target.supple_retarget.contacts = False
+    bpy.ops.supple.retarget()
+    assert np.abs(poses(source, ["foot_l"]) - poses(target, ["foot_l"])).max() < 5e-3
+
+
+def test_rigify_controls_are_keyed_for_ik_and_fk():
+    source = add_body()
+    add_hop(source)
+    bpy.ops.preferences.addon_enable(module="rigify")
+    bpy.ops.object.armature_human_metarig_add()
+    bpy.ops.pose.rigify_generate()
+    rig = bpy.data.objects["rig"]
+    select(source, rig)
+    rig.supple_retarget.contacts = False
+    ours = [f"DEF-{part}.{side}" for side in "LR" for part in ("thigh", "shin", "foot", "upper_arm", "forearm", "hand")]
+    theirs = [f"{part}_{side}" for side in "lr" for part in ("thigh", "calf", "foot", "upperarm", "lowerarm", "hand")]
+    rest = poses(rig, ours, [1])
+    bpy.ops.supple.retarget()
+    assert not any(word in curve.data_path for curve in Assignment.of(rig).curves for word in ("DEF-", "ORG-", "MCH-"))
+
+    def directions(matrices):
+        steps = np.diff(matrices[..., :3, 3].reshape(-1, 4, 3, 3), axis=2)
+        return steps / np.linalg.norm(steps, axis=-1, keepdims=True)
+
+    for fk in (0.0, 1.0):
+        for name in ("thigh_parent.L", "thigh_parent.R", "upper_arm_parent.L", "upper_arm_parent.R"):
+            rig.pose.bones[name]["IK_FK"] = fk
+        rig.update_tag()
+        assert (
+            np.degrees(np.linalg.norm(directions(poses(rig, ours)) - directions(poses(source, theirs)), axis=-1).max())
+            < 3
+        )
+    rig.animation_data.action = None
+    for bone in rig.pose.bones:
+        if not bone.name.startswith(("DEF-", "ORG-", "MCH-")):
+            bone.matrix_basis.identity()
+    np.testing.assert_allclose(poses(rig, ours, [1]), rest, atol=5e-3)
+
+
+def test_check_finds_the_bad_frame(pair):
+    source, _ = pair
+    select(source)
+    bpy.ops.supple.check()
+    Assignment.of(source).curves[1].keyframe_points[18].co.y -= 0.1
+    bpy.ops.supple.check()
+    bpy.ops.supple.show_worst_frame()
+    assert bpy.context.scene.frame_current == 19
+
+
+@pytest.mark.parametrize(
+    ("clip", "output"),
+    [("clip.blend", "out.blend"), ("clip.glb", "out.fbx"), ("clip.fbx", "out.glb"), ("clip.bvh", "out.blend")],
+)
+def test_the_commands(tmp_path, monkeypatch, clip, output):
+    monkeypatch.chdir(tmp_path)
+    rig = add_body()
+    save_file(tmp_path / "character.blend", rig)
+    add_hop(rig)
+    bpy.context.scene.frame_end = 37
+    if clip.endswith("bvh"):
+        bpy.ops.export_anim.bvh(filepath=str(tmp_path / clip), frame_start=1, frame_end=37, root_transform_only=False)
+    else:
+        save_file(tmp_path / clip, rig)
+    assert main(["retarget", clip, "character.blend", "-o", output, "--fps", "48", "--report", "made.json"]) == 0
+    assert json.loads((tmp_path / "made.json").read_text())["frames"] == 73
+    assert main(["check", output, "--report", "checked.json"]) == 0
+    checked = json.loads((tmp_path / "checked.json").read_text())
+    assert checked["planted_frames"] > 5
+    assert checked["below_floor_cm"] < 0.5
+    open_file(tmp_path / output)
+    assert [obj.type for obj in bpy.data.objects].count("ARMATURE") == 1
+    assert animated_range(main_rig(tmp_path / output))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *benchmark.HUMANS,
+        *benchmark.OTHERS,
+        "mannequiny.glb",
+        "platformer.glb",
+        "cmu/05_01",
+        "cmu_daz/07_01",
+        "cmu_max/131_01",
+        "originals/fair_dab",
+        "originals/makehuman_walk",
+    ],
+)
+def test_real_skeletons_are_mapped_without_their_names(assets, name):
+    named, blind = benchmark.core_bones(benchmark.clip_file(name) if "/" in name else assets / "characters" / name)
+    assert blind == named
+    assert len(named) >= (15 if name == "barbarian.glb" else 18)
+    assert "head" in named["head"].lower()
+    assert "foot" in named["foot.L"].lower() or "ankle" in named["foot.L"].lower()
+
+
+@pytest.mark.parametrize(
+    ("character", "clip"), [("makehuman_heavy.blend", "cmu/05_01"), ("mannequin_unreal.glb", "cmu/49_06")]
+)
+def test_real_capture_by_the_yardstick(assets, character, clip):
+    figures = benchmark.measure(character, clip, contacts=True)
+    assert figures["foot_slide_cm_s"] < 0.5
+    assert figures["foot_gap_cm"] < 0.2
+    assert figures["below_floor_cm"] < 0.5
+    assert figures["pose_error_deg"] < 3
+
+
+def test_quadrupeds_map_chain_to_chain(assets):
+    fox = open_character("fox.glb")
+    bpy.ops.supple.import_clip(filepath=str(assets / "characters" / "horse.glb"))
+    horse = fox.supple_retarget.source
+    play_clip(horse, find_clip(horse, "Run.001"))
+    bpy.ops.supple.retarget()
+    moving = {curve.group.name for curve in Assignment.of(fox).curves if np.ptp(read_keyframes(curve)[1]) > 0.03}
+    assert {"b_Tail02_013", "b_LeftLeg02_016", "b_RightForeArm_07", "b_Neck_04"} <= moving
+    assert skin_points(fox, range(1, 10))[..., 2].min() > -2  # of 155
+    with pytest.raises(RuntimeError, match="stands on four legs"):
+        benchmark.retarget(fox, "cmu/02_01")

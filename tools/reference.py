@@ -1,0 +1,68 @@
+"""Write docs/reference.md from the declared settings, the operators and the command's parser."""
+
+import argparse
+import os
+from pathlib import Path
+
+import bpy
+
+import supple_addon
+from supple.settings import Settings
+from supple_addon.cli.main import make_parser
+from supple_addon.jiggle.settings import BakeSettings
+from supple_addon.retarget.settings import ClipSettings
+
+PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
+
+
+def _table(*rows: tuple[str, ...]) -> list[str]:
+    return ["", *(f"| {' | '.join(row)} |" for row in (rows[0], ("---",) * len(rows[0]), *rows[1:])), ""]
+
+
+def _settings(title: str, settings: type[Settings]) -> list[str]:
+    rows = [("Property", "Label", "Default", "Values", "Meaning")]
+    for name, declared in settings.declared().items():
+        values = ", ".join(declared.choices or ()) or " to ".join(f"{end:.10g}" for end in declared.bounds or ())
+        rows.append((f"`{name}`", declared.label, f"`{declared.default!r}`", values, declared.description))
+    return [f"## {title}", *_table(*rows)]
+
+
+def _operators() -> list[str]:
+    rows = [("`bpy.ops.supple.`", "Does")]
+    for name in sorted(dir(bpy.ops.supple)):
+        operator = getattr(bpy.ops.supple, name).get_rna_type()
+        arguments = [
+            entry.identifier for entry in operator.properties if not entry.is_hidden and entry.identifier != "rna_type"
+        ]
+        rows.append((f"`{name}({', '.join(arguments)})`", operator.description))
+    return ["## Operators", *_table(*rows)]
+
+
+def _commands(settings: set[str]) -> list[str]:
+    (commands,) = (action for action in make_parser()._actions if isinstance(action, argparse._SubParsersAction))
+    lines = []
+    for name, parser in commands.choices.items():
+        own = (action for action in parser._actions if action.dest not in {"help", *settings})
+        rows = [
+            (f"`{' '.join([*action.option_strings[-1:], str(action.metavar or '')]).strip()}`", action.help)
+            for action in own
+        ]
+        lines += [f"## `supple {name}`", *_table(("Argument", "Meaning"), *rows)]
+    return lines
+
+
+def reference() -> str:
+    introduction = (
+        "Written by `python -m tools.reference`. Settings are stored on the character's armature object. "
+        "Each is also a flag of its tool's command: `pre_roll` is `--pre-roll`, and `PER_FRAME` is `per-frame`; "
+        "the frame range is `--frames`. Commands exit with 2 and one line on bad input."
+    )
+    lines = ["# Reference", "", introduction, ""]
+    lines += _settings("`Object.supple_retarget`", ClipSettings) + _settings("`Object.supple_jiggle`", BakeSettings)
+    return "\n".join(lines + _operators() + _commands({*ClipSettings.declared(), *BakeSettings.declared()}))
+
+
+if __name__ == "__main__":
+    supple_addon.register()
+    PAGE.write_text(reference(), encoding="utf-8")
+    os._exit(0)  # the bpy module can hang while it shuts down
