@@ -51,7 +51,8 @@ def retargets() -> None:
 def _retarget_strip(character: str, clip: str) -> list[Image]:
     rig = open_character(character)
     retarget(rig, clip, root_motion="IN_PLACE")
-    frames = np.linspace(*animated_range(rig), _PICTURES + 2).round().astype(int).tolist()[1:-1]
+    first, last = animated_range(rig)
+    frames = np.linspace(first, last, _PICTURES + 2).round().astype(int).tolist()[1:-1]
     set_stage(world_points(character_meshes(rig), frames), (230, 270), (1.0, -0.7, 0.0))
     return [render_frame(frame, f"{Path(clip).name} {frame}") for frame in frames]
 

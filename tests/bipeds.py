@@ -1,5 +1,7 @@
 """A biped and its moves, as arrays."""
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
@@ -13,7 +15,7 @@ def biped(thigh=0.42, shoulder=0.18, arm_drop=0.0, spread=0.0, spine=2, named=Fa
     """Facing -Y in a T-pose, unless the arms are dropped or the legs spread (radians). Returns it and its bones."""
     rows = {"hips": ("", (0, 0, thigh + 0.55))}
     top, names = thigh + 0.55, ["hips", *(f"spine{n}" for n in range(spine - 1)), "chest"]
-    for number, (parent, name) in enumerate(zip(names, names[1:], strict=False), 1):
+    for number, (parent, name) in enumerate(pairwise(names), 1):
         rows[name] = parent, (0, 0, top + 0.3 * number / spine)
     rows |= {"neck": ("chest", (0, 0, top + 0.5)), "head": ("neck", (0, -0.01, top + 0.6))}
     for side, sign in (("L", 1), ("R", -1)):

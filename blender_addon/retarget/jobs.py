@@ -46,7 +46,7 @@ class _Solved:
 
 
 def retarget_job(source: Object, target: Object, device: str, actions: list[str] | None = None) -> Job[Report]:
-    """With the settings that the target stores. `actions` are the source's clips, if not those that the settings choose."""
+    """With the settings that the target stores. `actions` overrides their choice of the source's clips."""
     check_editable(target)
     if source.mode == "EDIT":
         raise SuppleError(f"{source.name!r} is in Edit Mode: switch to Object Mode")

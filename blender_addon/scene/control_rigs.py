@@ -9,7 +9,7 @@ _ORG = "ORG-"
 
 
 def is_rigify(rig: Object) -> bool:
-    return "rig_id" in rig.data and any(bone.name.startswith(_ORG) for bone in rig.data.bones)
+    return bool(rig.data.get("rig_id")) and any(bone.name.startswith(_ORG) for bone in rig.data.bones)
 
 
 def body_parents(rig: Object) -> dict[str, str]:

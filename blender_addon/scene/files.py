@@ -29,7 +29,7 @@ WRITABLE = (".blend", ".glb", ".fbx")
 
 
 def open_file(path: Path, fps: int = 24) -> None:
-    """Replace the scene with a file's contents, at `fps` if it has no rate of its own. A .blend's scripts are not run."""
+    """Replace the scene with a file, at `fps` if it has no rate of its own. A .blend's scripts are not run."""
     _check_readable(path)
     path = path.absolute()
     with _reading(path):

@@ -65,9 +65,8 @@ def find_keys(ref: ObjectRef, driven: list[str], transforms: Floats, notes: list
         corrections = _corrections(poses, np.where(overruled[:, None, None], poses, wanted), parents)
         keys = BoneKeys(names, keys.bases @ corrections)
     if errors[~overruled].max(initial=0.0) > 0.05:
-        notes.append(
-            f"The constraints of {ref.name!r} keep {names[int((errors * ~overruled).argmax())]!r} from following the clip"
-        )
+        worst = names[int((errors * ~overruled).argmax())]
+        notes.append(f"The constraints of {ref.name!r} keep {worst!r} from following the clip")
     return keys
 
 

@@ -54,7 +54,7 @@ def find_followers(performance: Performance, ground: Ground, target: Stance, map
             if part in theirs
         }
 
-    followers = {}
+    followers: dict[int, Follower] = {}
     for chains in zip(_chains(source, mapping), _chains(target, mapping), strict=True):
         followers |= _spread(source, target, *chains, body)
     in_chains = set(followers)

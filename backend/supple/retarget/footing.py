@@ -30,7 +30,7 @@ class Footing:
 
 
 def measure_footing(puppet: Puppet, pose: Pose, fps: float, planted: list[Bools] | None = None) -> Footing:
-    """`planted` says when each foot should be on the floor. Without it, that is whenever it is low and nearly at rest."""
+    """`planted` says when each foot should be on the floor. By default, whenever it is low and nearly at rest."""
     floor, leg = puppet.stance.floor, puppet.stance.length(LEG)
     depths = np.maximum(floor - to_array(puppet.lowest(pose, np.ones(len(puppet.owners), bool))), 0.0)
     badness, slides, gaps = depths.astype(np.float64), [], []

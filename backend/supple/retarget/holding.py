@@ -53,7 +53,7 @@ class Holder:
         return pose
 
     def join_hands(self, pose: Pose, gaps: Floats, closeness: Floats, palms: Floats) -> Pose:
-        """Bring the palms, at (2, 3) rest offsets from the wrists, to (F, 3) `gaps`, as far as (F,) `closeness` says."""
+        """Bring the palms, at (2, 3) rest offsets from the wrists, to (F, 3) `gaps`, by (F,) `closeness`."""
         hands = [self._puppet.part(f"hand.{side}") for side in SIDES]
         left, right = to_array(
             pose.joints[:, hands] + (pose.rotations[:, hands] @ self._tensor(palms)[..., None])[..., 0]

@@ -58,7 +58,7 @@ def prepare_performance(figure: Figure, parts: Parts, four_legged: bool, motion:
 
     last, step = len(joints) - 1, motion.fps / fps
     is_loop = _is_loop(rotations[first:], joints[first:])
-    frames = first + step * np.arange(int((last - first) / step + 1e-3) + 1)
+    frames: Floats = first + step * np.arange(int((last - first) / step + 1e-3) + 1)
     if is_loop:  # stretched by less than half a frame, so that it still closes
         frames = np.linspace(first, last, max(2, round((last - first) / step)) + 1)
     origin = upright @ figure.origin

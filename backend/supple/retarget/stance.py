@@ -99,7 +99,7 @@ class Stance:
 
     def frames(self, hinges: dict[str, Floats]) -> dict[str, Floats]:
         """For the parts that do not share the body's. `hinges`, by upper part, replace those that the pose suggests."""
-        frames = {}
+        frames: dict[str, Floats] = {}
         for side in () if self.four_legged else SIDES:
             for limb in (ARM, LEG):
                 upper, lower = np.diff(self.joints[limb_bones(self.parts, limb, side)], axis=0)
