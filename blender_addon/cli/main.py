@@ -60,6 +60,7 @@ def main(words: list[str]) -> int:
 
 def run() -> None:
     """The console script."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # names may hold letters that the terminal lacks
     if not hasattr(bpy.types.Object, "supple_jiggle"):
         register()
     try:

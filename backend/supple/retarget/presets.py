@@ -22,7 +22,7 @@ def parse_links(contents: bytes, name: str) -> list[BoneLink]:
         preset = json.loads(contents)  # which detects UTF-8, UTF-16 and their byte order marks
         if preset["kind"] != _KIND:
             raise ValueError("it is of another kind")
-        if preset["version"] > FORMAT_VERSION:
+        if int(preset["version"]) > FORMAT_VERSION:
             raise SuppleError(f"{name!r} was saved by a newer Supple: update the add-on")
         return [_link(row) for row in preset["links"]]
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
