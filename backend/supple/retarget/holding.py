@@ -49,8 +49,11 @@ class Holder:
             pose = Pose(pose.rotations, pose.joints + self._tensor(shift)[:, None])
             for end, move in zip(ends, moves, strict=True):
                 eased = ease_between(move - shift, end.planted, self._ease)
-                pose = self._reach(pose, end, eased + self._lift(pose, end, eased))
-        return pose
+                lifted = eased + self._lift(pose, end, eased)
+                pose = self._reach(pose, end, lifted + self._rise(pose, end, lifted))
+        # The last IK may have swung a knee or an elbow into the floor.
+        rise = np.outer(envelope(self._trunk_depth(pose, ends), self._ease / 3), [0.0, 0.0, 1.0])
+        return Pose(pose.rotations, pose.joints + self._tensor(rise)[:, None])
 
     def join_hands(self, pose: Pose, gaps: Floats, closeness: Floats, palms: Floats) -> Pose:
         """Bring the palms, at (2, 3) rest offsets from the wrists, to (F, 3) `gaps`, by (F,) `closeness`."""
@@ -118,11 +121,18 @@ class Holder:
         system = blocks + sparse.kron(roughness(count, self._ease), sparse.eye_array(3))
         shift = spsolve(sparse.csc_array(system), pull.ravel(), permc_spec="NATURAL").reshape(-1, 3)
 
-        trunk = ~np.any(
-            [self._end_skin(end) | (puppet.below(f"forearm.{end.side}")[puppet.owners]) for end in ends], axis=0
-        )
-        shift[:, 2] += envelope(self._floor - to_array(puppet.lowest(pose, trunk)) - shift[:, 2], 2 * self._ease)
+        depth = self._trunk_depth(pose, ends) - shift[:, 2]
+        # Easing a large lift in early would pull planted feet off the floor.
+        aloft = np.min([self._in_the_air(end) for end in ends if end.limb == LEG], axis=0)
+        tight = envelope(depth, self._ease / 3)
+        shift[:, 2] += np.maximum(tight, aloft * envelope(depth, 2 * self._ease))
         return shift
+
+    def _trunk_depth(self, pose: Pose, ends: list[Hold]) -> Floats:
+        """(F,) how far the skin that IK cannot lift is below the floor."""
+        puppet = self._puppet
+        liftable = [self._end_skin(end) | puppet.below(f"forearm.{end.side}")[puppet.owners] for end in ends]
+        return self._floor - to_array(puppet.lowest(pose, ~np.any(liftable, axis=0)))
 
     def _lift(self, pose: Pose, end: Hold, move: Floats) -> Floats:
         """(F, 3) what keeps a swinging foot, or a hand and forearm, out of the floor."""
@@ -131,6 +141,14 @@ class Holder:
         depth = self._floor - to_array(puppet.lowest(pose, skin)) - move[:, 2]
         lift = np.maximum(envelope(depth * ~end.planted, self._ease) * self._in_the_air(end), depth * (depth > 0))
         return np.outer(lift, [0.0, 0.0, 1.0])
+
+    def _rise(self, pose: Pose, end: Hold, move: Floats) -> Floats:
+        """(F, 3) what brings a spot that is too far below into reach, for hovering over it shows less than skating."""
+        base, middle, tip = to_array(pose.joints[:, self._bones(end)]).swapaxes(0, 1)
+        full = np.linalg.norm(middle - base, axis=1) + np.linalg.norm(tip - middle, axis=1)
+        way = tip + move - base
+        aside = np.minimum(np.linalg.norm(way[:, :2], axis=1), 0.98 * full)
+        return np.outer(np.maximum(-way[:, 2] - np.sqrt(full**2 - aside**2), 0.0), [0.0, 0.0, 1.0])
 
     def _in_the_air(self, end: Hold) -> Floats:
         if not end.planted.any():
