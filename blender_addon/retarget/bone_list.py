@@ -17,7 +17,7 @@ from ..scene.files import whole_file
 from ..scene.objects import selected_rig
 from .jobs import match_job
 from .operators import chosen_source
-from .settings import store_links, stored_links
+from .settings import add_row, store_links, stored_links
 
 
 def read_preset(path: Path, source: bpy.types.Object | None, target: bpy.types.Object) -> list[BoneLink]:
@@ -82,7 +82,7 @@ class SUPPLE_OT_add_bone_link(SuppleOperator):
 
     def run(self, context: bpy.types.Context) -> Report:
         settings = selected_rig(context).supple_retarget
-        settings.links.add()
+        add_row(settings.id_data)
         settings.active_link = len(settings.links) - 1
         return Report("Choose the row's two bones")
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,14 +14,14 @@ from supple.arrays import Floats, Ints
 from supple.baking.keyframes import needed_frames
 from supple.errors import SuppleError
 from supple.progress import Job, span
-from supple.retarget.mapping import BoneLink, match_bones, resolve
+from supple.retarget.mapping import BoneLink, match_bones, resolve, updated_links
 from supple.rig.character import Motion
 from supple.rig.figure import Figure
 
 from ..properties import read_settings
 from ..runner import Report, load_torch
 from ..scene import retargets
-from ..scene.actions import Assignment
+from ..scene.actions import Assignment, animated_range, playing_strips
 from ..scene.bake_records import is_bake
 from ..scene.clips import clips_of
 from ..scene.figures import ClipFrames, clip_frames, read_clip, read_figure
@@ -82,7 +82,7 @@ def _retarget(
         motion = yield from span(
             read_clip(source, performer, clip, _source_fps(source.get(), clip, settings)), start, read
         )
-        links = links or _choose_links(target.get(), performer, character, motion)
+        links = links or _choose_links(target.get(), source.get(), performer, character, motion)
         contacts = retargets.edited_contacts(retargets.earlier_result(target.get(), f"{source.name}|{clip.name}"))
         solving = retarget_motion(
             performer, motion, character, settings, fps=scene_fps(), links=links, contacts=contacts, device=device
@@ -110,27 +110,20 @@ def _retarget(
 
 
 def _source_fps(source: Object, clip: ClipFrames, settings: ClipSettings) -> float:
-    action = bpy.data.actions[clip.action] if clip.action else Assignment.of(source).action
-    return float(settings.source_fps or (action and action.get(CLIP_FPS)) or scene_fps())
+    playing = [Assignment.of(source).action, *(strip.action for strip in playing_strips(source))]
+    actions = [bpy.data.actions[clip.action]] if clip.action else filter(None, playing)
+    rates = (rate for action in actions if (rate := action.get(CLIP_FPS)))
+    return float(settings.source_fps or next(rates, 0.0) or scene_fps())
 
 
-def _choose_links(rig: Object, performer: Figure, character: Figure, motion: Motion) -> list[BoneLink]:
+def _choose_links(rig: Object, source: Object, performer: Figure, character: Figure, motion: Motion) -> list[BoneLink]:
     """The stored list, if it is about these two skeletons. One that will not do is put before the user."""
-    links = stored_links(rig)
-    theirs, ours = {"", *performer.skeleton.names}, {"", *character.skeleton.names}
-    if not any(link.source for link in links) or not all(
-        link.source in theirs and link.target in ours for link in links
-    ):
-        offsets = {link.target: link.offset for link in links if link.target}
-        links = [
-            replace(link, offset=offsets.get(link.target, link.offset))
-            for link in match_bones(performer, character, motion)
-        ]
+    links = updated_links(stored_links(rig), performer, character, motion)
     try:
         resolve(links, performer, character)
     except SuppleError:
         store_links(rig, links)
-        rig.supple_retarget.show_links = True
+        rig.supple_retarget.source, rig.supple_retarget.show_links = source, True  # the rows offer its bones
         raise
     return links
 
@@ -164,7 +157,7 @@ def _match(source: ObjectRef, target: ObjectRef) -> Job[Report]:
     performer = yield from span(read_figure(source.get()), 0.0, 0.2)
     character = yield from span(read_figure(target.get()), 0.2, 0.4)
     motion = None
-    if Assignment.of(source.get()).curves:
+    if animated_range(source.get()):
         motion = yield from span(read_clip(source, performer, clip_frames(source.get()), scene_fps()), 0.4, 1.0)
     links = match_bones(performer, character, motion)
     store_links(target.get(), links)

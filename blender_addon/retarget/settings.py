@@ -89,11 +89,18 @@ def stored_links(rig: bpy.types.Object) -> list[BoneLink]:
     ]
 
 
+def add_row(rig: bpy.types.Object) -> Any:
+    rows = rig.supple_retarget.links
+    row = rows.add()
+    row.name = str(len(rows))  # an override saves only one row of each name
+    return row
+
+
 def store_links(rig: bpy.types.Object, links: list[BoneLink]) -> None:
     rows = rig.supple_retarget.links
-    rows.clear()
-    for link in links:
-        row = rows.add()
+    rows.clear()  # an override keeps the library's rows, so those are reused or emptied
+    for index, link in enumerate(links + [BoneLink(EXTRA, "", "")] * (len(rows) - len(links))):
+        row = rows[index] if index < len(rows) else add_row(rig)
         row.part, row.source, row.target, row.offset, row.doubtful = (
             link.part,
             link.source,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import bpy
 import numpy as np
-from bpy.types import Object
+from bpy.types import FCurve, NlaStrip, Object
 
 from supple.arrays import Floats
 from supple.errors import SuppleError
@@ -17,7 +17,7 @@ from supple.progress import Job
 from supple.rig.character import Motion, Skeleton
 from supple.rig.figure import Figure
 
-from .actions import Assignment, animated_range, assigned, rig_slot
+from .actions import Assignment, animated_range, assigned, curves_of, playing_strips, rig_slot
 from .characters import read_character, rest_space
 from .control_rigs import body_bone, body_parents
 from .curves import read_keyframes
@@ -35,12 +35,20 @@ class ClipFrames:
     keyed: Floats  # the frames that have keys
 
 
+def read_placement(ref: ObjectRef, clip: ClipFrames | None = None) -> Job[Floats]:
+    """The object's matrix now, or at the start of `clip`. A hidden object's own `matrix_world` is out of date."""
+    if not clip and ref.get().visible_get():
+        return np.array(ref.get().matrix_world)
+    frames = clip.frames[:1] if clip else np.array([bpy.context.scene.frame_current_final])
+    matrices = yield from sample(_stage(ref, clip.action if clip else None, [-1]), frames, "Reading the clip")
+    return np.array(matrices[0, 0])
+
+
 def read_figure(rig: Object, clip: ClipFrames | None = None) -> Job[Figure]:
     """With its skin, if it has a usable one. It stands where its object is now, or is at the start of `clip`."""
-    ref, world = ObjectRef.to(rig), np.array(rig.matrix_world)
-    if clip:
-        world = (yield from sample(_stage(ref, clip, [-1]), clip.frames[:1], "Reading the clip"))[0, 0]
-        rig = ref.get()
+    ref = ObjectRef.to(rig)
+    world = yield from read_placement(ref, clip)
+    rig = ref.get()
     rest_space(rig)  # refuses a scale of zero
     check_size(repr(rig.name), bones=len(rig.data.bones))
     body = body_parents(rig)
@@ -63,39 +71,71 @@ def read_figure(rig: Object, clip: ClipFrames | None = None) -> Job[Figure]:
 
 
 def clip_frames(rig: Object, action: str | None = None) -> ClipFrames:
-    with assigned(rig, _assignment(rig, action)):
+    with _playing(rig, action):
         playing, ends = Assignment.of(rig), animated_range(rig) or (rig.parent and animated_range(rig.parent))
+        keyed = np.unique(np.concatenate([_key_frames(playing.curves), *map(_strip_key_frames, playing_strips(rig))]))
     if not ends or not math.isfinite(sum(ends)):
         raise SuppleError(f"{rig.name!r} has no animation: give it an action, or choose another armature")
     if rig.data.pose_position == "REST":
         raise SuppleError(f"{rig.name!r} is in its Rest Position: choose Pose Position in the armature's settings")
-    name, count = playing.action.name if playing.action else rig.name, round(ends[1] - ends[0]) + 1
+    name, count = playing.action.name if playing.action else rig.name, round((ends[1] - ends[0]) / _step(keyed)) + 1
     check_size(repr(name), frames=count, bones=len(rig.pose.bones))
-    keyed = np.unique(np.concatenate([[], *(read_keyframes(curve)[0] for curve in playing.curves)]))
     return ClipFrames(name, action, np.linspace(*ends, count), keyed)
 
 
 def read_clip(ref: ObjectRef, figure: Figure, clip: ClipFrames, fps: float) -> Job[Motion]:
     """`fps` is that of the rig's own frames."""
     rows = [ref.get().pose.bones.find(name) for name in figure.skeleton.names]
-    poses = yield from sample(_stage(ref, clip, rows), clip.frames, "Reading the clip")
+    poses = yield from sample(_stage(ref, clip.action, rows), clip.frames, "Reading the clip")
     step = clip.frames[1] - clip.frames[0] if len(clip.frames) > 1 else 1.0
     return Motion(clip.name, poses @ np.linalg.inv(figure.skeleton.rest), fps / step)
 
 
-def _stage(ref: ObjectRef, clip: ClipFrames, rows: list[int]) -> Stage:
+def _stage(ref: ObjectRef, action: str | None, rows: list[int]) -> Stage:
     @contextmanager
     def stage() -> Iterator[tuple[list[Object], Reader]]:
         rig = ref.get()
         read = pose_reader(rig)
-        with assigned(rig, _assignment(rig, clip.action)):
+        with _playing(rig, action):
             yield [rig], lambda depsgraph: read(depsgraph)[rows]
 
     return stage
 
 
-def _assignment(rig: Object, action: str | None) -> Assignment:
+@contextmanager
+def _playing(rig: Object, action: str | None) -> Iterator[None]:
+    """An action that is asked for by name plays alone, without the NLA strips below it."""
     if action is None:
-        return Assignment.of(rig)
+        yield
+        return
     clip = bpy.data.actions[action]
-    return Assignment(clip, rig_slot(clip, rig).handle)
+    with assigned(rig, Assignment(clip, rig_slot(clip, rig).handle)):
+        data = rig.animation_data
+        used_nla, data.use_nla = data.use_nla, False
+        try:
+            yield
+        finally:
+            data.use_nla = used_nla
+
+
+def _step(keyed: Floats) -> float:
+    """A frame, or less so as to meet every key of a clip that was imported at another rate than its own."""
+    gaps = np.diff(keyed)
+    if not len(gaps) or gaps.min() < 0.1 or np.abs(gaps / gaps.min() - np.rint(gaps / gaps.min())).max() > 0.01:
+        return 1.0
+    spacing = gaps.sum() / np.rint(gaps / gaps.min()).sum()
+    return float(spacing / math.ceil(spacing - 0.01))
+
+
+def _key_frames(curves: list[FCurve]) -> Floats:
+    return np.unique(np.concatenate([[], *(read_keyframes(curve)[0] for curve in curves)]))
+
+
+def _strip_key_frames(strip: NlaStrip) -> Floats:
+    """Where a strip's keys fall in the scene."""
+    length = strip.action_frame_end - strip.action_frame_start
+    keys = _key_frames(curves_of(strip.action, strip.action_slot)) - strip.action_frame_start
+    keys = np.append(keys[(keys > 0) & (keys < length)], [0.0, length])
+    laps = length * np.arange(math.ceil(strip.repeat))[:, None]
+    frames = strip.frame_start + strip.scale * (laps + (length - keys if strip.use_reverse else keys)).ravel()
+    return np.minimum(frames, strip.frame_end)

@@ -196,6 +196,7 @@ def _import(path: Path) -> None:
             bpy.ops.import_scene.fbx(filepath=str(path), anim_offset=0.0)
         case ".bvh":
             bpy.ops.import_anim.bvh(filepath=str(path), update_scene_fps=True)
+            _check_bvh_length(path)
         case ".obj":
             bpy.ops.wm.obj_import(filepath=str(path))
         case ".ply":
@@ -205,6 +206,15 @@ def _import(path: Path) -> None:
             rigs = [obj for obj in bpy.context.selected_objects if obj.type == "ARMATURE"]
             if path.suffix.lower() == ".vrm" and rigs:
                 max(rigs, key=_bulk).data[HUMANOID] = humanoid_table(path.read_bytes())
+
+
+def _check_bvh_length(path: Path) -> None:
+    """The importer does not notice a file that is cut off between two frames. Some writers count one too many."""
+    text = path.read_bytes()
+    if header := re.search(rb"Frames:\s*(\d+)\s+Frame Time:\s*\S+", text, re.IGNORECASE):
+        found = sum(bool(line.strip()) for line in text[header.end() :].splitlines())
+        if found < int(header[1]) - 1:
+            raise RuntimeError(f"it has {found} of its {int(header[1])} frames")
 
 
 def _export_gltf(path: Path, rig: Object, all_clips: bool) -> None:

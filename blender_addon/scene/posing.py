@@ -16,6 +16,7 @@ from supple.rig.rotations import nearest_rotations
 from .actions import Assignment, animated_channels, channelbag
 from .control_rigs import controls, follows_its_parents
 from .curves import new_curve, write_keyframes
+from .figures import read_placement
 from .objects import ObjectRef
 from .sampling import Reader, pose_reader, sample
 
@@ -38,6 +39,7 @@ class BoneKeys:
 
 def find_keys(ref: ObjectRef, driven: list[str], transforms: Floats, notes: list[str]) -> Job[BoneKeys]:
     """For (F, driven, 4, 4) motions from rest to posed, in the world."""
+    world = yield from span(read_placement(ref), 0.0, 0.0)
     rig = ref.get()
     followers = controls(rig, driven)
     names = sorted(followers, key=lambda name: len(rig.data.bones[name].parent_recursive))
@@ -45,7 +47,7 @@ def find_keys(ref: ObjectRef, driven: list[str], transforms: Floats, notes: list
         [bone.name for bone in rig.data.bones[name].parent_recursive if bone.name in followers] for name in names
     )
     parents = np.array([names.index(above[0]) if above else -1 for above in keyed_above])
-    rest = np.array(rig.matrix_world) @ np.array([rig.data.bones[name].matrix_local for name in names])
+    rest = world @ np.array([rig.data.bones[name].matrix_local for name in names])
     wanted = transforms[:, [driven.index(followers[name]) for name in names]] @ rest
     keys = BoneKeys(names, _corrections(rest[None], wanted, parents))
     if follows_its_parents(rig, names):

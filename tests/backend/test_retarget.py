@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from supple import BoneLink, Figure, Motion, RetargetSettings, SuppleError, finish, match_bones, retarget_motion
 from supple.baking.keyframes import needed_frames
+from supple.retarget.mapping import updated_links
 from supple.retarget.presets import dump_links, parse_links
 from supple.rig.body_parts import find_parts
 from supple.rig.bone_names import part_of, side_of
@@ -307,3 +308,110 @@ def test_vrm_tables(extension, bones):
     ).encode()
     assert humanoid_table(bytes(12) + struct.pack("<I", len(document)) + b"JSON" + document) == {"hand.L": "Paw"}
     assert humanoid_table(b"glTF") == {}
+
+
+# Layouts of common rigs: `name x y z [part]` in cm, each hanging from the one before, or from `parent >`.
+# A name with `@` is mirrored, and takes the rig's word for its side there.
+LAYOUTS = {
+    "Unreal 5": """l r; root 0 0 0, pelvis 0 -2 96 hips, spine_01 0 -2 99, spine_02 0 -3 106, spine_03 0 -3 113,
+        spine_04 0 -2 122, spine_05 0 1 141 chest, neck_01 0 2 153 neck, neck_02 0 1 158, head 0 0 163 head;
+        spine_05 > clavicle_@ 1.4 2 146 clavicle, upperarm_@ 19 3 144 upper_arm, lowerarm_@ 35 2 121 forearm,
+        hand_@ 48 -15 105 hand; upperarm_@ > upperarm_twist_01_@ 24 3 136; upperarm_@ > upperarm_twist_02_@ 30 2 129;
+        lowerarm_@ > lowerarm_twist_01_@ 44 -9 110; lowerarm_@ > lowerarm_twist_02_@ 39 -4 116;
+        hand_@ > thumb_01_@ 47 -18 103 thumb1, thumb_02_@ 46 -22 101, thumb_03_@ 46 -24 98;
+        hand_@ > index_metacarpal_@ 49 -18 103, index_01_@ 52 -22 99 index1, index_02_@ 53 -24 95, index_03_@ 53 -25 93;
+        hand_@ > middle_metacarpal_@ 50 -17 103, middle_01_@ 53 -20 98 middle1, middle_02_@ 54 -22 94,
+        middle_03_@ 54 -23 91; hand_@ > pinky_metacarpal_@ 50 -15 102, pinky_01_@ 53 -16 97, pinky_02_@ 54 -17 94;
+        pelvis > thigh_@ 10 -2 93 thigh, calf_@ 12 -2 50 shin, foot_@ 14 1 8 foot, ball_@ 16 -14 1 toe;
+        thigh_@ > thigh_twist_01_@ 10.7 -2 79; thigh_@ > thigh_twist_02_@ 11.3 -2 64;
+        calf_@ > calf_twist_01_@ 13.3 0 22; calf_@ > calf_twist_02_@ 12.7 -1 36;
+        root > ik_foot_root 0 0 0, ik_foot_@ 14 1 8; root > ik_hand_root 0 0 0, ik_hand_gun -48 -15 105,
+        ik_hand_@ 48 -15 105; root > interaction 0 0 0; root > center_of_mass 0 0 0""",
+    "Character Creator": """L R; BoneRoot 0 0 0, Hip 0 0 100 hips, Waist 0 -1 107, Spine01 0 -1 112,
+        Spine02 0 1 126 chest, NeckTwist01 0 4 153 neck, NeckTwist02 0 3 157, Head 0 2 161 head, FacialBone 0 2 161,
+        JawRoot 0 0 162, Tongue01 0 -3 161, Tongue02 0 -5 161; FacialBone > @_Eye 3 -6 168;
+        Spine02 > @_RibsTwist 10 -9 132, @_Breast 10 -12 132;
+        Spine02 > @_Clavicle 5 3 147 clavicle, @_Upperarm 18 6 146 upper_arm, @_Forearm 47 6 146 forearm,
+        @_Hand 71 6 146 hand, @_Mid1 81 6 146, @_Mid2 85 6 146; @_Hand > @_Thumb1 72 4 145, @_Thumb2 77 0 144;
+        @_Upperarm > @_UpperarmTwist01 18 6 146, @_UpperarmTwist02 32 6 146; @_Forearm > @_ElbowShareBone 47 6 146;
+        @_Forearm > @_ForearmTwist01 47 6 146, @_ForearmTwist02 59 6 146;
+        Hip > Pelvis 0 0 100, @_Thigh 9 0 97 thigh, @_Calf 9 1 51 shin, @_Foot 9 4 6 foot, @_ToeBase 9 -10 1 toe,
+        @_BigToe1 7 -12 1; @_ToeBase > @_MidToe1 10 -12 1; @_ToeBase > @_PinkyToe1 13 -10 1;
+        @_Foot > @_ToeBaseShareBone 9 -10 1; @_Thigh > @_ThighTwist01 9 0 97, @_ThighTwist02 9 0.5 74;
+        @_Calf > @_CalfTwist01 9 1 51, @_CalfTwist02 9 2.5 28; @_Calf > @_KneeShareBone 9 1 51""",
+    "3ds Max Biped": """L R; Bip01 0 0 95, Bip01_Pelvis 0 0 95 hips, Bip01_Spine 0 0 105, Bip01_Spine1 0 0 119,
+        Bip01_Spine2 0 0 133 chest, Bip01_Neck 0 2 150 neck, Bip01_Head 0 0 159 head, Bip01_HeadNub 0 0 180;
+        Bip01_Neck > Bip01_@_Clavicle 3 1 147 clavicle, Bip01_@_UpperArm 18 2 146 upper_arm,
+        Bip01_@_Forearm 38 3 126 forearm, Bip01_@_Hand 56 0 108 hand, Bip01_@_Finger1 63 0 101,
+        Bip01_@_Finger1Nub 68 0 96; Bip01_@_Hand > Bip01_@_Finger0 57 -3 105, Bip01_@_Finger0Nub 59 -7 101;
+        Bip01_Spine > Bip01_@_Thigh 10 0 95 thigh, Bip01_@_Calf 10 -1 52 shin, Bip01_@_Foot 10 2 10 foot,
+        Bip01_@_Toe0 10 -11 0 toe, Bip01_@_Toe0Nub 10 -18 0; Bip01 > Bip01_Footsteps 0 0 0""",
+    "Genesis 8": """l r; hip 0 0 105 hips, abdomenLower 0 1 107, abdomenUpper 0 0 115, chestLower 0 0 123,
+        chestUpper 0 4 136 chest, neckLower 0 4 155 neck, neckUpper 0 3 159, head 0 2 164 head, lowerJaw 0 0 163,
+        lowerFaceRig 0 -2 162, Chin 0 -9 157; head > @Eye 3 -7 169; head > @Ear 7 1 167;
+        chestLower > @Pectoral 3 -1 135; chestUpper > @Collar 4 3 149 clavicle, @ShldrBend 16 5 147 upper_arm,
+        @ShldrTwist 25 5 138, @ForearmBend 35 5 127 forearm, @ForearmTwist 43 1 119, @Hand 52 -4 110 hand,
+        @Thumb1 52 -7 108 thumb1, @Thumb2 52 -10 106, @Thumb3 53 -12 104;
+        @Hand > @Carpal1 53 -6 109, @Index1 57 -10 104 index1, @Index2 59 -12 101, @Index3 60 -13 99;
+        @Hand > @Carpal2 53.5 -5 109, @Mid1 58 -8 104 middle1, @Mid2 61 -9 101, @Mid3 62 -10 98;
+        hip > pelvis 0 0 107, @ThighBend 8 0 96 thigh, @ThighTwist 10 0 76, @Shin 12 1 52 shin, @Foot 15 4 7 foot,
+        @Toe 18 -8 2 toe, @BigToe 15 -10 2, @BigToe_2 15 -13 2; @Toe > @SmallToe1 18 -10 2, @SmallToe1_2 18 -12 1;
+        @Toe > @SmallToe4 21 -7 1, @SmallToe4_2 21 -9 1; @Foot > @Metatarsals 15 3 6""",
+    "VRoid": """L R; Root 0 0 0, Hips 0 0 90 hips, Spine 0 -1 95, Chest 0 -1 106, UpperChest 0 0 117 chest,
+        Neck 0 3 130 neck, Head 0 2 137 head, @_FaceEye 2 0 143; Head > @_Hair1 9 8 152, @_Hair2 16 10 135,
+        @_Hair3 18 12 115, @_Hair4 19 13 95, @_Hair5 19 13 75, @_Hair6 19 13 55;
+        Head > Fringe1 0 -7 153, Fringe2 0 -9 148; UpperChest > @_Bust1 5 -5 117, @_Bust2 7 -10 117;
+        UpperChest > @_Shoulder 2 2 127 clavicle, @_UpperArm 11 2 126 upper_arm, @_LowerArm 33 2 126 forearm,
+        @_Hand 54 2 126 hand, @_Middle1 61 2 126, @_Middle2 64 2 126; @_Hand > @_Thumb1 55 0 125, @_Thumb2 58 -3 125;
+        Hips > @_UpperLeg 8 0 86 thigh, @_LowerLeg 8 1 51 shin, @_Foot 8 3 10 foot, @_ToeBase 8 -8 4 toe;
+        @_UpperLeg > @_SkirtSide0 13 0 90, @_SkirtSide1 17 0 78, @_SkirtSide2 21 0 66;
+        @_LowerLeg > @_CoatSkirt0 20 5 52, @_CoatSkirt1 23 7 35, @_CoatSkirt2 25 9 20;
+        Hips > @_SkirtBack0 6 9 92, @_SkirtBack1 8 14 72, @_SkirtBack2 10 18 52, @_SkirtBack3 12 22 32;
+        Hips > @_SkirtFront0 6 -9 92, @_SkirtFront1 8 -14 72, @_SkirtFront2 10 -18 52, @_SkirtFront3 12 -22 32""",
+}
+
+
+def laid_out(layout, named):
+    """A figure, and the parts that it should have."""
+    sides, *chains = layout.split(";")
+    rows, parts = {}, {}
+    for word, side, sign in zip(sides.split(), "LR", (1, -1), strict=True):
+        for chain in chains:
+            parent, _, joints = chain.rpartition(">")
+            parent = parent.strip().replace("@", word)
+            for joint in joints.split(","):
+                name, x, y, z, *part = joint.split()
+                is_paired, name = "@" in name, name.replace("@", word)
+                rows[name], parent = (parent, [float(x) * (sign if is_paired else 1), float(y), float(z)]), name
+                parts |= {f"{each}.{side}" if is_paired else each: list(rows).index(name) for each in part}
+    parents = [list(rows).index(parent) if parent else -1 for parent, _ in rows.values()]
+    heads = np.array([place for _, place in rows.values()]) / 100
+    return Figure("Rig", skeleton(heads, parents, list(rows) if named else None)), parts
+
+
+@pytest.mark.parametrize("named", [True, False])
+@pytest.mark.parametrize("rig", LAYOUTS)
+def test_the_layouts_of_common_rigs(retarget, rig, named):
+    figure, expected = laid_out(LAYOUTS[rig], named)
+    found = find_parts(figure).parts
+    assert {part: found.get(part) for part in expected} == expected
+    assert "tail" not in found
+    assert limb_error(retarget(figure, contacts=False), expected) < 0.1
+    assert np.ptp(retarget(figure)[:, expected["foot.L"]], axis=0).max() < 5e-3
+
+
+def test_a_list_whose_names_fit_only_by_chance_is_matched_anew():
+    other, target = biped(spine=4)[0], biped(thigh=0.3)[0]
+    good = match_bones(SOURCE, target, SWAY)
+    failed = [link if link.part == "hips" else replace(link, source="") for link in good]
+    assert updated_links(failed, SOURCE, target, SWAY) == good
+    motion = sway(*biped(spine=4))
+    assert updated_links(good, other, target, motion) == match_bones(other, target, motion)
+
+
+def test_the_targets_side_of_the_list_outlasts_a_change_of_source():
+    target = biped(spine=4, named=True)[0]
+    links = match_bones(biped(named=True)[0], target)
+    edited = [replace(link, target="spine2", offset=(0.1, 0, 0)) if link.part == "chest" else link for link in links]
+    chest = next(link for link in updated_links(edited, SOURCE, target, SWAY) if link.part == "chest")
+    assert (chest.source, chest.target, chest.offset) == (SOURCE.skeleton.names[BONES["chest"]], "spine2", (0.1, 0, 0))

@@ -8,13 +8,14 @@ from benchmarks import retarget as benchmark
 from benchmarks.common import open_character
 from supple_addon.cli.main import main
 from supple_addon.retarget.jobs import retarget_job
+from supple_addon.retarget.settings import stored_links
 from supple_addon.sample.body import add_body
 from supple_addon.sample.hop import add_hop
 from supple_addon.scene import sampling
 from supple_addon.scene.actions import Assignment, animated_range
 from supple_addon.scene.clips import find_clip, play_clip
 from supple_addon.scene.curves import read_keyframes
-from supple_addon.scene.files import main_rig, open_file, save_file
+from supple_addon.scene.files import CLIP_FPS, main_rig, open_file, save_file
 
 from .scenes import add_grub, select, skin_points, snapshot
 
@@ -208,6 +209,7 @@ def test_skeletons_that_cannot_be_matched_open_the_list(pair):
         bpy.ops.supple.retarget()
     assert snapshot() == start
     assert grub.supple_retarget.show_links
+    assert grub.supple_retarget.source == pair[0]
     assert len(grub.supple_retarget.links) > 12
 
 
@@ -259,6 +261,97 @@ def test_rigify_controls_are_keyed_for_ik_and_fk():
         if not bone.name.startswith(("DEF-", "ORG-", "MCH-")):
             bone.matrix_basis.identity()
     np.testing.assert_allclose(poses(rig, ours, [1]), rest, atol=5e-3)
+
+
+@pytest.mark.parametrize("library_has_list", [False, True])
+def test_an_override_keeps_its_list_when_reopened(pair, tmp_path, library_has_list):
+    _, target = pair
+    if library_has_list:
+        bpy.ops.supple.match_bones()
+        bpy.ops.supple.add_bone_link()
+        target.supple_retarget.source = None
+    collection = bpy.data.collections.new("Character")
+    for obj in (target, *target.children):
+        collection.objects.link(obj)
+    bpy.data.libraries.write(str(tmp_path / "library.blend"), {collection})
+    bpy.ops.wm.read_homefile(use_empty=True)
+    add_hop(source := add_body())
+    with bpy.data.libraries.load(str(tmp_path / "library.blend"), link=True) as (_, loaded):
+        loaded.collections = ["Character"]
+    loaded.collections[0].override_hierarchy_create(bpy.context.scene, bpy.context.view_layer, do_fully_editable=True)
+    select(source, target := bpy.data.objects["Target", None])
+    for angle in (0.25, 0.5):
+        bpy.ops.supple.retarget()
+        bpy.ops.supple.add_bone_link()
+        target.supple_retarget.links[3].offset.x = target.supple_retarget.arm_spacing = angle
+        links, expected = stored_links(target), poses(target)
+        assert [link.part for link in links].count("hips") == 1
+        bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"))
+        bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shot.blend"))
+        select(target := bpy.data.objects["Target", None])
+        assert stored_links(target) == links
+        assert target.supple_retarget.arm_spacing == angle
+        np.testing.assert_allclose(poses(target), expected, atol=1e-6)
+
+
+def test_hidden_rigs_stand_where_they_would_be_shown(pair, tmp_path):
+    source, target = pair
+    target.rotation_euler.z, target.scale = 2.0, (0.5,) * 3
+    bpy.ops.supple.retarget()
+    expected = poses(target)
+    bpy.ops.supple.remove_retarget()
+    source.hide_viewport = target.hide_viewport = True
+    save_file(tmp_path / "hidden.blend", target)
+    open_file(tmp_path / "hidden.blend")
+    target = bpy.data.objects["Target"]
+    list(retarget_job(target.supple_retarget.source, target, "cpu"))
+    assert target.hide_viewport
+    target.hide_viewport = False
+    np.testing.assert_allclose(poses(target), expected, atol=1e-4)
+
+
+def test_keys_between_frames_lose_nothing(pair):
+    source, target = pair
+    source.animation_data_clear()
+    bone = source.pose.bones["upperarm_l"]
+    for key in range(16):  # 24 a second in a scene of 30, as glTF brings them
+        bone.rotation_quaternion = (np.cos(key % 3 / 8), np.sin(key % 3 / 8), 0, 0)
+        bone.keyframe_insert("rotation_quaternion", frame=1 + 1.25 * key)
+    bone.rotation_quaternion = (np.cos(0.3), np.sin(0.3), 0, 0)
+    bone.keyframe_insert("rotation_quaternion", frame=19.75)  # no loop
+    for curve in Assignment.of(source).curves:
+        for point in curve.keyframe_points:
+            point.interpolation = "LINEAR"
+    target.supple_retarget.contacts = False
+    bpy.ops.supple.retarget()
+    assert degrees_apart(poses(source, frames=range(1, 20)), poses(target, frames=range(1, 20))) < 0.1
+
+
+def test_a_source_on_nla_strips(pair):
+    source, target = pair
+    data, settings = source.animation_data, target.supple_retarget
+    data.action[CLIP_FPS] = 48
+    data.nla_tracks.new().strips.new("Slow", 11, data.action).scale = 4
+    data.action = None
+    settings.contacts, settings.keyframes = False, "SOURCE"
+    bpy.ops.supple.retarget()
+    assert animated_range(target) == (1, 73)
+    assert degrees_apart(poses(source, frames=range(11, 156, 12)), poses(target, frames=range(1, 74, 6))) < 0.1
+    settings.all_actions = True
+    bpy.ops.supple.retarget()
+    assert animated_range(target) == (1, 19)
+    assert data.use_nla
+
+
+@pytest.mark.parametrize("lines", [0, 30, -20])
+def test_a_cut_off_bvh_is_refused(pair, tmp_path, capsys, lines):
+    clip, character = tmp_path / "clip.bvh", tmp_path / "character.blend"
+    save_file(character, pair[1])
+    select(pair[0])
+    bpy.ops.export_anim.bvh(filepath=str(clip), frame_start=1, frame_end=37)
+    clip.write_text("".join(clip.read_text().splitlines(keepends=True)[:lines]))
+    assert main(["retarget", str(clip), str(character), "-o", str(tmp_path / "out.blend")]) == 2
+    assert "cut off" in capsys.readouterr().err.splitlines()[-1]
 
 
 def test_check_finds_the_bad_frame(pair):

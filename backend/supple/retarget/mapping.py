@@ -1,11 +1,11 @@
 """Which bone follows which."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import SuppleError
 from ..rig.body_parts import find_parts, stands_on_four_legs
 from ..rig.character import Motion
-from ..rig.figure import ESSENTIAL_PARTS, PARTS, Figure, Parts
+from ..rig.figure import ARM, ESSENTIAL_PARTS, LEG, PARTS, SIDES, Figure, Parts
 
 EXTRA = "extra"  # a pair of bones that is no named part
 
@@ -57,6 +57,32 @@ def match_bones(source: Figure, target: Figure, motion: Motion | None = None) ->
         linked = {link.target for link in links} | {""}
         links += [BoneLink(EXTRA, bone, bone) for bone in target.skeleton.names if bone not in linked]
     return links
+
+
+def updated_links(links: list[BoneLink], source: Figure, target: Figure, motion: Motion) -> list[BoneLink]:
+    """An earlier list, if it suits these skeletons. Else a new one, with what the earlier says about the target."""
+    theirs, ours = {"", *source.skeleton.names}, {"", *target.skeleton.names}
+    fits_target = all(link.target in ours for link in links)
+    fits = fits_target and all(link.source in theirs for link in links) and any(link.source for link in links)
+    if fits and _has_limbs(links, source):
+        return links
+    chosen = {link.part: link.target for link in links if fits_target and link.part in PARTS and not link.doubtful}
+    offsets = {link.target: link.offset for link in links if link.target}
+    hints = {**target.hints, **{part: name for part, name in chosen.items() if name}}
+    matched = match_bones(source, replace(target, hints=hints), motion)
+    if fits and not _has_limbs(matched, source):  # the user knows better, or is still filling it in
+        return links
+    return [replace(link, offset=offsets.get(link.target, link.offset)) for link in matched]
+
+
+def _has_limbs(links: list[BoneLink], source: Figure) -> bool:
+    """Names alone can fit by chance: those of a failed match, or numbered bones."""
+    bones = {link.part: source.skeleton.names.index(link.source) for link in links if link.source}
+    return all(part in bones for part in ESSENTIAL_PARTS) and all(
+        source.lineage[bones[f"{lower}.{side}"], bones[f"{upper}.{side}"]]
+        for upper, lower, _ in (ARM, LEG)
+        for side in SIDES
+    )
 
 
 def resolve(links: list[BoneLink], source: Figure, target: Figure) -> Mapping:

@@ -36,6 +36,8 @@ def find_parts(figure: Figure, motion: Motion | None = None) -> FoundParts:
             _add_limbs(tree, branches, limb, is_animal, found)
     if legs and arms and (hips := tree.common_ancestor(legs.base, arms.base)) is not None:
         found.parts.update(hips=hips, chest=arms.base)
+        if not is_animal and all(f"{part}.{side}" in found.parts for part in (ARM[0], LEG[0]) for side in SIDES):
+            _lower_trunk(tree, found.parts)
         _add_head(tree, legs, arms, found)
         _add_tail(tree, legs, arms, found)
         if all(f"{part}.{side}" in found.parts for part in (*ARM, *LEG) for side in SIDES):
@@ -114,6 +116,19 @@ def _add_limbs(tree: BoneTree, branches: Branches, limb: tuple[str, ...], is_ani
         found.doubtful.update(f"{part}.{side}" for part in limb if is_doubtful)
 
 
+def _lower_trunk(tree: BoneTree, parts: Parts) -> None:
+    """3ds Max's Biped hangs the thighs from the spine and the clavicles from the neck: each one bone too high."""
+    hips, chest, parents, weights = parts["hips"], parts["chest"], tree.figure.skeleton.parents, tree.figure.weights
+    thighs, shoulders = (tree.heads[pair(parts, part)].mean(0) for part in ("thigh", "upper_arm"))
+    trunk = shoulders - thighs
+    heights = (tree.heads - thighs) @ trunk / max(trunk @ trunk, 1e-30)
+    if (pelvis := int(parents[hips])) >= 0 and (weights is None or weights[:, [pelvis]].sum() > 0):
+        is_nearer = np.linalg.norm(tree.heads[pelvis] - thighs) < 0.5 * np.linalg.norm(tree.heads[hips] - thighs)
+        parts["hips"] = pelvis if is_nearer and heights[hips] > 0.1 else hips
+    if hips not in (chest, parents[chest]) and (part_of(tree.names[chest]) == "neck" or heights[chest] > 1.03):
+        parts["chest"] = int(parents[chest])
+
+
 def _add_head(tree: BoneTree, legs: Branches, arms: Branches, found: FoundParts) -> None:
     chest, lineage = arms.base, tree.figure.lineage
     starts = [
@@ -130,21 +145,21 @@ def _add_head(tree: BoneTree, legs: Branches, arms: Branches, found: FoundParts)
         height = ((tree.poses[-1, tree.chain(start)] - tree.poses[-1, chest]) @ upwards).max()
         return float(height + is_named * arms.length + 1e-3 * arms.length * tree.counts[start])
 
-    chain = tree.chain(max(starts, key=rise))
+    chain = [chest] * (chest != found.parts["chest"]) + tree.chain(max(starts, key=rise))
     head = next((bone for bone in chain if part_of(tree.names[bone]) == "head"), None)
     if head is None:
-        head = _head_by_shape(tree, chain)
+        head = _head_by_shape(tree, chain, chest)
         found.doubtful.add("head")
     found.parts["head"] = head
     if head != chain[0]:
         found.parts["neck"] = chain[0]
 
 
-def _head_by_shape(tree: BoneTree, chain: list[int]) -> int:
+def _head_by_shape(tree: BoneTree, chain: list[int], shoulders: int) -> int:
     """Where the face's bones fork; else the last bone, unless that only marks the crown."""
-    fork = next((bone for bone in chain if len(tree.children[bone]) > 1), None)
-    if fork is not None:
-        return fork
+    fork = next((bone for bone in chain if len(tree.children[bone]) > 1 and bone != shoulders), None)
+    if fork is not None:  # or the bone before, if the fork is only a holder for the face in the same place
+        return next(bone for bone in chain if tree.distance(bone, fork) <= 1e-3 * tree.reach[chain[0]])
     if tree.figure.weights is not None and tree.figure.vertices is not None:
         skin, up = tree.figure.weights[:, chain].T, unit(tree.heads[chain[-1]] - tree.heads[chain[0]])
         across = np.cross(tree.figure.vertices - tree.heads[chain[-1]], up)
@@ -152,7 +167,7 @@ def _head_by_shape(tree: BoneTree, chain: list[int]) -> int:
         girths = np.sqrt((skin @ across**2 / totals - (skin @ across / totals) ** 2).sum(1).clip(0))
         # A neck is thinner than the head, and a bone that only marks the crown is not wider.
         return next(
-            (bone for bone, girth in zip(chain[1:], girths[1:], strict=True) if girth >= 0.8 * girths[-1]), chain[0]
+            (bone for bone, girth in zip(chain[1:], girths[1:], strict=True) if girth >= 0.7 * girths[-1]), chain[0]
         )
     is_crown = len(chain) > 2 and tree.distance(*chain[-2:]) > 1.4 * tree.distance(*chain[-3:-1])
     return chain[-2] if is_crown else chain[-1]

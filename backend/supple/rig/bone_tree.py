@@ -1,7 +1,7 @@
 """The bones that make up a body, as a tree with lengths, and its mirrored branches."""
 
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -69,11 +69,21 @@ class BoneTree:
             taken: set[int] = set()
             for difference, *two in sorted((self._difference(base, a, b), a, b) for a, b in combinations(children, 2)):
                 first, second = map(int, two)
-                if difference < 0.45 and taken.isdisjoint(two):
+                if difference < 0.45 and taken.isdisjoint(two) and not all(map(self._ends_in_limbs, (first, second))):
                     taken |= {first, second}
                     length = (self.reach[first] + self.reach[second]) / 2
                     found.append(Branches(base, (self.chain(first), self.chain(second)), float(length)))
         return found
+
+    def _ends_in_limbs(self, top: int) -> bool:
+        """The upper and the lower body can be as alike as two limbs, but each forks into a long pair of its own."""
+        return any(
+            self.reach[other] > 0.4 * self.reach[top]
+            and self._difference(base, onward, other) < 0.45
+            and self.distance(self.chain(onward)[-1], self.chain(other)[-1]) > 0.05 * self.reach[top]  # no IK twin
+            for base, onward in pairwise(self.chain(top))
+            for other in self.children[base]
+        )
 
     def _difference(self, base: int, first: int, second: int) -> float:
         reaches, counts = self.reach[[first, second]], self.counts[[first, second]]
