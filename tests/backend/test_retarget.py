@@ -415,3 +415,12 @@ def test_the_targets_side_of_the_list_outlasts_a_change_of_source():
     edited = [replace(link, target="spine2", offset=(0.1, 0, 0)) if link.part == "chest" else link for link in links]
     chest = next(link for link in updated_links(edited, SOURCE, target, SWAY) if link.part == "chest")
     assert (chest.source, chest.target, chest.offset) == (SOURCE.skeleton.names[BONES["chest"]], "spine2", (0.1, 0, 0))
+
+
+def test_frames_between_the_sources_are_blended_bone_by_bone(retarget):
+    def spin(count):
+        angles = np.linspace(0.0, 3.0, count)
+        turns = {"chest": np.outer(angles, [0, 0, 1]), "upper_arm.L": np.outer(angles, [0, 0.8, 0])}
+        return perform(SOURCE, BONES, np.zeros((count, 3)), turns)
+
+    assert limb_error(retarget(motion=spin(4), fps=60.0, contacts=False), BONES, SOURCE.joints(spin(7))) < 0.1

@@ -62,7 +62,7 @@ def prepare_performance(figure: Figure, parts: Parts, four_legged: bool, motion:
     if is_loop:  # stretched by less than half a frame, so that it still closes
         frames = np.linspace(first, last, max(2, round((last - first) / step)) + 1)
     origin = upright @ figure.origin
-    return Performance(stance, *_resample(rotations, joints, frames), origin, fps, frames, is_loop)
+    return Performance(stance, *_resample(figure, rotations, joints, frames), origin, fps, frames, is_loop)
 
 
 def _calibration_frames(joints: Floats, leg: float) -> int:
@@ -103,13 +103,19 @@ def _is_loop(rotations: Floats, joints: Floats) -> bool:
     return bool(gap < min(0.3 * usual_step, 0.005) and rise < 0.005 * np.ptp(joints[0], axis=0).max())
 
 
-def _resample(rotations: Floats, joints: Floats, frames: Floats) -> tuple[Floats, Floats]:
+def _resample(figure: Figure, rotations: Floats, joints: Floats, frames: Floats) -> tuple[Floats, Floats]:
+    """Rotations are blended relative to their parents, as the clip's own curves are."""
     nearest = np.rint(frames).astype(int)
     if np.abs(frames - nearest).max() < 1e-3:
         return rotations[nearest], joints[nearest]
     before = np.minimum(frames.astype(int), len(joints) - 2)
     share = (frames - before)[:, None, None]
-    start, stop = to_quaternions(rotations[before]), to_quaternions(rotations[before + 1])
+    parents = figure.skeleton.parents
+    local = np.where((parents >= 0)[:, None, None], rotations[:, parents].swapaxes(-1, -2) @ rotations, rotations)
+    start, stop = to_quaternions(local[before]), to_quaternions(local[before + 1])
     blend = (1 - share) * start + share * np.where((start * stop).sum(-1, keepdims=True) < 0, -stop, stop)
     blended = Rotation.from_quat(blend.reshape(-1, 4)).as_matrix().reshape(*blend.shape[:2], 3, 3)
+    for bone in np.argsort(figure.lineage.sum(1)):
+        if parents[bone] >= 0:
+            blended[:, bone] = blended[:, parents[bone]] @ blended[:, bone]
     return blended, (1 - share) * joints[before] + share * joints[before + 1]
