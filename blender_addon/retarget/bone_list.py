@@ -35,7 +35,11 @@ def draw_bone_list(layout: bpy.types.UILayout, settings: Any) -> None:
     draw_job_button(layout, "supple.match_bones", "BONE_DATA", height=1.0)
     layout.template_list("SUPPLE_UL_bone_links", "", settings, "links", settings, "active_link", rows=6)
     if settings.active_link < len(settings.links):
-        layout.prop(settings.links[settings.active_link], "offset")
+        link = settings.links[settings.active_link]
+        for side, rig in (("source", settings.source), ("target", settings.id_data)):
+            if rig:
+                layout.prop_search(link, side, rig.data, "bones")
+        layout.prop(link, "offset")
     row = layout.row(align=True)
     row.operator("supple.add_bone_link", text="Add", icon="ADD")
     row.operator("supple.load_bone_list", text="Load", icon="FILE_FOLDER")
@@ -57,11 +61,8 @@ class SUPPLE_UL_bone_links(bpy.types.UIList):
         layout.use_property_split, layout.alert = False, is_missing
         row = layout.row(align=True)
         row.label(text=item.part.replace("_", " ").title(), icon="QUESTION" if item.doubtful or is_missing else "NONE")
-        for side, rig in (("source", data.source), ("target", data.id_data)):
-            if rig:
-                row.prop_search(item, side, rig.data, "bones", text="")
-            else:
-                row.prop(item, side, text="")
+        for name in (item.source, item.target):
+            row.label(text=name.rpartition(":")[2] or "-", translate=False)
 
 
 class SUPPLE_OT_match_bones(JobOperator):
