@@ -20,6 +20,7 @@ from supple.retarget.solve import retarget_motion
 from supple.rig.body_parts import find_parts
 from supple.rig.figure import ARM, LEG, SIDES, Figure, unit
 from supple_addon.retarget.jobs import retarget_job
+from supple_addon.scene.actions import animated_range
 from supple_addon.scene.clips import clips_of, play_clip
 from supple_addon.scene.figures import ClipFrames, clip_frames, read_clip, read_figure
 from supple_addon.scene.files import add_clip, main_rig, open_file, quiet
@@ -179,9 +180,10 @@ def directions() -> None:
         source = rig.supple_retarget.source
         for name in ("Walk_Loop", "Dance_Loop", "Punch_Cross", "Roll"):
             play_clip(source, next(clip for clip in clips_of(source)[::-1] if clip.name.split(".")[0] == name))
-            finish(retarget_job(source, rig, "cpu"))
-            frames = clip_frames(source).frames
-            theirs, ours = _facings(source, frames), _facings(rig, 1.0 + np.arange(len(frames)))
+            figures = finish(retarget_job(source, rig, "cpu")).figures
+            (first, last), steps = animated_range(source), np.arange(figures["frames"])
+            played = np.linspace(first, last, len(steps)) if figures["loop"] else first + steps
+            theirs, ours = _facings(source, played), _facings(rig, 1.0 + steps)
             for part in ours:
                 errors[part].append(np.degrees(np.arccos((theirs[part] * ours[part]).sum(1).clip(-1, 1))).mean())
     for clip in CLIPS:
