@@ -14,6 +14,7 @@ from .retarget import operators as retarget_operators
 from .retarget import panel as retarget_panel
 from .retarget.settings import SuppleBoneLink, SuppleRetargetSettings
 from .scene.bake_records import SuppleAssignment, SuppleBake
+from .scene.overrides import keep_overridden_settings
 from .scene.retargets import SuppleContact, SuppleRetargeted
 
 _CLASSES = (
@@ -63,6 +64,7 @@ _HANDLERS = (
     (bpy.app.handlers.redo_pre, runner.interrupt),
     (bpy.app.handlers.load_pre, runner.interrupt),
     (bpy.app.handlers.load_pre, _forget_file),
+    (bpy.app.handlers.save_pre, keep_overridden_settings),
 )
 
 
