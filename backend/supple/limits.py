@@ -7,7 +7,7 @@ MOST_BONES = 2_000
 MOST_FRAMES = 100_000
 MOST_BYTES = 8 * 2**30
 
-# Measured peaks, rounded up: a pose is kept in several forms, and so is a key.
+# Estimates: a pose is kept in several forms, and so is a key.
 _BYTES_PER_POSE = 500
 _BYTES_PER_KEY_VERTEX = 48
 
