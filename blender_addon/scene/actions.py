@@ -158,6 +158,10 @@ def unstash(owner: ID, action: Action) -> None:
     for track, strip in stashed(owner):
         if strip.action == action:
             owner.animation_data.nla_tracks.remove(track)
+    drop_empty_animation(owner)
+
+
+def drop_empty_animation(owner: ID) -> None:
     data = owner.animation_data
     if data and not (data.action or data.nla_tracks or data.drivers):
         owner.animation_data_clear()

@@ -32,6 +32,13 @@ class SuppleAssignment(bpy.types.PropertyGroup):
     influence: FloatProperty()
     solo_track: StringProperty()
 
+    def store(self, assignment: Assignment) -> None:
+        for field in fields(Assignment):
+            setattr(self, field.name, getattr(assignment, field.name))
+
+    def load(self) -> Assignment:
+        return Assignment(**{field.name: getattr(self, field.name) for field in fields(Assignment)})
+
 
 class SuppleBake(bpy.types.PropertyGroup):
     version: IntProperty(description="Format version; 0 on an action that is no bake")
@@ -100,15 +107,14 @@ def slot_in(bake: Action, owner: ID) -> ActionSlot | None:
 def remember(bake: Action, slot: ActionSlot, earlier: Assignment) -> None:
     entry = bake.supple_bake.earlier.add()
     entry.owner_slot = slot.handle
-    for field in fields(Assignment):
-        setattr(entry, field.name, getattr(earlier, field.name))
+    entry.store(earlier)
 
 
 def earlier_assignment(bake: Action, owner: ID) -> Assignment:
     slot = slot_in(bake, owner)
     for entry in bake.supple_bake.earlier if slot else ():
         if entry.owner_slot == slot.handle:
-            return Assignment(**{field.name: getattr(entry, field.name) for field in fields(Assignment)})
+            return entry.load()
     return Assignment()
 
 

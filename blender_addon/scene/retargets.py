@@ -1,14 +1,12 @@
 """A retargeted action: what it remembers, putting it into the scene, and taking it out again."""
 
-from dataclasses import fields
-
 import bpy
 from bpy.props import CollectionProperty, EnumProperty, IntProperty, PointerProperty, StringProperty
 from bpy.types import Action, Object
 
 from supple.retarget.contacts import CONTACT_PARTS, Contact
 
-from .actions import Assignment, curves_of, keep_from_purge
+from .actions import Assignment, curves_of, drop_empty_animation, keep_from_purge
 from .bake_records import SuppleAssignment, own_assignment
 from .clips import follow_rig
 from .curves import fingerprint
@@ -89,8 +87,7 @@ def put_result(
     # Remove goes back to before the first of a series of results.
     under_jiggle = own_assignment(rig).action
     previous = under_jiggle.supple_retargeted if under_jiggle and under_jiggle.supple_retargeted.version else None
-    for field in fields(Assignment):
-        setattr(record.earlier, field.name, getattr(previous.earlier if previous else before, field.name))
+    record.earlier.store(previous.earlier.load() if previous else before)
     record[_POSE] = previous[_POSE].to_dict() if previous else read_pose(rig)
     action.use_fake_user = True
     result.apply(rig)
@@ -103,13 +100,10 @@ def put_result(
 def remove_result(rig: Object, action: Action) -> bool:
     """Give back what played before. Returns whether the action is gone; one that the user has worked on stays."""
     record = action.supple_retargeted
-    earlier = Assignment(**{field.name: getattr(record.earlier, field.name) for field in fields(Assignment)})
-    earlier.apply(rig)
+    record.earlier.load().apply(rig)
     write_pose(rig, record[_POSE].to_dict())
     follow_rig(rig, action)
-    data = rig.animation_data
-    if not (data.action or data.nla_tracks or data.drivers):
-        rig.animation_data_clear()
+    drop_empty_animation(rig)
     return _discard(action)
 
 
