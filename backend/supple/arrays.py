@@ -15,3 +15,17 @@ def smoothstep(low: float, high: float, values: Floats) -> Floats:
     """0 below `low`, 1 above `high`, and a smooth ramp between."""
     t = np.clip((values - low) / (high - low), 0.0, 1.0)
     return t * t * (3.0 - 2.0 * t)
+
+
+def runs(mask: Bools) -> list[slice]:
+    """The stretches of an (F,) mask that are true."""
+    edges = np.flatnonzero(np.diff(mask.astype(np.int8), prepend=0, append=0)).tolist()
+    return [slice(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def ranks(groups: Ints, scores: Floats) -> Ints:
+    """Each entry's place within its group, from 0 for the highest score."""
+    order = np.lexsort((-scores, groups))
+    places = np.empty(len(groups), np.int64)
+    places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return places

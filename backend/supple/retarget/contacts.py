@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from ..arrays import Bools, Floats
+from ..arrays import Bools, Floats, runs
 from ..rig.figure import ARM, LEG, SIDES, limb_bones, unit
+from ..rig.stance import swing
 from .performance import UP, Performance
-from .stance import swing
 
 CONTACT_PARTS = tuple(f"{part}.{side}" for part in ("heel", "toe", "hand", "knee") for side in SIDES)
 
@@ -24,10 +24,6 @@ class Contact:
     part: str  # from CONTACT_PARTS
     first: int  # frames of the result, from 0, inclusive
     last: int
-
-
-def runs(mask: Bools) -> list[slice]:
-    return [where[0] for where in ndimage.find_objects(ndimage.label(mask)[0])]
 
 
 def contact_mask(contacts: list[Contact], frame_count: int, *parts: str) -> Bools:

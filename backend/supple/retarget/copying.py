@@ -14,11 +14,11 @@ from ..rig.bone_tree import BoneTree
 from ..rig.figure import ARM, LEG, SIDES, Figure, limb_bones, pair, unit
 from ..rig.kinematics import Pose
 from ..rig.rotations import nearest_rotations
+from ..rig.stance import Stance
 from .contacts import Ground
 from .mapping import Mapping
 from .performance import Performance
 from .puppet import Puppet
-from .stance import Stance
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from ..errors import SuppleError
 from ..linalg.tensors import to_array, to_tensor
 from ..rig.body_parts import find_parts, stands_on_four_legs
 from ..rig.character import Motion
-from ..rig.figure import ESSENTIAL_PARTS, LEG, SIDES, Figure
+from ..rig.figure import LEG, SIDES, Figure, missing_parts
 from ..rig.kinematics import Pose
+from ..rig.stance import Stance
 from .puppet import Puppet
-from .stance import Stance
 
 _SOLE = 0.02  # leg lengths above a foot's lowest point
 
@@ -57,7 +57,7 @@ def measure_footing(puppet: Puppet, pose: Pose, fps: float, planted: list[Bools]
 def check_footing(figure: Figure, motion: Motion) -> Footing:
     """Of any clip on its own character."""
     parts = find_parts(figure).parts
-    if missing := [part for part in ESSENTIAL_PARTS if part not in parts]:
+    if missing := missing_parts(parts):
         raise SuppleError(
             f"No {', '.join(missing)} found in {figure.name!r}: only bodies with four limbs can be checked"
         )

@@ -11,14 +11,13 @@ import torch
 from scipy import ndimage, sparse
 from scipy.sparse.linalg import spsolve
 
-from ..arrays import Bools, Floats, smoothstep
+from ..arrays import Bools, Floats, runs, smoothstep
+from ..linalg.smoothing import ease_between, envelope, roughness
 from ..linalg.tensors import to_array, to_indices, to_tensor
 from ..progress import Job, Progress
 from ..rig.figure import ARM, LEG, SIDES, unit
 from ..rig.kinematics import Pose, two_bone_ik
-from .contacts import runs
 from .puppet import Puppet
-from .smoothing import ease_between, envelope, roughness
 
 _EASE_SECONDS = 0.08
 _MOST_DRIFT = 0.14  # leg lengths: a foot that the source shuffles further than this has to follow

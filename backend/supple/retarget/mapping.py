@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from ..errors import SuppleError
 from ..rig.body_parts import find_parts, stands_on_four_legs
 from ..rig.character import Motion
-from ..rig.figure import ARM, ESSENTIAL_PARTS, LEG, PARTS, SIDES, Figure, Parts
+from ..rig.figure import ARM, ESSENTIAL_PARTS, LEG, PARTS, SIDES, Figure, Parts, missing_parts
 
 EXTRA = "extra"  # a pair of bones that is no named part
 
@@ -95,7 +95,7 @@ def resolve(links: list[BoneLink], source: Figure, target: Figure) -> Mapping:
     theirs = {link.part: index(source, link.source) for link in named if link.source}
     ours = {link.part: index(target, link.target) for link in named if link.target}
     for figure, parts in ((source, theirs), (target, ours)):
-        if missing := [part for part in ESSENTIAL_PARTS if part not in parts]:
+        if missing := missing_parts(parts):
             raise SuppleError(f"No {', '.join(missing)} found in {figure.name!r}: choose those bones in the bone list")
         essential = [parts[part] for part in ESSENTIAL_PARTS]
         if len({figure.skeleton.heads[bone].tobytes() for bone in essential[1:]}) < len(essential) - 1:

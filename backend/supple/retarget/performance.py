@@ -10,7 +10,7 @@ from ..arrays import Floats
 from ..rig.character import Motion
 from ..rig.figure import ARM, LEG, SIDES, Figure, Parts, limb_bones, pair, unit
 from ..rig.rotations import nearest_rotations, to_quaternions
-from .stance import Stance, frame_from, snap_to_axis, swing
+from ..rig.stance import Stance, frame_from, snap_to_axis, swing
 
 UP = np.array([0.0, 0.0, 1.0])
 

@@ -10,9 +10,9 @@ from torch import Tensor
 from ..arrays import Bools, Floats, Ints
 from ..linalg.sparse import group_sums, row_argmax
 from ..linalg.tensors import to_tensor
-from ..rig.figure import ARM, LEG, SIDES, limb_bones, unit
+from ..rig.figure import LEG, SIDES, joined_parents, unit
 from ..rig.kinematics import ForwardKinematics, Pose
-from .stance import Stance
+from ..rig.stance import Stance
 
 _DIRECTIONS, _SOLE_DIRECTIONS = 60, 500
 
@@ -23,13 +23,7 @@ class Puppet:
     def __init__(self, stance: Stance, driven: set[int], device: torch.device) -> None:
         self.stance, self.device = stance, device
         figure, parts = stance.figure, stance.parts
-        hips, parents = parts["hips"], figure.skeleton.parents.copy()
-        for limb, top in ((ARM, parts.get("chest", hips)), (LEG, hips)):
-            for side in SIDES:
-                bones = limb_bones(parts, limb, side)
-                for parent, child in zip([top, *bones], bones, strict=False):
-                    if not figure.lineage[child, parent] and not figure.lineage[parent, child]:
-                        parents[child] = parent
+        hips, parents = parts["hips"], joined_parents(figure, parts)
 
         def driven_lineage(bone: int) -> list[int]:
             lineage = []

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from ..arrays import Floats, Ints, smoothstep
+from ..arrays import Floats, Ints, runs, smoothstep
 from ..devices import on_device
 from ..limits import check_size
 from ..linalg.tensors import to_array, to_indices, to_tensor
@@ -14,7 +14,8 @@ from ..progress import Job, Progress, span
 from ..rig.character import Motion
 from ..rig.figure import ARM, LEG, SIDES, Figure, limb_bones, pair, unit
 from ..rig.kinematics import Pose
-from .contacts import Contact, Ground, contact_mask, runs
+from ..rig.stance import Stance, frame_from
+from .contacts import Contact, Ground, contact_mask
 from .copying import copy_pose, find_followers, forearm_twists
 from .footing import Footing, measure_footing
 from .holding import Hold, Holder
@@ -22,7 +23,6 @@ from .mapping import BoneLink, Mapping, match_bones, resolve
 from .performance import UP, Performance, prepare_performance
 from .puppet import Puppet
 from .settings import RetargetSettings
-from .stance import Stance, frame_from
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ class Skeleton:
     names: tuple[str, ...]
     parents: Ints  # (B,), -1 for a root
     rest: Floats  # (B, 4, 4), bone to rest space
+    stands_for: Ints | None = None  # (B,) on a control rig: the bone of the body whose flesh each one carries
 
     @property
     def heads(self) -> Floats:
@@ -80,7 +81,7 @@ class Character:
         """Equal only for characters with the same shape, skeleton and weights."""
         digest = hashlib.sha256(repr(self.skeleton.names).encode())
         skeleton, weights = self.skeleton, self.weights
-        for part in (skeleton.parents, skeleton.rest, self.vertices, self.triangles, self.props):
+        for part in (skeleton.parents, skeleton.rest, skeleton.stands_for, self.vertices, self.triangles, self.props):
             digest.update(b"" if part is None else part.tobytes())
         for part in (weights.data, weights.indices, weights.indptr):
             digest.update(part.tobytes())
@@ -99,6 +100,14 @@ class Motion:
             raise SuppleError(f"{self.name!r} has poses that are not numbers (NaN): delete or correct those keys")
         if not 0 < self.fps < np.inf:
             raise SuppleError(f"{self.name!r} has a frame rate of {self.fps}: set a positive one")
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeKeys:
+    """What changes a character's rest shape while a motion plays."""
+
+    offsets: Floats  # (K, V, 3), rest space
+    values: Floats  # (F, K)
 
 
 @dataclass(frozen=True)

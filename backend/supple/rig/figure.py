@@ -8,9 +8,10 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Bools, Floats
+from ..arrays import Bools, Floats, Ints
 from ..errors import SuppleError
 from .character import Motion, Skeleton
+from .rotations import transform_points
 
 SIDES = ("L", "R")
 ARM, LEG = ("upper_arm", "forearm", "hand"), ("thigh", "shin", "foot")
@@ -53,12 +54,27 @@ class Figure:
 
     def joints(self, motion: Motion) -> Floats:
         """(F, B, 3) in the world."""
-        transforms = motion.transforms
-        return np.einsum("fbij,bj->fbi", transforms[..., :3, :3], self.skeleton.heads) + transforms[..., :3, 3]
+        return transform_points(motion.transforms, self.skeleton.heads)
 
 
 def limb_bones(parts: Parts, limb: tuple[str, ...], side: str) -> list[int]:
     return [parts[f"{part}.{side}"] for part in limb]
+
+
+def joined_parents(figure: Figure, parts: Parts) -> Ints:
+    """(B,) parents by which the limbs hang together, even where the rig parents them otherwise."""
+    parents = figure.skeleton.parents.copy()
+    for limb, top in ((ARM, parts.get("chest", parts["hips"])), (LEG, parts["hips"])):
+        for side in SIDES:
+            bones = limb_bones(parts, limb, side)
+            for parent, child in zip([top, *bones], bones, strict=False):
+                if not figure.lineage[child, parent] and not figure.lineage[parent, child]:
+                    parents[child] = parent
+    return parents
+
+
+def missing_parts(parts: Parts) -> list[str]:
+    return [part for part in ESSENTIAL_PARTS if part not in parts]
 
 
 def pair(parts: Parts, part: str) -> list[int]:

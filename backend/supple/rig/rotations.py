@@ -28,3 +28,15 @@ def to_quaternions(rotations: Floats) -> Floats:
     """(..., 3, 3) rotations as (..., 4) unit quaternions, XYZW."""
     quaternions = Rotation.from_matrix(rotations.reshape(-1, 3, 3), assume_valid=True).as_quat()
     return quaternions.reshape(*rotations.shape[:-2], 4)
+
+
+def transform_points(transforms: Floats, points: Floats) -> Floats:
+    """(..., 3) points under (..., 4, 4) transforms."""
+    moved: Floats = turn_vectors(transforms, points) + transforms[..., :3, 3]
+    return moved
+
+
+def turn_vectors(transforms: Floats, vectors: Floats) -> Floats:
+    """(..., 3) vectors under the linear part of (..., 3, 3) or (..., 4, 4) transforms."""
+    turned: Floats = np.einsum("...ij,...j->...i", transforms[..., :3, :3], vectors)
+    return turned

@@ -28,7 +28,7 @@ class LocalFrames:
 
     def carry(self, offsets: Tensor) -> Tensor:
         """Turn and scale (n, 3, f) offsets with the flesh, into the world."""
-        return _rotate(self.rotations, offsets) * self.scales
+        return rotate(self.rotations, offsets) * self.scales
 
     def unskin(self, world_offsets: Tensor) -> Tensor:
         """The (n, 3, f) rest-space offsets that skinning turns into `world_offsets`, fading where it has collapsed."""
@@ -61,11 +61,11 @@ class Skinning:
     def local_frames(self, vertices: Ints, frames: slice) -> LocalFrames:
         weights = self._character.weights[vertices]
         blend = SparseMatrix(weights, self._device)
-        rotations = self._blend_rotations(weights, frames)
+        rotations = blend_quaternions(weights, self._quaternions[..., frames])
         jacobians = blend @ self._linear[..., frames]
         if (is_dual := self._character.dual_quaternion) is not None and is_dual[vertices].any():
             # Blender blends the bones' stretches linearly, then applies the blended rigid motion.
-            dual = _rotate(rotations[:, :, None], blend @ self._stretches[..., frames])
+            dual = rotate(rotations[:, :, None], blend @ self._stretches[..., frames])
             rows = to_indices(np.flatnonzero(is_dual[vertices]), self._device)
             jacobians[rows] = dual[rows]
         if self._measured is not None:
@@ -74,20 +74,23 @@ class Skinning:
             jacobians[to_indices(here, self._device)] = to_tensor(measured, self._device)
         return LocalFrames(rotations, blend @ self._scales[..., frames], jacobians)
 
-    def _blend_rotations(self, weights: sparse.csr_array, frames: slice) -> Tensor:
-        """Blend quaternions on the side of each vertex's heaviest bone, through a table of the pairs that occur."""
-        bone_count = weights.shape[1]
-        heaviest = np.repeat(row_argmax(weights), np.diff(weights.indptr))
-        pairs, entries = np.unique(heaviest * bone_count + weights.indices, return_inverse=True)
-        quaternions = self._quaternions[..., frames]
-        pivots, others = (quaternions[to_indices(bones, self._device)] for bones in np.divmod(pairs, bone_count))
-        aligned = torch.where((pivots * others).sum(1, keepdim=True) < 0, -others, others)
-        by_pair = sparse.csr_array((weights.data, entries, weights.indptr), shape=(weights.shape[0], len(pairs)))
-        blended = SparseMatrix(by_pair, self._device) @ aligned
-        return blended * blended.square().sum(1, keepdim=True).rsqrt()
+
+def blend_quaternions(weights: sparse.csr_array, quaternions: Tensor) -> Tensor:
+    """From the bones' (B, 4, f) quaternions, or (B, 8, f) dual ones, to the vertices' unit ones.
+
+    They are blended on the side of each vertex's heaviest bone, through a table of the pairs that occur.
+    """
+    bone_count, device = weights.shape[1], quaternions.device
+    heaviest = np.repeat(row_argmax(weights), np.diff(weights.indptr))
+    pairs, entries = np.unique(heaviest * bone_count + weights.indices, return_inverse=True)
+    pivots, others = (quaternions[to_indices(bones, device)] for bones in np.divmod(pairs, bone_count))
+    aligned = torch.where((pivots * others)[:, :4].sum(1, keepdim=True) < 0, -others, others)
+    by_pair = sparse.csr_array((weights.data, entries, weights.indptr), shape=(weights.shape[0], len(pairs)))
+    blended = SparseMatrix(by_pair, device) @ aligned
+    return blended * blended[:, :4].square().sum(1, keepdim=True).rsqrt()
 
 
-def _rotate(quaternions: Tensor, vectors: Tensor) -> Tensor:
+def rotate(quaternions: Tensor, vectors: Tensor) -> Tensor:
     """Both have their components along dimension 1."""
     axis = quaternions[:, :3]
     turn = 2 * cross(axis, vectors, dim=1)

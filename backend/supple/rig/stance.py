@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..arrays import Floats
-from ..rig.figure import ARM, FINGERS, LEG, SIDES, Figure, Parts, limb_bones, pair, unit
+from .figure import ARM, FINGERS, LEG, SIDES, Figure, Parts, limb_bones, pair, unit
 
 _NEARLY_AN_AXIS = np.cos(np.radians(18))
 _BENT = np.sin(np.radians(15))

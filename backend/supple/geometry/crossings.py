@@ -1,0 +1,158 @@
+"""Which triangles of a deforming mesh cross each other, exactly, in many poses at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.linalg import cross
+
+from ..arrays import Bools, Floats, Ints, ranks
+from ..linalg.sparse import group_sums
+from ..linalg.tensors import to_array, to_indices
+
+_FAN = 4  # children of a node
+_MOST_ROOTS = 160
+_MOST_MASKED = 2500  # nodes of a level that gets a table of the pairs worth testing
+_MOST_PAIRS = 100_000  # at a time, to bound the memory
+
+
+@dataclass(frozen=True)
+class Crossings:
+    poses: Ints  # (C,)
+    triangles: Ints  # (C, 2)
+    corners: Floats  # (C, 2, 3, 3) of both triangles
+    barycentric: Floats  # (C, 2, 3): a point that lies in both
+
+    @property
+    def points(self) -> Floats:
+        points: Floats = np.einsum("ci,cij->cj", self.barycentric[:, 0], self.corners[:, 0])
+        return points
+
+    def take(self, which: Bools | Ints) -> "Crossings":
+        return Crossings(*(values[which] for values in vars(self).values()))
+
+    def separations(self, directions: Floats) -> Floats:
+        """(C,) how far each first triangle must move along a (C, 3) unit direction, at most, to be clear."""
+        edges = self.corners[:, :, 1:] - self.corners[:, :, :1]
+        axes = np.concatenate([np.cross(edges[:, :, 0], edges[:, :, 1]), directions[:, None]], 1)
+        slopes = np.einsum("cai,ci->ca", axes, directions)
+        heights = np.einsum("cai,ctki->ctak", axes * np.where(slopes < 0, -1, 1)[..., None], self.corners)
+        overlaps = heights[:, 1].max(-1) - heights[:, 0].min(-1)
+        distances: Floats = np.divide(overlaps, np.abs(slopes), np.full_like(slopes, np.inf), where=slopes != 0).min(1)
+        return distances
+
+
+class BoxTree:
+    """Bounding boxes whose hierarchy is built once, at rest, and refitted to each pose."""
+
+    def __init__(self, vertices: Floats, triangles: Ints, pieces: Ints, sites: Ints, wanted: Bools) -> None:
+        """No box spans two of the triangles' `pieces`. Only pairs whose `sites` are `wanted` together are tested."""
+        self._triangles = triangles
+        sizes, depth = np.bincount(pieces), 1
+        while np.ceil(sizes / _FAN**depth).sum() > max(_MOST_ROOTS, 2 * len(sizes)):
+            depth += 1
+        places = _spatial_order(vertices[triangles].mean(1), pieces, _FAN**depth)
+        members = sparse.csr_array(group_sums(sites, len(wanted)).T)
+        self._children: list[Ints] = []  # of each level from the leaves up: (nodes, _FAN), padded with -1
+        self._masks: list[Bools | None] = []
+        for _ in range(depth):
+            keys = pieces * len(triangles) + places // _FAN
+            nodes, firsts, parents = np.unique(keys, return_index=True, return_inverse=True)
+            children = np.full((len(nodes), _FAN), -1)
+            children[parents, places % _FAN] = np.arange(len(parents))
+            pieces, places = pieces[firsts], places[firsts] // _FAN
+            members = (group_sums(parents, len(nodes)) @ members).astype(np.float32)
+            self._children.append(children)
+            self._masks.append(members @ (members @ wanted).T > 0 if len(nodes) <= _MOST_MASKED else None)
+
+    def crossings(self, points: Tensor) -> Crossings:
+        """For the (V, f, 3) vertices of f poses."""
+        device = points.device
+        triangles = to_indices(self._triangles, device)
+        children = [to_indices(table, device) for table in self._children]
+        boxes = self._refit(points, triangles, children)
+        roots = to_indices(np.argwhere(np.triu(np.asarray(self._masks[-1]), 1)), device)
+        first, second = boxes[-1][roots[:, 0]], boxes[-1][roots[:, 1]]
+        which, poses = _overlap(first, second).nonzero().T
+        pairs = torch.column_stack([poses, roots[which]])
+        for level in range(len(children) - 1, -1, -1):
+            pairs = torch.cat([_descend(some, children[level], boxes[level]) for some in pairs.split(_MOST_PAIRS)])
+            if level and (mask := self._masks[level - 1]) is not None:
+                pairs = pairs[torch.from_numpy(mask).to(device)[pairs[:, 1], pairs[:, 2]]]
+        rows = triangles[pairs[:, 1:]] * points.shape[1] + pairs[:, :1, None]
+        corners = points.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        crossing, barycentric = intersect_triangles(corners)
+        pairs = pairs[crossing]
+        return Crossings(*(to_array(part) for part in (pairs[:, 0], pairs[:, 1:], corners[crossing], barycentric)))
+
+    @staticmethod
+    def _refit(points: Tensor, triangles: Tensor, children: list[Tensor]) -> list[Tensor]:
+        """(nodes, f, 6) for each level: the low corner and the negated high one, so that a union is a minimum."""
+        boxes = [torch.cat([points, -points], -1)]
+        for table in (triangles, *children):
+            first, *others = torch.where(table < 0, table[:, :1], table).T.contiguous()
+            union = boxes[-1].index_select(0, first)
+            for other in others:
+                torch.minimum(union, boxes[-1].index_select(0, other), out=union)
+            boxes.append(union)
+        return boxes[1:]
+
+
+def intersect_triangles(corners: Tensor) -> tuple[Tensor, Tensor]:
+    """Of (n, 2, 3, 3) pairs: the indices of the C that cross, and (C, 2, 3) barycentric weights of a common point.
+
+    Each triangle cuts the other's plane in a segment. Both lie on one line, and the triangles cross where they overlap.
+    """
+    corners = corners - corners[:, :1, :1]
+    normals = cross(corners[:, :, 1] - corners[:, :, 0], corners[:, :, 2] - corners[:, :, 0])
+    heights = _dot(corners - corners.flip(1)[:, :, :1], normals.flip(1)[:, :, None])
+    above = (heights > 0).int()
+    counts = above[..., 0] + above[..., 1] + above[..., 2]
+    straddling = (counts % 3 != 0).all(1).nonzero()[:, 0]
+    corners, normals, heights, above, counts = (part[straddling] for part in (corners, normals, heights, above, counts))
+
+    lone = torch.where(counts[..., None] == 1, above, 1 - above).to(corners.dtype)  # the corner alone on its side
+    others = torch.stack([lone.roll(1, -1), lone.roll(2, -1)], 2)
+    lone_height = _dot(lone, heights)[..., None]
+    shares = lone_height / (lone_height - _dot(others, heights[:, :, None]))
+    ends = lone[:, :, None].lerp(others, shares[..., None])  # (n, triangle, end, 3)
+    along = _dot(ends, _dot(corners, cross(normals[:, 0], normals[:, 1])[:, None, None])[:, :, None])
+    start, stop = along.amin(2).amax(1), along.amax(2).amin(1)
+    middle = ((start + stop)[:, None] / 2 - along[..., 0]) / (along[..., 1] - along[..., 0])
+    crossing = (start < stop).nonzero()[:, 0]
+    return straddling[crossing], ends[:, :, 0].lerp(ends[:, :, 1], middle[..., None])[crossing]
+
+
+def _dot(first: Tensor, second: Tensor) -> Tensor:
+    """Several times quicker than a reduction over so short a dimension."""
+    products = first * second
+    return products[..., 0] + products[..., 1] + products[..., 2]
+
+
+def _overlap(first: Tensor, second: Tensor) -> Tensor:
+    return (first + second.roll(3, -1)).amax(-1) <= 0
+
+
+def _descend(pairs: Tensor, children: Tensor, boxes: Tensor) -> Tensor:
+    """From (n, 3) rows of a pose and two nodes, to those of their children that overlap."""
+    nodes = children[pairs[:, 1:]].permute(1, 2, 0)  # (2, _FAN, n): the long dimension last, where it vectorises
+    rows = (nodes.clamp_min(0) * boxes.shape[1] + pairs[:, 0]).flatten()
+    first, second = boxes.flatten(0, 1).index_select(0, rows).T.contiguous().unflatten(1, nodes.shape).unbind(1)
+    gaps = (first[:, :, None] + second.roll(3, 0)[:, None]).amax(0)
+    left, right, which = ((gaps <= 0) & (nodes[0, :, None] >= 0) & (nodes[1] >= 0)).nonzero().T
+    return torch.column_stack([pairs[which, 0], nodes[0, left, which], nodes[1, right, which]])
+
+
+def _spatial_order(centres: Floats, pieces: Ints, block: int) -> Ints:
+    """Each point's place in its piece, such that aligned runs of any power of two up to `block` are compact."""
+    places = ranks(pieces, np.zeros(len(pieces)))
+    size = max(block, 1 << int(np.bincount(pieces).max()).bit_length())
+    while size > _FAN:
+        runs, groups = np.unique(pieces * len(pieces) + places // size, return_inverse=True)
+        sums = group_sums(groups, len(runs))
+        spreads = sums @ centres**2 - (sums @ centres) ** 2 / np.bincount(groups)[:, None]
+        places = places // size * size + ranks(groups, centres[np.arange(len(groups)), spreads.argmax(1)[groups]])
+        size //= 2
+    return places

@@ -1,0 +1,78 @@
+"""Where skinning puts points, in many poses at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.linalg import cross
+
+from ..arrays import Bools, Floats
+from ..linalg.tensors import SparseMatrix, to_indices, to_tensor
+from .rotations import nearest_rotations, to_quaternions, transform_points, turn_vectors
+from .skinning import blend_quaternions, rotate
+
+
+@dataclass(frozen=True, eq=False)
+class SkinnedPoints:
+    points: Floats  # (N, 3) at rest
+    weights: sparse.csr_array  # (N, B)
+    dual_quaternion: Bools  # (N,)
+    key_offsets: Floats  # (K, N, 3)
+
+    def mixed(self, interpolation: sparse.csr_array) -> "SkinnedPoints":
+        """Other points, each an average of these."""
+        offsets = [interpolation @ key for key in self.key_offsets]
+        return SkinnedPoints(
+            interpolation @ self.points,
+            sparse.csr_array(interpolation @ self.weights),
+            interpolation @ self.dual_quaternion > 0.5,
+            np.reshape(offsets, (len(offsets), interpolation.shape[0], 3)),
+        )
+
+
+class Deformer:
+    def __init__(self, skin: SkinnedPoints, heads: Floats, device: torch.device) -> None:
+        self._heads, self._device = heads, device
+        weights, count = skin.weights, len(skin.points)
+        self._points, self._blend = to_tensor(skin.points, device), SparseMatrix(weights, device)
+        self._key_offsets = to_tensor(skin.key_offsets, device)
+        self._dual_rows = to_indices(np.flatnonzero(skin.dual_quaternion), device)
+        self._dual_weights = weights[np.flatnonzero(skin.dual_quaternion)]
+        # Without shape keys, linear skinning is one product with the columns of the bones' matrices.
+        homogeneous = np.repeat(np.column_stack([skin.points, np.ones(count)]), np.diff(weights.indptr), axis=0)
+        entries = (weights.data[:, None] * homogeneous).ravel(), (4 * weights.indices[:, None] + np.arange(4)).ravel()
+        self._linear = SparseMatrix(sparse.csr_array((*entries, 4 * weights.indptr), (count, 4 * len(heads))), device)
+
+    def __call__(self, transforms: Floats, key_values: Floats) -> Tensor:
+        """(N, f, 3) for (f, B, 4, 4) transforms and (f, K) values."""
+        columns = to_tensor(transforms[..., :3, :].transpose(1, 3, 0, 2), self._device)  # (B, 4, f, 3)
+        posed, rest = self._linear @ columns.flatten(0, 1), self._points[..., None]
+        if len(self._key_offsets):
+            offsets = torch.einsum("kni,fk->nif", self._key_offsets, to_tensor(key_values, self._device))
+            rest = rest + offsets
+            for axis in range(3):
+                posed.addcmul_(self._blend @ columns[:, axis], offsets[:, axis, :, None])
+        if len(self._dual_rows):
+            posed[self._dual_rows] = self._dual_quaternion(transforms, rest[self._dual_rows]).mT
+        return posed
+
+    def _dual_quaternion(self, transforms: Floats, rest: Tensor) -> Tensor:
+        """(n, 3, f). Blender stretches about each bone's head, blends that linearly, then moves rigidly."""
+        rotations = nearest_rotations(transforms[..., :3, :3])
+        stretches = rotations.swapaxes(-1, -2) @ transforms[..., :3, :3]
+        shifts = transform_points(transforms, self._heads) - turn_vectors(rotations, self._heads)
+        real = to_quaternions(rotations)
+        axis, scalar = real[..., :3], real[..., 3:]
+        dual = 0.5 * np.concatenate([scalar * shifts + np.cross(shifts, axis), -(shifts * axis).sum(-1)[..., None]], -1)
+
+        def frames_last(values: Floats) -> Tensor:
+            return to_tensor(np.moveaxis(values, 0, -1), self._device)
+
+        blend = SparseMatrix(self._dual_weights, self._device)
+        stretched = ((blend @ frames_last(stretches)) * rest[:, None]).sum(2)
+        stretched += blend @ frames_last(self._heads - turn_vectors(stretches, self._heads))
+        q, d = blend_quaternions(self._dual_weights, frames_last(np.concatenate([real, dual], -1))).split(4, 1)
+        shift: Tensor = 2 * (q[:, 3:] * d[:, :3] - d[:, 3:] * q[:, :3] + cross(q[:, :3], d[:, :3], dim=1))
+        return rotate(q, stretched) + shift

@@ -1,0 +1,1 @@
+"""Untangle: takes limbs out of the body."""
