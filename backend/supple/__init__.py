@@ -25,6 +25,15 @@ _HOMES = {
     "RetargetResult": "retarget.solve",
     "match_bones": "retarget.mapping",
     "retarget_motion": "retarget.solve",
+    "ShapeKeys": "rig.character",
+    "Collision": "untangle.scanning",
+    "Collisions": "untangle.scanning",
+    "UntangleSettings": "untangle.settings",
+    "UntangleResult": "untangle.solve",
+    "LearnedField": "untangle.learning",
+    "find_collisions": "untangle.solve",
+    "untangle_motion": "untangle.solve",
+    "learn_field": "untangle.learning",
 }
 __all__ = list(_HOMES)
 

@@ -12,7 +12,7 @@ _BYTES_PER_POSE = 500
 _BYTES_PER_KEY_VERTEX = 48
 
 
-def check_size(name: str, *, vertices: int = 0, bones: int = 0, frames: int = 0, keys: int = 0) -> None:
+def check_size(name: str, *, vertices: int = 0, bones: int = 0, frames: int = 0, keys: int = 0, bytes_per_frame: int = 0) -> None:
     """Raise if one count, or the memory that their products need, is over its limit."""
     for count, most, what, remedy in (
         (vertices, MOST_VERTICES, "vertices", "decimate its meshes or work on a proxy"),
@@ -21,7 +21,7 @@ def check_size(name: str, *, vertices: int = 0, bones: int = 0, frames: int = 0,
     ):
         if count > most:
             raise SuppleError(f"{name} has {count:,} {what}, over the limit of {most:,}: {remedy}")
-    needed = _BYTES_PER_POSE * frames * bones + _BYTES_PER_KEY_VERTEX * keys * vertices
+    needed = (_BYTES_PER_POSE * bones + bytes_per_frame) * frames + _BYTES_PER_KEY_VERTEX * keys * vertices
     if needed > MOST_BYTES:
         raise SuppleError(
             f"{name} would need about {needed / 2**30:.0f} GB of memory, over the limit of {MOST_BYTES // 2**30} GB: "

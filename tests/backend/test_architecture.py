@@ -13,7 +13,7 @@ LAYERS = (
     {"arrays", "errors", "progress", "settings", "limits", "devices", "linalg"},
     {"rig", "geometry"},
     {"skinning", "elastic", "baking"},
-    {"jiggle", "retarget"},
+    {"jiggle", "retarget", "untangle"},
 )
 
 

@@ -34,6 +34,14 @@ def sample_surface(vertices: Floats, triangles: Ints, area_vectors: Floats, spac
     )
 
 
+def far_apart(points: Floats, count: int) -> list[int]:
+    """Indices of some of (N, 3) points, each as far as can be from those before it."""
+    chosen = [int(np.linalg.norm(points - points.mean(0), axis=1).argmax())]
+    while len(chosen) < count:
+        chosen.append(int(np.linalg.norm(points[:, None] - points[chosen], axis=-1).min(1).argmax()))
+    return chosen
+
+
 def _piece_centres(count: int) -> Floats:
     """(count², 3) barycentric centres of the pieces of a triangle whose edges are cut into `count`."""
     steps = np.indices((count, count)).reshape(2, -1).T

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from ..arrays import Bools, Floats
 
-_MOST_STEPS, _GAP = 25, 2e-7
+_MOST_STEPS = 30
+_START, _GAP = 0.3, 3e-5  # the mean product of room and force, at first and at last
 _HARD = 1e5  # the strength of a bound
 
 
@@ -50,15 +52,14 @@ def solve_program(program: Program) -> Floats:
         return total
 
     # Each constraint has room to spare or a shortfall, a force, and the reserve of its strength beyond that force.
-    room = np.maximum(slacks, 0.0) + 0.02
-    force = np.minimum(0.004 / room, strengths / 2)
+    room = _START / strengths + slacks / 2 + np.hypot(slacks / 2, _START / strengths)
+    force = _START / room
     x, residual = np.zeros(free.shape), program.gradient * free - pull(force)
-    state = np.stack([room, 0.004 / (strengths - force), force, strengths - force])
+    state = np.stack([room, room - slacks, force, strengths - force])
     for _ in range(_MOST_STEPS):
         room, shortfall, force, reserve = state
         products = state[:2] * state[2:]
-        mismatch = constraints(x) + slacks + shortfall - room
-        if products.mean() < _GAP and np.abs(mismatch).max() < 1e-5:
+        if products.mean() < _GAP and np.abs(residual).max() < 1e-3:
             break
         stiffness = 1 / (room / force + shortfall / reserve)
         along_rows, up, down = np.split(stiffness, [row_count, row_count + size], 1)
@@ -66,14 +67,14 @@ def solve_program(program: Program) -> Floats:
 
         aims = -products
         for is_predictor in (True, False):
-            offset = aims[0] / force - aims[1] / reserve - mismatch
+            offset = aims[0] / force - aims[1] / reserve
             move = band.solve(pull(stiffness * offset) - residual)
             more = stiffness * (offset - constraints(move))
             step = np.stack([(aims[0] - room * more) / force, (aims[1] + shortfall * more) / reserve, more, -more])
-            length = 1 / max(1.0, float((-step / state).max()) / 0.995)
+            length = 1 / max(1.0, float((-step / state).max()) / 0.97)
             if is_predictor:
                 ahead = state + length * step
-                centring = ((ahead[:2] * ahead[2:]).mean() / products.mean()) ** 2
+                centring = ((ahead[:2] * ahead[2:]).mean() / products.mean()) ** 3
                 aims = centring * products.mean() - products - length * step[:2] * step[2:]
         x, state, residual = x + length * move, state + length * step, (1 - length) * residual
     return x * free
@@ -84,20 +85,25 @@ class _Band:
 
     def __init__(self, blocks: Floats, next_blocks: Floats, after_next: Floats) -> None:
         count, size, _ = blocks.shape
-        self._size = size
-        self._fixed = np.zeros((count, size, 3 * size + 1))
-        self._fixed[..., :size], self._fixed[:-1, :, size : 2 * size] = blocks, next_blocks
-        self._fixed[:-2, np.arange(size), 2 * size + np.arange(size)] = after_next
+        self._upper = np.triu(np.ones((size, size)))
+        self._fixed, self._work = np.zeros((2, count, size, 2 * size + 1))
+        self._as_blocks(self._fixed, 0)[:] = blocks * self._upper
+        self._as_blocks(self._fixed, 1)[:-1] = next_blocks
+        self._fixed[:-2, :, -1] = after_next
 
     def factorise(self, blocks: Floats, diagonal: Floats) -> None:
-        size, rows = self._size, self._fixed.copy()
-        rows[..., :size] += blocks
-        frame, row, column = rows.strides
-        sheared = np.lib.stride_tricks.as_strided(rows, (len(rows), size, 2 * size + 1), (frame, row + column, column))
-        band = sheared.reshape(-1, 2 * size + 1).copy()
-        band[:, 0] = band[:, 0] * (1 + 1e-12) + diagonal.ravel()
-        self._factor = cholesky_banded(band.T, lower=True, overwrite_ab=True, check_finite=False)
+        self._work[:] = self._fixed
+        self._as_blocks(self._work, 0)[:] += np.multiply(blocks, self._upper, out=blocks)
+        self._work[..., 0] = self._work[..., 0] * (1 + 1e-12) + diagonal
+        band = self._work.reshape(diagonal.size, -1).T
+        self._factor = cholesky_banded(band, lower=True, overwrite_ab=True, check_finite=False)
 
     def solve(self, right: Floats) -> Floats:
         solution: Floats = cho_solve_banded((self._factor, True), right.ravel(), check_finite=False)
         return solution.reshape(right.shape)
+
+    @staticmethod
+    def _as_blocks(band: Floats, offset: int) -> Floats:
+        """A view of the blocks this far from the diagonal. Below the diagonal it runs into the row before."""
+        (count, size, _), (frame, row, column) = band.shape, band.strides
+        return as_strided(band[..., offset * size :], (count, size, size), (frame, row - column, column))

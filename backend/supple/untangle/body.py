@@ -25,6 +25,7 @@ from .joints import Joints, find_joints
 SAMPLE_SPACING = 0.009
 _SITE_SPACING, _MOST_SITES = 0.026, 1500
 _HULL_REACH = 0.09  # into the neighbours, so that the cut between two segments never looks like a way out
+_HULL_SITES = 128
 _STAGE = "Preparing the character"
 
 
@@ -153,4 +154,4 @@ def _hulls(joints: Joints, sites: Floats, segments: Ints) -> Ints:
         is_jointed = (joints.parents[segments] == segment) | (segments == joints.parents[segment])
         is_trunk = np.isin(joints.kinds, ["trunk", "clavicle"])
         rows.append(np.flatnonzero(own | near & (is_jointed | is_trunk[segments] & is_trunk[segment])))
-    return np.array([np.resize(row, max(map(len, rows))) for row in rows])
+    return np.array([np.resize(np.random.default_rng(0).permutation(row), _HULL_SITES) for row in rows])

@@ -96,7 +96,7 @@ class Detector:
         self._sample_bones = row_argmax(sparse.csr_array(body.sampling @ character.weights))
         self._starts = np.searchsorted(body.sample_segments, np.arange(len(body.joints.bones) + 1))
         self._bulk = np.where(body.joints.limbs > 0, body.joints.costs, np.inf)
-        self.batch = max(1, min(48, _POINTS_AT_ONCE // count))  # poses that are best given at once
+        self.batch = max(1, min(20, _POINTS_AT_ONCE // count))  # poses that are best given at once
 
     def samples(self, transforms: Floats, key_values: Floats) -> Floats:
         """(S, f, 3) for (f, B, 4, 4) transforms in body space."""

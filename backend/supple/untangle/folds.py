@@ -50,7 +50,8 @@ class SkeletonWays:
 class Folds:
     ways: SkeletonWays
     far: float  # along the skeleton
-    segments: Ints  # (N,) of the sites
+    sites: Floats  # (N, 3)
+    segments: Ints  # (N,)
     by_skin: Floats  # (N, N) allowances between sites; infinite in a fold
     may_collide: Bools  # (N, N) whether anything near two sites could count
 
@@ -72,7 +73,7 @@ def find_folds(
     allowed = _DEEPEST * np.maximum(_FAR - distances, 0.0) / (_FAR - _NEAR)
     allowed[(distances < _NEAR) | _folds_over(joints)[segments][:, segments]] = np.inf
     may_collide = np.isfinite(allowed) | (by_skeleton > 0.8 * far) & (segments[:, None] != segments)
-    return Folds(ways, far, segments, allowed.astype(np.float32), may_collide)
+    return Folds(ways, far, sites, segments, allowed.astype(np.float32), may_collide)
 
 
 def _folds_over(joints: Joints) -> Bools:

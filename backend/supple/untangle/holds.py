@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..arrays import Floats, Ints, smoothstep
+from ..geometry.surface import far_apart
 from ..rig.figure import unit
 from ..rig.rotations import transform_points, turn_vectors
 from .body import Body
@@ -17,8 +18,7 @@ from ..progress import Job, Progress
 
 # Weights of a squared length, beside 1 for a squared radian of a shoulder.
 _PLACE, _HEIGHT, _STILL = 150.0, 3000.0, 300.0  # the last is of a squared speed
-import os
-_TOUCH, _REACH = 60.0, float(os.environ.get("RE",20))
+_TOUCH, _REACH = 60.0, 20.0
 _TOUCHING = 0.012, 0.03  # from surely to surely not
 
 
@@ -82,7 +82,7 @@ def _planted_ends(
         is_planted = is_still * (1.0 if body.joints.kinds[end] == "foot" and len(sites) > 1 else is_low)
         staying = is_planted**2
         is_planted = np.maximum(is_planted, np.append(0.0, is_planted[:-1])) ** 2
-        for corner in own[_corners(sites[0, own])]:
+        for corner in own[far_apart(body.folds.sites[own], 3)]:
             for axis in range(3):
                 gaps = _rigid_gaps(body, frames, np.array([end, 0]), sites[:, corner], axes[:, axis], 0.0 * frames)
                 weights = _HEIGHT * is_planted * (0.05 + 0.95 * is_low) if axis == 2 else _PLACE * is_planted
@@ -98,14 +98,6 @@ def _reaches(body: Body, poses: Poses, fps: float) -> list[tuple[Gaps, Floats, F
         gaps = _rigid_gaps(body, frames, np.array([hinge.end, 0]), poses.pivots[:, hinge.end], normals, 0.0 * frames)
         held.append((gaps, weights, weights * (0.15 * fps) ** 2))
     return held
-
-
-def _corners(points: Floats) -> list[int]:
-    """Three that are far apart."""
-    chosen = [int(np.linalg.norm(points - points.mean(0), axis=1).argmax())]
-    for _ in range(2):
-        chosen.append(int(np.linalg.norm(points[:, None] - points[chosen], axis=-1).min(1).argmax()))
-    return chosen
 
 
 def _touches(body: Body, poses: Poses, sites: Floats, fps: float) -> list[tuple[Gaps, Floats, Floats]]:

@@ -12,42 +12,15 @@ from ..progress import Job, Progress
 from .gaps import Gaps
 from .holds import Holds
 from .poses import Bent, Poses
+from .timeline import Timeline
 
 _EASE_SECONDS = 0.085
-_WINDOW, _OVERLAP_SECONDS = 150, 0.5
 _STRENGTH = 60.0
 _DAMPING = 0.15
 _LONGEST_STEP, _SETTLED, _MOST_STEPS = 0.6, 0.06, 4  # radians
 
 # For some frames as they are bent: the rows that the constraints are on, their slacks and their derivatives.
 Constraints = Callable[[Ints, Bent], tuple[Ints, Floats, Floats]]
-
-
-@dataclass(frozen=True)
-class Timeline:
-    count: int  # of distinct frames
-    fps: float
-    is_loop: bool
-
-    def around(self, start: int, stop: int) -> tuple[Ints, slice]:
-        """The frames from start to stop with an overlap, which wraps round a loop, and where those lie among them."""
-        overlap = round(_OVERLAP_SECONDS * self.fps) + 2
-        first, last = start - overlap, stop + overlap
-        first, last = (first, last) if self.is_loop else (max(first, 0), min(last, self.count))
-        return np.arange(first, last) % self.count, slice(start - first, stop - first)
-
-    def widen(self, mask: Bools) -> Bools:
-        """An (F, ...) mask, with the time that a correction takes to ease in and out."""
-        from scipy import ndimage
-
-        width = 2 * round(_OVERLAP_SECONDS * self.fps) + 1
-        wide: Bools = ndimage.maximum_filter1d(mask, width, axis=0, mode="wrap" if self.is_loop else "constant")
-        return wide
-
-    def windows(self, mask: Bools) -> Iterator[tuple[Ints, slice]]:
-        for run in runs(mask):
-            edges = np.linspace(run.start, run.stop, -((run.start - run.stop) // _WINDOW) + 1).round().astype(int)
-            yield from map(self.around, edges[:-1], edges[1:])
 
 
 class Nearest:
@@ -114,7 +87,7 @@ class Nearest:
 def _by_frame(count: int, rows: Ints, slacks: Floats, derivatives: Floats, used: Bools) -> tuple[Floats, Floats, Floats]:
     """Tables of strengths, slacks and derivatives, of each frame's tightest constraints."""
     places = ranks(rows, -slacks)
-    kept = places < 48
+    kept = (places < 64) & ((places < 8) | (slacks < 0.008))
     shape = count, places[kept].max(initial=0) + 1
     table, slopes = np.ones(shape), np.zeros((*shape, used.sum()))
     table[rows[kept], places[kept]], slopes[rows[kept], places[kept]] = slacks[kept], derivatives[kept][:, used]

@@ -53,14 +53,19 @@ class Poses:
         """A joint's (f, D) angles are the components of a rotation vector, along axes that its parent carries."""
         joints, axes, pivots = self.joints, self.axes[frames], self.pivots[frames]
         vectors = np.equal.outer(np.arange(len(joints.bones)), joints.freedoms) @ (axes * angles[..., None])
-        turns = Rotation.from_rotvec(vectors.reshape(-1, 3)).as_matrix().reshape(*vectors.shape, 3)
-        corrections = np.tile(np.eye(4), (*vectors.shape[:2], 1, 1))
-        corrections[..., :3, :3], corrections[..., :3, 3] = turns, pivots - turn_vectors(turns, pivots)
-        for joint in range(1, len(joints.bones)):
-            corrections[:, joint] = corrections[:, joints.parents[joint]] @ corrections[:, joint]
+        corrections = self.turn(frames, vectors)
         above = corrections[:, joints.parents[joints.freedoms]]
         axes = _left_jacobian_times(vectors[:, joints.freedoms], axes)
         return Bent(corrections, transform_points(above, pivots[:, joints.freedoms]), turn_vectors(above, axes))
+
+    def turn(self, frames: Ints, vectors: Floats) -> Floats:
+        """(f, J, 4, 4) corrections that turn each joint by its one of (f, J, 3) rotation vectors."""
+        turns = Rotation.from_rotvec(vectors.reshape(-1, 3)).as_matrix().reshape(*vectors.shape, 3)
+        corrections, pivots = np.tile(np.eye(4), (*vectors.shape[:2], 1, 1)), self.pivots[frames]
+        corrections[..., :3, :3], corrections[..., :3, 3] = turns, pivots - turn_vectors(turns, pivots)
+        for joint, parent in enumerate(self.joints.parents[1:], 1):
+            corrections[:, joint] = corrections[:, parent] @ corrections[:, joint]
+        return corrections
 
     def corrected(self, frames: Ints, corrections: Floats) -> Floats:
         """(f, B, 4, 4) transforms."""

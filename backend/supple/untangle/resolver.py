@@ -1,81 +1,115 @@
 """Freeing a clip: the detector finds tangles, they become gaps to open, and the detector looks again."""
 
 from collections.abc import Iterator
+
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints, ranks
-from ..progress import Job, Progress, span
-from .detector import Detector, Tangles
+from ..arrays import Bools, Floats, Ints
+from ..progress import Job, span
+from ..rig.figure import unit
+from ..rig.rotations import transform_points, turn_vectors
+from .detector import DIRECTIONS, Detector, Tangles
 from .escape import choose_directions, opening_gaps
+from .field import CollisionField
 from .gaps import Gaps
-from .holds import Holds
-from .nearest import Nearest, Timeline
-from .poses import Poses
-from dataclasses import replace
+from .nearest import Constraints, Nearest
+from .poses import Bent
+from .scanning import batches, scan
 import os
 
-_MOST_ROUNDS = 14
-_MARGIN, _GROWTH, _WIDEST = 0.0006, 1.5, 0.008
-_KEPT_CROSSINGS = 40
+_MOST_ROUNDS = 12
+_MARGIN, _GROWTH, _WIDEST = 0.0007, 1.5, 0.008  # of a gap: at first, at each failure, and at most
+_DEEP = 0.03  # a tangle in which the nearest way out may not be the best
+_PERSUASION = 0.03  # what it costs a deep tangle to open against the field's advice
+_FIELD_MARGIN, _FIELD_ROUNDS = 0.05, 3  # radians
 
 
 class Resolver:
-    def __init__(self, detector: Detector, poses: Poses, holds: Holds, timeline: Timeline, allowed: Bools) -> None:
-        """`allowed` is (F, J): which joints may be turned when."""
-        self.detector, self.poses, self.timeline, self.allowed = detector, poses, timeline, allowed
-        self.nearest = Nearest(poses, holds, timeline)
-        self.angles = np.zeros((timeline.count, len(poses.joints.freedoms)))
-        self._needed = np.zeros(allowed.shape, bool)
+    def __init__(self, detector: Detector, nearest: Nearest, movable: Bools, wanted: Bools) -> None:
+        """`movable` is (F, J): which joints may turn when. `wanted` is (F,): the frames that must end free."""
+        self._detector, self._nearest, self._movable, self._wanted = detector, nearest, movable, wanted
+        self._poses, self._joints, self._timeline = nearest.poses, nearest.poses.joints, nearest.timeline
+        self._needed = np.zeros(movable.shape, bool)
 
-    def resolve(self, tangles: Tangles) -> Job[Tangles]:
-        joints = self.poses.joints
-        gaps = Gaps.none(joints)
-        failures = np.zeros((self.timeline.count, len(joints.bones)))
-        for number in range(_MOST_ROUNDS):
-            between = joints.between[tuple(tangles.segments.T)]
-            open_ = tangles.take((between & self.allowed[tangles.frames]).any(1))
-            if not len(open_):
+    def by_field(self, field: CollisionField, tangles: Tangles) -> Job[Floats]:
+        """PoseShield's method: (F, D) angles that bring the field above a margin on the frames of the tangles."""
+        tangles, angles = self._open(tangles), self._no_angles()
+        where = self._timeline.mask(tangles.frames)
+        free = (self._timeline.widen(where)[:, None] & self._movable)[:, self._joints.freedoms]
+        for number in range(_FIELD_ROUNDS):
+            before, constraints = angles.copy(), self._field_constraints(field, where)
+            improving = self._nearest.improve(angles, free, where, constraints)
+            yield from span(improving, number / _FIELD_ROUNDS, (number + 1) / _FIELD_ROUNDS)
+            if np.abs(angles - before).max() < 0.03:
                 break
-            directions = choose_directions(joints, open_, open_.slides, self.timeline.fps)
-            key = open_.frames, joints.limbs[open_.segments[:, 0]]
-            margins = np.minimum(_MARGIN * _GROWTH ** failures[key], _WIDEST)
-            failures[key] += 1
-            gaps = Gaps.joined([gaps, *self._gaps(open_, directions, margins)])
-            before, where = self.angles.copy(), np.isin(np.arange(self.timeline.count), open_.frames)
-            yield from self.nearest.improve(self.angles, self._free(open_), where, self.nearest.gap_constraints(gaps))
-            changed = (self.angles != before).any(1)
-            found = yield from self.detect(np.flatnonzero(changed))
+        return angles
+
+    def by_geometry(self, tangles: Tangles, field: CollisionField | None) -> Job[tuple[Floats, Tangles]]:
+        """(F, D) angles, and the tangles that remain. A field says which way the deep ones open."""
+        angles, gaps, failures = self._no_angles(), Gaps.none(self._joints), np.zeros(self._movable.shape)
+        for number in range(_MOST_ROUNDS):
+            if not len(open_ones := self._open(tangles)):
+                break
+            start, solved, stop = 1 - 0.7 ** (number + np.array([0.0, 0.5, 1.0]))
+            slides = open_ones.slides
+            if field and number == 0:
+                slides = slides + (yield from span(self._advice(field, open_ones), start, start))
+            directions = choose_directions(self._joints, open_ones, slides, self._timeline.fps)
+            limbs = open_ones.frames, self._joints.limbs[open_ones.segments[:, 0]]
+            margins = np.minimum(_MARGIN * _GROWTH ** failures[limbs], _WIDEST)
+            failures[limbs] += 1
+            gaps = Gaps.joined([gaps, *self._gaps(open_ones, directions, margins, angles)])
+
+            before, where = angles.copy(), self._timeline.mask(open_ones.frames)
+            constraints = self._nearest.gap_constraints(gaps)
+            yield from span(self._nearest.improve(angles, self._free(open_ones), where, constraints), start, solved)
+            changed = (angles != before).any(1) | where
+            found = yield from span(scan(self._detector, self._poses, np.flatnonzero(changed), angles), solved, stop)
             tangles = Tangles.joined([tangles.take(~changed[tangles.frames]), found])
             if os.environ.get("DBG"):
-                print(number, len(gaps), changed.sum(), len(set(tangles.frames)), len(tangles), tangles.depths.max(initial=0).round(3), np.abs(self.angles).max().round(2))
-        return tangles
+                print(number, len(gaps), changed.sum(), len(set(tangles.frames)), len(tangles), tangles.depths.max(initial=0).round(3), np.abs(angles).max().round(2))
+        return angles, tangles
 
-    def detect(self, frames: Ints) -> Job[Tangles]:
-        found = []
-        for number, (some, _, transforms) in enumerate(self._batches(frames)):
-            yield Progress(number * self.detector.batch / max(len(frames), 1), "Finding collisions")
-            tangles = self.detector.tangles(transforms, self.poses.key_values[some])
-            scores = tangles.is_strict + np.random.default_rng(0).random(len(tangles.owners))
-            tangles = tangles.take(np.ones(len(tangles), bool), ranks(tangles.owners, scores) < _KEPT_CROSSINGS)
-            found.append(replace(tangles, frames=some[tangles.frames]))
-        return Tangles.joined(found)
+    def _no_angles(self) -> Floats:
+        return np.zeros((self._timeline.count, len(self._joints.freedoms)))
 
-    def _batches(self, frames: Ints) -> Iterator[tuple[Ints, Floats, Floats]]:
-        frames = frames if len(frames) else np.zeros(1, int)
-        for some in np.array_split(frames, -(-len(frames) // self.detector.batch)):
-            corrections = self.poses.bend(some, self.angles[some]).corrections
-            yield some, corrections, self.poses.corrected(some, corrections)
-
-    def _gaps(self, tangles: Tangles, directions: Floats, margins: Floats) -> Iterator[Gaps]:
-        for frames, corrections, transforms in self._batches(np.unique(tangles.frames)):
-            here, samples = np.isin(tangles.frames, frames), self.detector.samples(transforms, self.poses.key_values[frames])
-            columns = np.searchsorted(frames, tangles.frames[here])
-            yield opening_gaps(self.detector, tangles.take(here), directions[here], margins[here], samples, corrections, columns)
+    def _open(self, tangles: Tangles) -> Tangles:
+        """Those that are to be fixed, and have a joint between their segments that may turn."""
+        between = self._joints.between[*tangles.segments.T]
+        return tangles.take((between & self._movable[tangles.frames]).any(1) & self._wanted[tangles.frames])
 
     def _free(self, tangles: Tangles) -> Bools:
-        """(F, D) the joints between tangled segments, with the rest of their limbs, around those frames."""
-        joints = self.poses.joints
-        between = joints.between[tuple(tangles.segments.T)]
+        """(F, D) the joints that have been between tangled segments, and those below them, around those frames."""
+        joints = self._joints
+        between = joints.between[*tangles.segments.T]
         np.logical_or.at(self._needed, tangles.frames, between @ joints.lineage.T)
-        free: Bools = (self.timeline.widen(self._needed) & self.allowed)[:, joints.freedoms]
+        free: Bools = (self._timeline.widen(self._needed) & self._movable)[:, joints.freedoms]
         return free
+
+    def _gaps(self, tangles: Tangles, directions: Floats, margins: Floats, angles: Floats) -> Iterator[Gaps]:
+        for frames, corrections, transforms in batches(self._detector, self._poses, np.unique(tangles.frames), angles):
+            samples = self._detector.samples(transforms, self._poses.key_values[frames])
+            here = np.isin(tangles.frames, frames)
+            columns, some = np.searchsorted(frames, tangles.frames[here]), tangles.take(here)
+            yield opening_gaps(self._detector, some, directions[here], margins[here], samples, corrections, columns)
+
+    def _advice(self, field: CollisionField, tangles: Tangles) -> Job[Floats]:
+        """(G, directions) further costs, by how the field moves the two segments of each deep tangle apart."""
+        is_deep = tangles.depths > _DEEP
+        angles = yield from self.by_field(field, tangles.take(is_deep))
+        corrections = self._poses.bend(np.arange(len(angles)), angles).corrections
+        moved = transform_points(corrections[tangles.frames[:, None], tangles.segments], tangles.centres[:, None])
+        return _PERSUASION * is_deep[:, None] * (1 - unit(moved[:, 0] - moved[:, 1]) @ DIRECTIONS.T)
+
+    def _field_constraints(self, field: CollisionField, where: Bools) -> Constraints:
+        def constraints(frames: Ints, bent: Bent) -> tuple[Ints, Floats, Floats]:
+            rows, freedoms = np.flatnonzero(where[frames]), self._joints.freedoms
+            corrections = bent.corrections[rows]
+            values, gradients = field.evaluate(self._poses.local_rotations(frames[rows], corrections), lowest=4)
+            parents = (corrections[..., :3, :3] @ self._poses.rotations[frames[rows]])[:, self._joints.parents]
+            derivatives = (turn_vectors(parents[:, None], gradients)[:, :, freedoms] * bent.axes[rows, None]).sum(-1)
+            slacks = (values - _FIELD_MARGIN).ravel()
+            # Scaled from radians to the lengths that other constraints are in.
+            return np.repeat(rows, values.shape[1]), 0.25 * slacks, 0.25 * derivatives.reshape(len(slacks), len(freedoms))
+
+        return constraints
