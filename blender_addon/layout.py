@@ -1,12 +1,13 @@
 """What all of Supple's panels share."""
 
 import textwrap
+from typing import Any
 
 import bpy
 
 from supple.errors import SuppleError
 
-from .scene.objects import selected_rig
+from .scene.objects import character_meshes, selected_rig
 
 
 class CharacterPanel(bpy.types.Panel):
@@ -35,3 +36,20 @@ def draw_message(layout: bpy.types.UILayout, context: bpy.types.Context, text: s
     column = layout.column(align=True)
     for index, line in enumerate(textwrap.wrap(text, letters)):
         column.label(text=line, icon=icon if index == 0 else "BLANK1")  # type: ignore[arg-type]
+
+
+def draw_frame_range(layout: bpy.types.UILayout, settings: Any) -> None:
+    layout.prop(settings, "use_range")
+    if settings.use_range:
+        frames = layout.column(align=True)
+        frames.prop(settings, "frame_start")
+        frames.prop(settings, "frame_end")
+
+
+def draw_group_choice(
+    layout: bpy.types.UILayout, context: bpy.types.Context, rig: bpy.types.Object, settings: Any, name: str
+) -> None:
+    """Offers the vertex groups of the active mesh, or else of the largest."""
+    if meshes := character_meshes(rig):
+        body = context.object if context.object in meshes else max(meshes, key=lambda obj: len(obj.data.vertices))
+        layout.prop_search(settings, name, body, "vertex_groups")

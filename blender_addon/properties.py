@@ -8,6 +8,8 @@ from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty, St
 
 from supple.settings import Setting, Settings
 
+FRAME_BOUNDS = (-1_000_000, 1_000_000)
+
 ToolSettings = TypeVar("ToolSettings", bound=Settings)
 
 

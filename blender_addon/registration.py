@@ -1,9 +1,10 @@
 """Everything that the add-on attaches to Blender, and detaches again."""
 
 import sys
+from typing import Any
 
 import bpy
-from bpy.props import IntProperty, PointerProperty
+from bpy.props import BoolProperty, IntProperty, PointerProperty
 
 from . import clip_list, preferences, runner
 from .jiggle import operators as jiggle_operators
@@ -16,6 +17,11 @@ from .retarget.settings import SuppleBoneLink, SuppleRetargetSettings
 from .scene.bake_records import SuppleAssignment, SuppleBake
 from .scene.overrides import keep_overridden_settings
 from .scene.retargets import SuppleContact, SuppleRetargeted
+from .scene.untangled import SuppleUntangled
+from .untangle import findings
+from .untangle import operators as untangle_operators
+from .untangle import panel as untangle_panel
+from .untangle.settings import SuppleUntangleSettings
 
 _CLASSES = (
     SuppleAssignment,
@@ -25,24 +31,37 @@ _CLASSES = (
     SuppleRetargeted,
     SuppleBoneLink,
     SuppleRetargetSettings,
+    SuppleUntangled,
+    SuppleUntangleSettings,
     *preferences.CLASSES,
     *retarget_operators.CLASSES,
     *retarget_panel.CLASSES,
     *bone_list.CLASSES,
     *contact_list.CLASSES,
+    *untangle_operators.CLASSES,
+    *untangle_panel.CLASSES,
     *jiggle_operators.CLASSES,
     *jiggle_panel.CLASSES,
     *clip_list.CLASSES,
 )
+_STORED: dict[str, Any] = {"override": {"LIBRARY_OVERRIDABLE"}, "options": set()}
 _PROPERTIES = (
     (bpy.types.Action, "supple_retargeted", PointerProperty(type=SuppleRetargeted)),
+    (bpy.types.Action, "supple_untangled", PointerProperty(type=SuppleUntangled)),
+    (bpy.types.Action, "supple_bake", PointerProperty(type=SuppleBake)),
+    (bpy.types.Object, "supple_retarget", PointerProperty(type=SuppleRetargetSettings, **_STORED)),
+    (bpy.types.Object, "supple_untangle", PointerProperty(type=SuppleUntangleSettings, **_STORED)),
+    (bpy.types.Object, "supple_jiggle", PointerProperty(type=SuppleJiggleSettings, **_STORED)),
     (
         bpy.types.Object,
-        "supple_retarget",
-        PointerProperty(type=SuppleRetargetSettings, override={"LIBRARY_OVERRIDABLE"}),
+        "supple_no_collisions",
+        BoolProperty(name="Ignore", description="Untangle lets this mesh pass through anything", **_STORED),
     ),
-    (bpy.types.Action, "supple_bake", PointerProperty(type=SuppleBake)),
-    (bpy.types.Object, "supple_jiggle", PointerProperty(type=SuppleJiggleSettings, override={"LIBRARY_OVERRIDABLE"})),
+    (
+        bpy.types.PoseBone,
+        "supple_locked",
+        BoolProperty(name="Locked", description="Untangle does not turn this bone", **_STORED),
+    ),
     (
         bpy.types.WindowManager,
         "supple_clip",
@@ -55,13 +74,17 @@ _PROPERTIES = (
 
 @bpy.app.handlers.persistent
 def _forget_file(*_: object) -> None:
-    if bodies := sys.modules.get("supple.jiggle.body"):
-        bodies.forget_body()
+    findings.forget()
+    for name in ("supple.jiggle.body", "supple.untangle.body"):
+        if bodies := sys.modules.get(name):
+            bodies.forget_body()
 
 
 _HANDLERS = (
     (bpy.app.handlers.undo_pre, runner.interrupt),
     (bpy.app.handlers.redo_pre, runner.interrupt),
+    (bpy.app.handlers.undo_pre, findings.forget),
+    (bpy.app.handlers.redo_pre, findings.forget),
     (bpy.app.handlers.load_pre, runner.interrupt),
     (bpy.app.handlers.load_pre, _forget_file),
     (bpy.app.handlers.save_pre, keep_overridden_settings),

@@ -37,6 +37,12 @@ class Report:
     notes: list[str] = field(default_factory=list)  # where it fell short
     figures: dict[str, Any] = field(default_factory=dict)
 
+    @classmethod
+    def of_removal(cls, name: str, is_gone: bool) -> "Report":
+        return cls(
+            f"Removed {name!r}" if is_gone else f"Stopped playing {name!r}, which is edited or in use and so stays"
+        )
+
 
 @dataclass
 class _Run:

@@ -11,7 +11,9 @@ from supple.settings import Settings
 from supple_addon.cli.main import make_parser
 from supple_addon.jiggle.settings import BakeSettings
 from supple_addon.retarget.settings import ClipSettings
+from supple_addon.untangle.settings import FixSettings
 
+_GROUPS = {"supple_retarget": ClipSettings, "supple_untangle": FixSettings, "supple_jiggle": BakeSettings}
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 
 
@@ -58,8 +60,8 @@ def reference() -> str:
         "the frame range is `--frames`. Commands exit with 2 and one line on bad input."
     )
     lines = ["# Reference", "", introduction, ""]
-    lines += _settings("`Object.supple_retarget`", ClipSettings) + _settings("`Object.supple_jiggle`", BakeSettings)
-    return "\n".join(lines + _operators() + _commands({*ClipSettings.declared(), *BakeSettings.declared()}))
+    lines += [line for name, settings in _GROUPS.items() for line in _settings(f"`Object.{name}`", settings)]
+    return "\n".join(lines + _operators() + _commands({name for each in _GROUPS.values() for name in each.declared()}))
 
 
 if __name__ == "__main__":

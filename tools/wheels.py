@@ -75,7 +75,7 @@ def fetch_wheels(target: Target, folder: Path) -> None:
         _download("roma", target, folder)
         return
     wheels = {"torch": _download_torch(target, folder)}
-    pending, seen = [Requirement(name) for name in ("torch", "roma", "scipy")], set()
+    pending, seen = [Requirement(name) for name in ("torch", "roma", "safetensors", "scipy")], set()
     for requirement in pending:
         name = canonicalize_name(requirement.name)
         if name in _SUPPLIED_BY_BLENDER or (name, *requirement.extras) in seen:

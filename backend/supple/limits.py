@@ -12,7 +12,9 @@ _BYTES_PER_POSE = 500
 _BYTES_PER_KEY_VERTEX = 48
 
 
-def check_size(name: str, *, vertices: int = 0, bones: int = 0, frames: int = 0, keys: int = 0, bytes_per_frame: int = 0) -> None:
+def check_size(
+    name: str, *, vertices: int = 0, bones: int = 0, frames: int = 0, keys: int = 0, bytes_per_frame: int = 0
+) -> None:
     """Raise if one count, or the memory that their products need, is over its limit."""
     for count, most, what, remedy in (
         (vertices, MOST_VERTICES, "vertices", "decimate its meshes or work on a proxy"),

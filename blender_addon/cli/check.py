@@ -1,14 +1,16 @@
-"""Measure how much a character's feet slide, float and sink."""
+"""Measure how much a character's feet slide, float and sink, and where it passes through itself."""
 
 import argparse
 from pathlib import Path
 
-from supple.progress import Job
+from supple.errors import SuppleError
+from supple.progress import Job, span
 
 from ..retarget.jobs import check_job
 from ..runner import Report
 from ..scene import files
 from ..scene.clips import find_clip, play_clip
+from ..untangle.jobs import find_job
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,8 +19,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Job[Report]:
+    """A bare skeleton has only its footing, and a snake or a single pose only its collisions."""
     files.open_file(arguments.input)
     rig = files.main_rig(arguments.input)
     if arguments.action:
         play_clip(rig, find_clip(rig, arguments.action))
-    return check_job(rig)
+    reports, refusals = [], []
+    for start, begin in ((0.0, lambda: check_job(rig)), (0.5, lambda: find_job(rig, arguments.device, mark=False))):
+        try:
+            reports.append((yield from span(begin(), start, start + 0.5)))
+        except SuppleError as error:
+            refusals.append(str(error))
+    if not reports:
+        raise SuppleError(refusals[0])
+    figures = {name: value for report in reports[::-1] for name, value in report.figures.items()}
+    return Report(". ".join(report.summary for report in reports), refusals, figures)

@@ -1,14 +1,22 @@
-"""Flags for the backend's settings, and the way back."""
+"""The arguments that commands share: flags for the backend's settings, and a character's clip."""
 
 import argparse
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NoReturn
+
+from bpy.types import Object
 
 from supple.errors import SuppleError
 from supple.settings import Settings
 
 from ..properties import ToolSettings
+from ..scene import files
+from ..scene.clips import find_clip, play_clip
+from ..scene.objects import check_editable
+
+RANGE_SETTINGS = ("use_range", "frame_start", "frame_end")  # which --frames stands for
 
 
 class Parser(argparse.ArgumentParser):
@@ -36,7 +44,28 @@ def add_settings(parser: argparse.ArgumentParser, settings: type[Settings], skip
 def override(settings: ToolSettings, arguments: argparse.Namespace) -> ToolSettings:
     """The settings, with those that were given as flags replaced."""
     given = {name: getattr(arguments, name, None) for name in settings.declared()}
+    if frames := getattr(arguments, "frames", None):
+        given |= zip(RANGE_SETTINGS, (True, *frames), strict=True)
     return replace(settings, **{name: value for name, value in given.items() if value is not None})
+
+
+def add_clip_arguments(parser: argparse.ArgumentParser, verb: str) -> None:
+    """For a command that works on a character's own clip."""
+    parser.add_argument("input", type=Path, metavar="IN", help="A file with an animated character")
+    parser.add_argument("-o", "--output", type=Path, metavar="OUT", required=True, help="A .blend, .glb or .fbx file")
+    parser.add_argument("--action", metavar="NAME", help=f"The clip to {verb}, instead of the one that is playing")
+    parser.add_argument("--frames", type=frame_range, metavar="FIRST:LAST", help=f"Only {verb} these frames")
+
+
+def open_clip(arguments: argparse.Namespace) -> Object:
+    """The rig that those arguments name, playing its clip."""
+    files.check_writable(arguments.output)
+    files.open_file(arguments.input)
+    rig = files.main_rig(arguments.input)
+    check_editable(rig)
+    if arguments.action:
+        play_clip(rig, find_clip(rig, arguments.action))
+    return rig
 
 
 def frame_range(text: str) -> tuple[int, int]:

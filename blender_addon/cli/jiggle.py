@@ -2,7 +2,6 @@
 
 import argparse
 from dataclasses import replace
-from pathlib import Path
 
 from supple.progress import Job
 
@@ -11,35 +10,24 @@ from ..jiggle.settings import BakeSettings
 from ..properties import read_settings, write_settings
 from ..runner import Report
 from ..scene import files
-from ..scene.clips import find_clip, play_clip
 from ..scene.copies import obstacle, replace_with_copies
-from ..scene.objects import character_meshes, check_editable
-from .flags import add_settings, frame_range, override
+from ..scene.objects import character_meshes
+from .flags import RANGE_SETTINGS, add_clip_arguments, add_settings, open_clip, override
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, metavar="IN", help="A file with an animated character")
-    parser.add_argument("-o", "--output", type=Path, metavar="OUT", required=True, help="A .blend, .glb or .fbx file")
-    parser.add_argument("--action", metavar="NAME", help="The clip to bake, instead of the one that is playing")
-    parser.add_argument("--frames", type=frame_range, metavar="FIRST:LAST", help="Bake only these frames")
+    add_clip_arguments(parser, "bake")
     parser.add_argument(
         "--copy-meshes", action="store_true", help="Bake onto copies of mirrored, shared or linked meshes"
     )
-    add_settings(parser, BakeSettings, skipped={"use_range", "frame_start", "frame_end"})
+    add_settings(parser, BakeSettings, skipped=RANGE_SETTINGS)
 
 
 def run(arguments: argparse.Namespace) -> Job[Report]:
-    files.check_writable(arguments.output)
-    files.open_file(arguments.input)
-    rig = files.main_rig(arguments.input)
-    check_editable(rig)
+    rig = open_clip(arguments)
     settings = read_settings(BakeSettings, rig.supple_jiggle)
     if arguments.output.suffix.lower() != ".blend" and settings.keys == "SHARED":
         settings = replace(settings, keys="UNIT")  # most importers clamp negative values
-    if arguments.frames:
-        settings = replace(settings, use_range=True, frame_start=arguments.frames[0], frame_end=arguments.frames[1])
-    if arguments.action:
-        play_clip(rig, find_clip(rig, arguments.action))
     write_settings(override(settings, arguments), rig.supple_jiggle)
     if arguments.copy_meshes:
         replace_with_copies([obj for obj in character_meshes(rig) if obstacle(obj)])

@@ -16,10 +16,10 @@ from .. import register
 from ..preferences import DEVICES
 from ..runner import Report
 from ..scene.files import check_writable, whole_file
-from . import check, jiggle, retarget
+from . import check, jiggle, retarget, untangle
 from .flags import Parser
 
-_COMMANDS = {"jiggle": jiggle, "retarget": retarget, "check": check}
+_COMMANDS = {"jiggle": jiggle, "retarget": retarget, "untangle": untangle, "check": check}
 _BAD_INPUT, _INTERRUPTED = 2, 130
 
 

@@ -2,7 +2,7 @@
 
 import bpy
 
-from ..layout import CharacterPanel, draw_message
+from ..layout import CharacterPanel, draw_frame_range, draw_group_choice, draw_message
 from ..runner import draw_job_button
 from ..scene.bake_records import bakes_of, playing_bake
 from ..scene.copies import obstacle
@@ -42,16 +42,10 @@ class SUPPLE_PT_jiggle_advanced(CharacterPanel):
 
     def draw_character(self, context: bpy.types.Context, rig: bpy.types.Object) -> None:
         layout, settings = self.layout, rig.supple_jiggle
-        if meshes := character_meshes(rig):
-            body = context.object if context.object in meshes else max(meshes, key=lambda obj: len(obj.data.vertices))
-            layout.prop_search(settings, "softness_group", body, "vertex_groups")
+        draw_group_choice(layout, context, rig, settings, "softness_group")
         draw_job_button(layout, "supple.fill_softness", "WPAINT_HLT", height=1.0)
         layout.separator()
-        layout.prop(settings, "use_range")
-        if settings.use_range:
-            frames = layout.column(align=True)
-            frames.prop(settings, "frame_start")
-            frames.prop(settings, "frame_end")
+        draw_frame_range(layout, settings)
         if not settings.loop:
             layout.prop(settings, "pre_roll")
         layout.separator()

@@ -8,11 +8,9 @@ import bpy
 from supple.jiggle.settings import JiggleSettings
 from supple.settings import setting
 
-from ..properties import declare
+from ..properties import FRAME_BOUNDS, declare
 from ..scene.bake_records import playing_bake
 from ..scene.bakes import set_amount
-
-_FRAME_BOUNDS = (-1_000_000, 1_000_000)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,8 +19,8 @@ class BakeSettings(JiggleSettings):
         "", "Softness Group", "Vertex group that says where the flesh is soft. Automatic if empty"
     )
     use_range: bool = setting(False, "Frame Range", "Bake only some frames, instead of the whole clip")
-    frame_start: int = setting(1, "Start", "First frame to bake", bounds=_FRAME_BOUNDS)
-    frame_end: int = setting(250, "End", "Last frame to bake", bounds=_FRAME_BOUNDS)
+    frame_start: int = setting(1, "Start", "First frame to bake", bounds=FRAME_BOUNDS)
+    frame_end: int = setting(250, "End", "Last frame to bake", bounds=FRAME_BOUNDS)
 
 
 def _apply_amount(settings: Any, context: bpy.types.Context) -> None:

@@ -24,11 +24,13 @@ from ..scene import retargets
 from ..scene.actions import Assignment, animated_range, playing_strips
 from ..scene.bake_records import is_bake
 from ..scene.clips import clips_of
+from ..scene.colliders import read_collider
 from ..scene.figures import ClipFrames, clip_frames, read_clip, read_figure
 from ..scene.files import CLIP_FPS
 from ..scene.objects import ObjectRef, check_editable
 from ..scene.posing import BoneKeys, find_keys, write_keys
 from ..scene.sampling import scene_fps
+from ..untangle.freeing import Freed, describe, free_keys
 from .settings import ClipSettings, store_links, stored_links
 
 if TYPE_CHECKING:
@@ -43,6 +45,7 @@ class _Solved:
     clip: ClipFrames
     result: "RetargetResult"
     keys: BoneKeys
+    freed: Freed | None = None
 
 
 def retarget_job(source: Object, target: Object, device: str, actions: list[str] | None = None) -> Job[Report]:
@@ -74,11 +77,10 @@ def _retarget(
     yield from span(load_torch(), 0.06, 0.06)
     from supple.retarget.solve import retarget_motion
 
-    links, solved = None, []
+    links, solved, collider = None, [], read_collider(target.get()) if settings.untangle else None
     for index, clip in enumerate(clips):
-        start, read, copied, stop = np.linspace(
-            0.06 + 0.92 * index / len(clips), 0.06 + 0.92 * (index + 1) / len(clips), 4
-        )
+        shares = np.array([0, 1, 2, 3, 12 if collider else 3])
+        start, read, copied, keyed, stop = 0.06 + 0.92 * (index + shares / shares[-1]) / len(clips)
         motion = yield from span(
             read_clip(source, performer, clip, _source_fps(source.get(), clip, settings)), start, read
         )
@@ -89,13 +91,16 @@ def _retarget(
         )
         result = yield from span(solving, read, copied)
         driven = [character.skeleton.names[bone] for bone in result.bones]
-        keys = yield from span(find_keys(target, driven, result.transforms, notes), copied, stop)
-        solved.append(_Solved(clip, result, keys))
+        keys = yield from span(find_keys(target, driven, result.transforms, notes), copied, keyed)
+        freed = None
+        if collider:
+            freed = yield from span(free_keys(target, keys, collider, device, notes), keyed, stop)
+        solved.append(_Solved(clip, result, freed.keys if freed else keys, freed))
         notes += result.notes
 
     rig = target.get()
     check_editable(rig)
-    figures = [_write(rig, source.name, entry, settings) for entry in solved]
+    figures = [_write(rig, source.name, entry, settings, notes) for entry in solved]
     store_links(rig, links or [])
     rig.supple_retarget.source = source.get()
     if doubtful := [link.part for link in links or [] if link.doubtful and link.source and link.target]:
@@ -128,7 +133,7 @@ def _choose_links(rig: Object, source: Object, performer: Figure, character: Fig
     return links
 
 
-def _write(rig: Object, source: str, solved: _Solved, settings: ClipSettings) -> dict[str, Any]:
+def _write(rig: Object, source: str, solved: _Solved, settings: ClipSettings, notes: list[str]) -> dict[str, Any]:
     result, name = solved.result, f"{solved.clip.name}.{rig.name}"
     frames = _FIRST_FRAME + np.arange(len(result.transforms), dtype=float)
     assignment = write_keys(rig, name, solved.keys, frames, _thinning(solved, settings))
@@ -139,6 +144,8 @@ def _write(rig: Object, source: str, solved: _Solved, settings: ClipSettings) ->
         "loop": result.is_loop,
         "contacts": len(result.contacts),
     }
+    if solved.freed:
+        about["untangle"] = describe(solved.freed, frames, notes)[1]
     return about | _footing_figures(result.footing, _FIRST_FRAME + result.footing.worst_frame)
 
 

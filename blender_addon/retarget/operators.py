@@ -67,10 +67,7 @@ class SUPPLE_OT_remove_retarget(SuppleOperator):
         rig = selected_rig(context)
         name = playing_result(rig).name
         latest_reports.pop(rig.session_uid, None)
-        is_gone = remove_result(rig, playing_result(rig))
-        return Report(
-            f"Removed {name!r}" if is_gone else f"Stopped playing {name!r}, which was edited or is in use and so stays"
-        )
+        return Report.of_removal(name, remove_result(rig, playing_result(rig)))
 
 
 class SUPPLE_OT_check(JobOperator):

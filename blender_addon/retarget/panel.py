@@ -20,6 +20,7 @@ class SUPPLE_PT_retarget(CharacterPanel):
         row.operator("supple.import_clip", text="", icon="IMPORT")
         layout.prop(settings, "arm_spacing")
         layout.prop(settings, "root_motion")
+        layout.prop(settings, "untangle")
         draw_job_button(layout, "supple.retarget", "ARMATURE_DATA")
         if report := latest_reports.get(rig.session_uid):
             draw_message(layout, context, report.summary)

@@ -27,6 +27,7 @@ class ClipSettings(RetargetSettings):
     all_actions: bool = setting(
         False, "All Actions", "Retarget every clip of the source, not only the one that it plays"
     )
+    untangle: bool = setting(False, "Untangle", "Also take the limbs out of the body, with Untangle's settings")
     source_fps: float = setting(
         0.0,
         "Source Rate",

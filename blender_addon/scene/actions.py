@@ -114,6 +114,12 @@ def playing_strips(owner: ID, *, muted_too: bool = False) -> list[NlaStrip]:
     return strips
 
 
+def is_mixed(owner: ID) -> bool:
+    """Whether what the owner plays is more than the curves of one action."""
+    playing = Assignment.of(owner)
+    return bool(playing_strips(owner) or playing.influence < 1 or playing.blend_type != "REPLACE")
+
+
 def animated_channels(owner: ID, *, muted_too: bool = False) -> list[tuple[str, int]]:
     """Data path and index of everything that the owner's action and NLA strips animate."""
     curves = Assignment.of(owner).curves

@@ -15,6 +15,7 @@ from supple.errors import SuppleError
 from .actions import Assignment, curves_of, playing_strips, resolves, stashed
 from .curves import editable_values, fingerprint
 from .objects import all_meshes, sharing_rig
+from .results import check_version
 from .sampling import scene_fps
 
 FORMAT_VERSION = 1
@@ -67,8 +68,7 @@ def playing_bake(rig: Object) -> Action | None:
 
 def check_readable(rig: Object) -> None:
     for bake in bakes_of(rig):
-        if bake.supple_bake.version > FORMAT_VERSION:
-            raise SuppleError(f"{bake.name!r} was baked by a newer Supple: update the add-on to change it")
+        check_version(bake, bake.supple_bake.version, FORMAT_VERSION)
         if bake.library:
             raise SuppleError(f"{bake.name!r} is linked from another file: change the character's jiggle in that file")
 

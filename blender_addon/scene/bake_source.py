@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import bpy
 import numpy as np
-from bpy.types import ID, Action, Object
+from bpy.types import ID, Action, ActionChannelbag, Object
 
 from supple.arrays import Floats
 from supple.errors import SuppleError
@@ -15,14 +15,15 @@ from supple.limits import MOST_BYTES, check_size
 from supple.progress import Job, span
 from supple.rig.character import MeasuredSkinning, Motion
 
-from .actions import Assignment, animated_channels, animated_range, assigned, playing_strips
+from .actions import Assignment, animated_channels, animated_range, assigned, is_mixed
 from .bake_records import own_assignment, playing_bake, slot_in, was_edited
 from .characters import SceneCharacter
 from .clips import bake_of_clip, companion
+from .curves import new_curve, write_keyframes
 from .meshes import added_keys
-from .objects import ObjectRef
+from .objects import ObjectRef, check_posed
 from .probing import needs_probing, probes
-from .sampling import Reader, channel_reader, pose_reader, sample, scene_fps
+from .sampling import Reader, channel_reader, pose_reader, sample, scene_fps, whole_frames
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Flattened:
     channels: list[tuple[str, int]]
     frames: Floats
     values: Floats  # (frames, channels)
+
+    def write(self, bag: ActionChannelbag) -> None:
+        for (path, index), values in zip(self.channels, self.values.T, strict=True):
+            write_keyframes(new_curve(bag, path, index), self.frames, values)
 
 
 def animation_owner(obj: Object) -> ID | None:
@@ -78,8 +83,7 @@ def clip_name(rig: Object) -> str:
 
 
 def read_timing(rig: Object, chosen: tuple[int, int] | None, loop: bool) -> Timing:
-    if rig.data.pose_position == "REST":
-        raise SuppleError(f"{rig.name!r} is in its Rest Position: choose Pose Position in the armature's settings")
+    check_posed(rig)
     source = source_assignment(rig, rig)
     with assigned(rig, source):
         clip_range = animated_range(rig) or _range_of_others(rig)
@@ -149,8 +153,7 @@ def _nla_channels(obj: Object, rig: Object) -> list[tuple[str, int]]:
         return []
     source = source_assignment(owner, rig)
     with assigned(owner, source):
-        is_mixed = playing_strips(owner) or source.influence < 1 or source.blend_type != "REPLACE"
-        channels = animated_channels(owner) if is_mixed else []
+        channels = animated_channels(owner) if is_mixed(owner) else []
     # An earlier bake that was pushed down into a strip gives its motion, but not its jiggle.
     ours = {key.path_from_id("value") for key in added_keys(owner)} if obj.type == "MESH" else set()
     return [channel for channel in channels if channel[0] not in ours]
@@ -163,8 +166,7 @@ def _covering_frames(obj: Object, rig: Object, first: float, last: float) -> Flo
         own = animated_range(owner) or (first, last)
     first, last = min(first, own[0]), max(last, own[1])
     check_size(repr(obj.name), frames=round(last - first) + 1)
-    frames: Floats = np.unique(np.clip(np.arange(math.floor(first), math.ceil(last) + 1), first, last))
-    return frames
+    return whole_frames(first, last)
 
 
 def _sample_channels(ref: ObjectRef, rig: ObjectRef, channels: list[tuple[str, int]], frames: Floats) -> Job[Floats]:

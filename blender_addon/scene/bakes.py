@@ -36,7 +36,7 @@ from .bake_source import (
 )
 from .characters import SceneCharacter
 from .clips import claim_bakes, play_clip
-from .curves import copy_curve, new_curve, scale_curve, write_keyframes
+from .curves import copy_curve, scale_curve
 from .meshes import add_key, find_key, read_offsets
 from .objects import ObjectRef, sharing_rig
 
@@ -162,8 +162,7 @@ def _copy_clip(rig: Object, meshes: list[Object], flattened: dict[ObjectRef, Fla
 def _copy_curves(owner: ID, rig: Object, bake: Action, slot: ActionSlot, flat: Flattened | None) -> None:
     bag = channelbag(bake, slot)
     if flat:
-        for (path, index), values in zip(flat.channels, flat.values.T, strict=True):
-            write_keyframes(new_curve(bag, path, index), flat.frames, values)
+        flat.write(bag)
         return
     for curve in source_assignment(owner, rig).curves:
         if not is_jiggle_curve(curve):

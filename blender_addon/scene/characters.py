@@ -72,8 +72,8 @@ def read_skeleton(rig: Object) -> Skeleton:
     return Skeleton((*index, ""), np.array([*parents, -1]), rest)
 
 
-def read_character(rig: Object, paint_group: str = "") -> Job[SceneCharacter]:
-    meshes = character_meshes(rig)
+def read_character(rig: Object, paint_group: str = "", meshes: list[Object] | None = None) -> Job[SceneCharacter]:
+    meshes = character_meshes(rig) if meshes is None else meshes
     if not meshes:
         raise SuppleError(f"{rig.name!r} moves no mesh: parent one to it with Ctrl+P > With Automatic Weights")
     if paint_group and not any(paint_group in obj.vertex_groups for obj in meshes):

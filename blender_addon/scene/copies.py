@@ -1,5 +1,7 @@
 """Meshes that cannot take shape keys of their own, and copies of them that can."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import bpy
@@ -51,6 +53,20 @@ def replace_with_copies(objects: list[Object]) -> list[Object]:
             obj.override_library.is_system_override = False  # or hiding it would not be saved
         obj.hide_viewport = obj.hide_render = True
     return copies
+
+
+@contextmanager
+def as_shown(objects: list[Object]) -> Iterator[list[Object]]:
+    """The meshes; but for a moment, in place of each one that is mirrored or arrayed, a whole copy."""
+    copies: dict[Object, Object] = {}
+    try:
+        for obj in filter(_repeaters, objects):
+            copies[obj] = _bakeable_copy(obj)
+        yield [copies.get(obj, obj) for obj in objects]
+    finally:
+        bpy.data.batch_remove(
+            {data for obj in copies.values() for data in (obj, obj.data, obj.data.shape_keys) if data}
+        )
 
 
 def _repeaters(obj: Object) -> list[bpy.types.Modifier]:

@@ -21,7 +21,7 @@ from .actions import Assignment, animated_range, assigned, curves_of, playing_st
 from .characters import read_character, rest_space
 from .control_rigs import body_bone, body_parents
 from .curves import read_keyframes
-from .objects import ObjectRef, character_meshes
+from .objects import ObjectRef, character_meshes, check_posed
 from .sampling import Reader, Stage, pose_reader, sample
 
 HUMANOID = "supple_humanoid"  # on an armature: part to bone name, from a VRM file
@@ -76,8 +76,7 @@ def clip_frames(rig: Object, action: str | None = None) -> ClipFrames:
         keyed = np.unique(np.concatenate([_key_frames(playing.curves), *map(_strip_key_frames, playing_strips(rig))]))
     if not ends or not math.isfinite(sum(ends)):
         raise SuppleError(f"{rig.name!r} has no animation: give it an action, or choose another armature")
-    if rig.data.pose_position == "REST":
-        raise SuppleError(f"{rig.name!r} is in its Rest Position: choose Pose Position in the armature's settings")
+    check_posed(rig)
     name, count = playing.action.name if playing.action else rig.name, round((ends[1] - ends[0]) / _step(keyed)) + 1
     check_size(repr(name), frames=count, bones=len(rig.pose.bones))
     return ClipFrames(name, action, np.linspace(*ends, count), keyed)

@@ -80,6 +80,11 @@ def sharing_rig(obj: Object, rig: Object) -> Object | None:
     return next((other for other in others if other not in (None, rig)), None)
 
 
+def check_posed(rig: Object) -> None:
+    if rig.data.pose_position == "REST":
+        raise SuppleError(f"{rig.name!r} is in its Rest Position: choose Pose Position in the armature's settings")
+
+
 def check_editable(rig: Object) -> None:
     """Raise unless the rig's data is up to date and its animation can be changed."""
     for obj in (rig, *all_meshes(rig)):

@@ -2,7 +2,7 @@
 
 import bpy
 
-_GROUPS = ("supple_jiggle", "supple_retarget")
+_GROUPS = ("supple_jiggle", "supple_retarget", "supple_untangle")
 
 
 @bpy.app.handlers.persistent

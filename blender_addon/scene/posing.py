@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import bpy
 import numpy as np
@@ -22,7 +23,7 @@ from .sampling import Reader, pose_reader, sample
 
 _MOST_CORRECTIONS = 6
 _CLOSE_ENOUGH = 1e-3  # radians, or shares of the rig's size
-_AT_REST = {
+AT_REST = {
     "location": (0, 0, 0),
     "scale": (1, 1, 1),
     "rotation_quaternion": (1, 0, 0, 0),
@@ -36,39 +37,86 @@ class BoneKeys:
     names: list[str]
     bases: Floats  # (F, n, 4, 4): each bone's `matrix_basis`
 
+    def updated(self, newer: "BoneKeys") -> "BoneKeys":
+        columns = dict(zip(self.names + newer.names, np.hstack([self.bases, newer.bases]).swapaxes(0, 1), strict=True))
+        return BoneKeys(list(columns), np.stack(list(columns.values()), 1))
+
+
+# Makes a throwaway copy of a rig move with these keys, and returns the action that it made for that, if any.
+Dress: TypeAlias = Callable[[Object, BoneKeys], Action | None]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A way to see what keys would do. A copy, whose constraints and drivers Blender points at itself, plays them."""
+
+    rig: ObjectRef
+    frames: Floats
+    dress: Dress
+
+    def play(self, keys: BoneKeys, label: str) -> Job[tuple[Floats, Floats]]:
+        """(F, B + 1, 4, 4) world poses as `pose_reader` gives them, and the bones' bases likewise."""
+
+        @contextmanager
+        def stage() -> Iterator[tuple[list[Object], Reader]]:
+            copy, action = self.rig.get().copy(), None
+            try:
+                action = self.dress(copy, keys)
+                readers = pose_reader(copy), pose_reader(copy, bases=True)
+                yield [copy], lambda depsgraph: np.stack([read(depsgraph) for read in readers])
+            finally:
+                bpy.data.batch_remove({copy, action} - {None})
+
+        poses, bases = (yield from sample(stage, self.frames, label)).swapaxes(0, 1)
+        return poses, bases
+
+
+def keys_alone(frames: Floats) -> Dress:
+    """Play nothing but the keys."""
+
+    def dress(copy: Object, keys: BoneKeys) -> Action | None:
+        assignment = write_keys(copy, "Supple trial", keys, frames)
+        assignment.apply(copy)
+        return assignment.action
+
+    return dress
+
 
 def find_keys(ref: ObjectRef, driven: list[str], transforms: Floats, notes: list[str]) -> Job[BoneKeys]:
     """For (F, driven, 4, 4) motions from rest to posed, in the world."""
     world = yield from span(read_placement(ref), 0.0, 0.0)
-    rig = ref.get()
+    rig, frames = ref.get(), np.arange(len(transforms), dtype=float)
     followers = controls(rig, driven)
     names = sorted(followers, key=lambda name: len(rig.data.bones[name].parent_recursive))
-    keyed_above = (
-        [bone.name for bone in rig.data.bones[name].parent_recursive if bone.name in followers] for name in names
-    )
-    parents = np.array([names.index(above[0]) if above else -1 for above in keyed_above])
     rest = world @ np.array([rig.data.bones[name].matrix_local for name in names])
     wanted = transforms[:, [driven.index(followers[name]) for name in names]] @ rest
-    keys = BoneKeys(names, _corrections(rest[None], wanted, parents))
+    at_rest = BoneKeys(names, np.broadcast_to(np.eye(4), wanted.shape))
+    return (yield from fit_keys(Trial(ref, frames, keys_alone(frames)), at_rest, rest[None], wanted, notes))
+
+
+def fit_keys(trial: Trial, keys: BoneKeys, poses: Floats, wanted: Floats, notes: list[str]) -> Job[BoneKeys]:
+    """Change keys that give these (F, n, 4, 4) world poses into keys that give the wanted ones."""
+    rig, names = trial.rig.get(), keys.names
+    above = ([bone.name for bone in rig.data.bones[name].parent_recursive if bone.name in names] for name in names)
+    parents = np.array([names.index(keyed[0]) if keyed else -1 for keyed in above])
+    keys = BoneKeys(names, keys.bases @ _corrections(poses, wanted, parents))
     if follows_its_parents(rig, names):
         return keys
 
     # Constraints move the controls' parents, in ways that only Blender knows. Each round settles one more level.
-    size = np.ptp(rest[:, :3, 3], axis=0).max()
+    size, rows = np.ptp(poses[0, :, :3, 3], axis=0).max() or 1.0, [rig.pose.bones.find(name) for name in names]
+    overruled = np.array([any(c.enabled and c.influence for c in rig.pose.bones[name].constraints) for name in names])
     for number in range(_MOST_CORRECTIONS):
-        poses = yield from span(_try_keys(ref, keys), number / _MOST_CORRECTIONS, (number + 1) / _MOST_CORRECTIONS)
+        trying = trial.play(keys, "Fitting the controls")
+        poses = (yield from span(trying, number / _MOST_CORRECTIONS, (number + 1) / _MOST_CORRECTIONS))[0][:, rows]
         turned = np.abs(nearest_rotations(poses[..., :3, :3]) - nearest_rotations(wanted[..., :3, :3])).max((0, 2, 3))
-        errors = np.maximum(turned, np.abs(poses - wanted)[..., :3, 3].max((0, 2)) / size)
-        overruled = np.array(
-            [any(c.enabled and c.influence for c in ref.get().pose.bones[name].constraints) for name in names]
-        )
-        if errors[~overruled].max(initial=0.0) < _CLOSE_ENOUGH:
+        errors = np.maximum(turned, np.abs(poses - wanted)[..., :3, 3].max((0, 2)) / size) * ~overruled
+        if errors.max() < _CLOSE_ENOUGH:
             break
         corrections = _corrections(poses, np.where(overruled[:, None, None], poses, wanted), parents)
         keys = BoneKeys(names, keys.bases @ corrections)
-    if errors[~overruled].max(initial=0.0) > 0.05:
-        worst = names[int((errors * ~overruled).argmax())]
-        notes.append(f"The constraints of {ref.name!r} keep {worst!r} from following the clip")
+    if errors.max() > 0.05:
+        notes.append(f"The constraints of {trial.rig.name!r} keep {names[errors.argmax()]!r} from following the clip")
     return keys
 
 
@@ -78,18 +126,18 @@ def write_keys(
     """A new action, not yet played. `thin` chooses the frames to keep of (F, D) tracks in radians or rig sizes."""
     action = bpy.data.actions.new(name)
     slot = action.slots.new("OBJECT", rig.name)
-    bag, size = channelbag(action, slot), max(bone.head_local.length for bone in rig.data.bones) or 1.0
+    bag, size = channelbag(action, slot), rig_size(rig)
     animated = {path for path, _ in animated_channels(rig, muted_too=True)}
     columns = {name: column for column, name in enumerate(keys.names)}
     for bone in rig.pose.bones:
-        moving = _channels(bone, keys.bases[:, columns[bone.name]], size) if bone.name in columns else {}
-        for channel in ("location", _rotation_channel(bone), "scale"):
+        moving = bone_tracks(bone, keys.bases[:, columns[bone.name]], size) if bone.name in columns else {}
+        for channel in ("location", rotation_channel(bone), "scale"):
             path, tracks, kept = bone.path_from_id(channel), moving.get(channel), np.arange(len(frames))
             if tracks is None:
                 # What other clips or the user have posed must not show through.
-                if path not in animated and np.allclose(getattr(bone, channel), _AT_REST[channel], atol=1e-6):
+                if path not in animated and np.allclose(getattr(bone, channel), AT_REST[channel], atol=1e-6):
                     continue
-                tracks, kept = np.array([_AT_REST[channel]], float), kept[:1]
+                tracks, kept = np.array([AT_REST[channel]], float), kept[:1]
             elif thin:
                 kept = thin(tracks / {"location": size, "rotation_quaternion": 0.5}.get(channel, 1.0))
             for index, values in enumerate(tracks.T):
@@ -97,10 +145,14 @@ def write_keys(
     return Assignment(action, slot.handle)
 
 
+def rig_size(rig: Object) -> float:
+    return max(bone.head_local.length for bone in rig.data.bones) or 1.0
+
+
 def read_pose(rig: Object) -> dict[str, list[float]]:
     """Every bone's channels, as they are now."""
     pose = {}
-    for channel, rest in _AT_REST.items():
+    for channel, rest in AT_REST.items():
         flat = np.empty(len(rest) * len(rig.pose.bones), np.float32)
         rig.pose.bones.foreach_get(channel, flat)
         pose[channel] = flat.tolist()
@@ -109,46 +161,28 @@ def read_pose(rig: Object) -> dict[str, list[float]]:
 
 def write_pose(rig: Object, pose: dict[str, list[float]]) -> None:
     for channel, values in pose.items():
-        if len(values) == len(_AT_REST[channel]) * len(rig.pose.bones):  # unless bones were added since
+        if len(values) == len(AT_REST[channel]) * len(rig.pose.bones):  # unless bones were added since
             rig.pose.bones.foreach_set(channel, np.array(values, np.float32))
     rig.update_tag()
 
 
 def _corrections(poses: Floats, wanted: Floats, parents: Ints) -> Floats:
     """What to multiply each basis by, given that the bone moves with the correction of the one above it."""
+    # A bone that is scaled to nothing has no pose to correct.
+    is_gone = np.broadcast_to(np.linalg.det(poses) == 0, wanted.shape[:2])[..., None, None]
+    poses, wanted = np.where(is_gone, np.eye(4), poses), np.where(is_gone, np.eye(4), wanted)
     carried = wanted @ np.linalg.inv(poses)
     moved = np.where((parents >= 0)[:, None, None], carried[:, parents] @ poses, poses)
     return np.linalg.inv(moved) @ wanted
 
 
-def _try_keys(ref: ObjectRef, keys: BoneKeys) -> Job[Floats]:
-    """(F, n, 4, 4) world poses that the keys give."""
-    frames = np.arange(len(keys.bases), dtype=float)
-
-    @contextmanager
-    def stage() -> Iterator[tuple[list[Object], Reader]]:
-        # A copy, whose constraints and drivers Blender points at itself, leaves the user's pose alone.
-        trial: Object = ref.get().copy()
-        action: Action | None = None
-        try:
-            assignment = write_keys(trial, "Supple trial", keys, frames)
-            action = assignment.action
-            assignment.apply(trial)
-            read, rows = pose_reader(trial), [trial.pose.bones.find(name) for name in keys.names]
-            yield [trial], lambda depsgraph: read(depsgraph)[rows]
-        finally:
-            bpy.data.batch_remove({trial, action} - {None})
-
-    return sample(stage, frames, "Fitting the controls")
-
-
-def _rotation_channel(bone: PoseBone) -> str:
+def rotation_channel(bone: PoseBone) -> str:
     return {"QUATERNION": "rotation_quaternion", "AXIS_ANGLE": "rotation_axis_angle"}.get(
         bone.rotation_mode, "rotation_euler"
     )
 
 
-def _channels(bone: PoseBone, bases: Floats, size: float) -> dict[str, Floats]:
+def bone_tracks(bone: PoseBone, bases: Floats, size: float) -> dict[str, Floats]:
     """Continuous tracks in the bone's own rotation mode, and its location if that moves."""
     rotations = Rotation.from_matrix(nearest_rotations(bases[:, :3, :3]), assume_valid=True)
     quaternions = rotations.as_quat(canonical=True, scalar_first=True)
@@ -165,7 +199,7 @@ def _channels(bone: PoseBone, bases: Floats, size: float) -> dict[str, Floats]:
     if not bone.bone.use_local_location:  # it is then given along the parent's axes
         locations = locations @ np.array(bone.bone.matrix).T
     moves = np.abs(locations).max() > 1e-4 * size and not bone.bone.use_connect
-    return {_rotation_channel(bone): tracks} | ({"location": locations} if moves else {})
+    return {rotation_channel(bone): tracks} | ({"location": locations} if moves else {})
 
 
 def _continuous_eulers(rotations: Rotation, order: str) -> Floats:

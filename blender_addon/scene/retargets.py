@@ -6,11 +6,11 @@ from bpy.types import Action, Object
 
 from supple.retarget.contacts import CONTACT_PARTS, Contact
 
-from .actions import Assignment, curves_of, drop_empty_animation, keep_from_purge
+from .actions import Assignment, drop_empty_animation, keep_from_purge
 from .bake_records import SuppleAssignment, own_assignment
 from .clips import follow_rig
-from .curves import fingerprint
 from .posing import read_pose, write_pose
+from .results import check_version, discard, stamp
 
 FORMAT_VERSION = 1
 _POSE = "pose"
@@ -53,6 +53,7 @@ def earlier_result(rig: Object, clip: str) -> Action | None:
 
 def stored_contacts(action: Action) -> list[Contact]:
     record = action.supple_retargeted
+    check_version(action, record.version, FORMAT_VERSION)
     return [Contact(row.part, row.first - record.first_frame, row.last - record.first_frame) for row in record.contacts]
 
 
@@ -76,7 +77,7 @@ def put_result(
     action, old = result.action, earlier_result(rig, clip)
     record, before = action.supple_retargeted, Assignment.of(rig)
     record.version, record.clip, record.target, record.first_frame = FORMAT_VERSION, clip, rig.name, first_frame
-    record.stamp = _stamp(action)
+    record.stamp = stamp(action)
     record.found_contacts = (
         old.supple_retargeted.found_contacts if edited_contacts(old) is not None else _describe(contacts)
     )
@@ -93,34 +94,19 @@ def put_result(
     result.apply(rig)
     follow_rig(rig, before.action)
     keep_from_purge(before.action)
-    if old and _discard(old, replacement=action):
+    if old and discard(old, "supple_retargeted", replacement=action):
         action.name = name
 
 
 def remove_result(rig: Object, action: Action) -> bool:
     """Give back what played before. Returns whether the action is gone; one that the user has worked on stays."""
     record = action.supple_retargeted
+    check_version(action, record.version, FORMAT_VERSION)
     record.earlier.load().apply(rig)
     write_pose(rig, record[_POSE].to_dict())
     follow_rig(rig, action)
     drop_empty_animation(rig)
-    return _discard(action)
-
-
-def _discard(action: Action, replacement: Action | None = None) -> bool:
-    is_untouched = action.supple_retargeted.stamp == _stamp(action)
-    if is_untouched and replacement:
-        action.user_remap(replacement)  # strips and bakes that were made from it go on with the new one
-        action.use_fake_user, replacement.use_fake_user = False, True
-    if is_untouched and action.users <= action.use_fake_user:
-        bpy.data.actions.remove(action)
-        return True
-    action.property_unset("supple_retargeted")
-    return False
-
-
-def _stamp(action: Action) -> str:
-    return fingerprint(curve for slot in action.slots for curve in curves_of(action, slot))
+    return discard(action, "supple_retargeted")
 
 
 def _describe(contacts: list[Contact]) -> str:

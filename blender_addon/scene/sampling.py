@@ -25,6 +25,13 @@ def scene_fps() -> float:
     return render.fps / render.fps_base
 
 
+def whole_frames(first: float, last: float) -> Floats:
+    """Those of a range, and its ends if they lie between frames."""
+    first, last = (round(end) if abs(end - round(end)) < 0.01 else end for end in (first, last))
+    frames: Floats = np.unique(np.clip(np.arange(math.floor(first), math.ceil(last) + 1.0), first, last))
+    return frames
+
+
 def sample(stage: Stage, frames: Floats, label: str) -> Job[Floats]:
     """What the stage's reader returns on each frame, stacked."""
     samples: Floats | None = None
@@ -47,15 +54,15 @@ def sample(stage: Stage, frames: Floats, label: str) -> Job[Floats]:
     return samples
 
 
-def pose_reader(rig: Object) -> Reader:
-    """Reads (B + 1, 4, 4) world matrices: each pose bone's, then the object's."""
+def pose_reader(rig: Object, *, bases: bool = False) -> Reader:
+    """Reads (B + 1, 4, 4) world matrices: each pose bone's, then the object's. Or else the bones' `matrix_basis`."""
     flat = np.empty(16 * len(rig.pose.bones), np.float32)
 
     def read(depsgraph: Depsgraph) -> Floats:
         evaluated = rig.evaluated_get(depsgraph)
-        evaluated.pose.bones.foreach_get("matrix", flat)
+        evaluated.pose.bones.foreach_get("matrix_basis" if bases else "matrix", flat)
         poses = np.concatenate([flat.reshape(-1, 4, 4).swapaxes(1, 2), np.eye(4)[None]])  # stored by columns
-        return np.array(evaluated.matrix_world) @ poses
+        return poses if bases else np.array(evaluated.matrix_world) @ poses
 
     return read
 

@@ -3,8 +3,6 @@
 import numpy as np
 
 from ..arrays import Floats, Ints, ranks, runs
-from ..rig.rotations import transform_points
-from .body import Body
 from .detector import DIRECTIONS, Detector, Tangles, shortest_slides
 from .gaps import Gaps
 from .joints import Joints
@@ -47,7 +45,12 @@ def _cheapest_path(costs: Floats, transitions: Floats) -> Ints:
 
 
 def opening_gaps(
-    detector: Detector, tangles: Tangles, directions: Floats, margins: Floats, samples: Floats, corrections: Floats,
+    detector: Detector,
+    tangles: Tangles,
+    directions: Floats,
+    margins: Floats,
+    samples: Floats,
+    corrections: Floats,
     columns: Ints,
 ) -> Gaps:
     """`columns` says where each tangle's frame is in the (S, f, 3) samples and the (f, J, 4, 4) corrections."""
@@ -64,7 +67,9 @@ def opening_gaps(
     shares = np.einsum("ctk,ctkj->ctj", crossings.barycentric, body.shares[body.triangles[crossings.triangles]])
 
     owners = np.concatenate([overlaps.owners[deep], tangles.owners[strict]])
-    points = np.concatenate([samples[pairs, columns[overlaps.owners[deep], None]], crossings.points[:, None].repeat(2, 1)])
+    points = np.concatenate(
+        [samples[pairs, columns[overlaps.owners[deep], None]], crossings.points[:, None].repeat(2, 1)]
+    )
     now = ((points[:, 0] - points[:, 1]) * directions[owners]).sum(1)
     targets = now + np.concatenate([needs[deep], steps[strict]]) + margins[owners]
     shares = np.concatenate([deep_shares, shares])

@@ -7,12 +7,12 @@ radians. The field is the least of them.
 
 import hashlib
 import json
+from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 import roma
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load, save
 from torch import Tensor, nn
 
 from ..arrays import Floats, Ints
@@ -87,15 +87,16 @@ class CollisionField(nn.Module):
         return values, gradients
 
     def to_bytes(self) -> bytes:
-        tensors = {name: value.cpu() for name, value in self.state_dict().items()} | {"pairs": torch.tensor(self.pairs)}
+        tensors = {name: value.cpu() for name, value in self.state_dict().items()} | {"pairs": torch.tensor(self.pairs.tolist())}
         about = {"version": str(FORMAT_VERSION), "character": self.fingerprint, "checksum": _checksum(tensors)}
-        return save(tensors, about)
+        data: bytes = safetensors().torch.save(tensors, about)
+        return data
 
     @classmethod
     def from_bytes(cls, data: bytes, body: Body, device: torch.device) -> "CollisionField":
-        name = body.character.name
+        name, library = body.character.name, safetensors()
         try:
-            tensors = load(data)
+            tensors = library.torch.load(data)
             about = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
             if int(about["version"]) > FORMAT_VERSION:
                 raise SuppleError(f"The field of {name!r} was learned by a newer Supple: update the add-on")
@@ -105,9 +106,18 @@ class CollisionField(nn.Module):
                 raise ValueError("wrong checksum")
             field = cls(body, tensors.pop("pairs").numpy(), device)
             field.load_state_dict(tensors)
-        except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
+        except (library.SafetensorError, KeyError, ValueError, RuntimeError) as error:
             raise SuppleError(f"The learned field of {name!r} is damaged: press Learn Character again") from error
         return field
+
+
+def safetensors() -> ModuleType:
+    """Imported late, so that a Blender which brings its own torch can do without it until a field is wanted."""
+    try:
+        import_module("safetensors.torch")
+    except ImportError as error:
+        raise SuppleError("Learned fields need the safetensors package: install it into Blender's Python") from error
+    return import_module("safetensors")
 
 
 def turned(poses: Tensor, vectors: Tensor) -> Tensor:

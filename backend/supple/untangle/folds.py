@@ -6,7 +6,6 @@ Lengths are in body space.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse

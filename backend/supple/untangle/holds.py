@@ -1,20 +1,20 @@
 """What must stay as it is while limbs are freed: planted feet, the floor, and touches."""
 
 from dataclasses import dataclass
-
 from itertools import product
+
 import numpy as np
 from scipy import ndimage
 
 from ..arrays import Floats, Ints, smoothstep
 from ..geometry.surface import far_apart
+from ..progress import Job, Progress
 from ..rig.figure import unit
-from ..rig.rotations import transform_points, turn_vectors
+from ..rig.rotations import transform_points
 from .body import Body
 from .detector import Detector
 from .gaps import Gaps
 from .poses import Poses
-from ..progress import Job, Progress
 
 # Weights of a squared length, beside 1 for a squared radian of a shoulder.
 _PLACE, _HEIGHT, _STILL = 150.0, 3000.0, 300.0  # the last is of a squared speed
@@ -45,13 +45,19 @@ def find_holds(detector: Detector, poses: Poses, fps: float) -> Job[Holds]:
     heights -= ndimage.minimum_filter1d(heights.min(1), int(fps) | 1, mode="nearest")[:, None]
     axes = unit(to_world[:, :3, :3])  # the world's, in body space
 
-    parts = [*_planted_ends(body, sites, heights, to_world, axes, fps), *_touches(body, poses, sites, fps), *_reaches(body, poses, fps)]
+    parts = [
+        *_planted_ends(body, sites, heights, to_world, axes, fps),
+        *_touches(body, poses, sites, fps),
+        *_reaches(body, poses, fps),
+    ]
     floors = _floors(body, sites, heights, axes[:, 2])
     if not parts:
         return Holds(Gaps.none(body.joints), np.zeros((count, 0)), np.zeros((count, 0)), floors)
     gaps, weights, stillness = zip(*parts, strict=True)
     joined = Gaps.joined(list(gaps))
-    return Holds(joined.take(np.argsort(joined.frames, kind="stable")), np.stack(weights, 1), np.stack(stillness, 1), floors)
+    return Holds(
+        joined.take(np.argsort(joined.frames, kind="stable")), np.stack(weights, 1), np.stack(stillness, 1), floors
+    )
 
 
 def _rigid_gaps(body: Body, frames: Ints, segments: Ints, points: Floats, normals: Floats, targets: Floats) -> Gaps:
@@ -94,7 +100,10 @@ def _reaches(body: Body, poses: Poses, fps: float) -> list[tuple[Gaps, Floats, F
     """Wrists and ankles would rather stay, so that an elbow or knee gives way without swinging the whole limb."""
     frames, held = np.arange(len(poses)), []
     for hinge, axis in product(body.joints.hinges, np.eye(3)):
-        normals, weights = np.tile(axis, (len(poses), 1)), np.full(len(poses), _REACH * body.joints.costs[hinge.joint] / 0.5)
+        normals, weights = (
+            np.tile(axis, (len(poses), 1)),
+            np.full(len(poses), _REACH * body.joints.costs[hinge.joint] / 0.5),
+        )
         gaps = _rigid_gaps(body, frames, np.array([hinge.end, 0]), poses.pivots[:, hinge.end], normals, 0.0 * frames)
         held.append((gaps, weights, weights * (0.15 * fps) ** 2))
     return held
@@ -105,19 +114,27 @@ def _touches(body: Body, poses: Poses, sites: Floats, fps: float) -> list[tuple[
     frames, held, hands = np.arange(len(sites)), [], body.joints.of_kind("hand")
     for hand in hands:
         own = np.flatnonzero(body.site_segments == hand)
-        others = np.flatnonzero((body.folds.by_skin[own] == 0).all(0) & (body.joints.limbs[body.site_segments] != body.joints.limbs[hand]))
+        others = np.flatnonzero(
+            (body.folds.by_skin[own] == 0).all(0) & (body.joints.limbs[body.site_segments] != body.joints.limbs[hand])
+        )
         if not len(own) or not len(others):
             continue
         nearest, distances = np.zeros((len(sites), 2), int), np.zeros(len(sites))
         for frame, points in enumerate(sites):
-            squares = np.square(points[own]).sum(1)[:, None] - 2 * points[own] @ points[others].T + np.square(points[others]).sum(1)
+            squares = (
+                np.square(points[own]).sum(1)[:, None]
+                - 2 * points[own] @ points[others].T
+                + np.square(points[others]).sum(1)
+            )
             ours, theirs = np.unravel_index(squares.argmin(), squares.shape)
             nearest[frame], distances[frame] = (own[ours], others[theirs]), np.sqrt(max(squares.min(), 0.0))
         touched, palms = body.site_segments[nearest[:, 1]], sites[:, own].mean(1)
         steps = np.gradient(sites[:, own].mean(1), axis=0) if len(sites) > 1 else np.zeros((1, 3))
         after, before = np.minimum(frames + 1, frames[-1]), np.maximum(frames - 1, 0)
         steps -= (sites[after, nearest[:, 1]] - sites[before, nearest[:, 1]]) / np.maximum(after - before, 1)[:, None]
-        is_resting = np.maximum(1 - smoothstep(0.05, 0.15, np.linalg.norm(steps, axis=1) * fps), np.isin(touched, hands))
+        is_resting = np.maximum(
+            1 - smoothstep(0.05, 0.15, np.linalg.norm(steps, axis=1) * fps), np.isin(touched, hands)
+        )
         weights = _TOUCH * is_resting * (1 - smoothstep(*_TOUCHING, distances))
         segments = np.column_stack([np.full(len(sites), hand), touched])
         for axis in np.eye(3):

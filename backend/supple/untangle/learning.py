@@ -17,14 +17,14 @@ from ..rig.character import Character, Motion
 from ..rig.rotations import turn_vectors
 from .body import Body, prepare_body
 from .detector import Detector
-from .field import CollisionField, turned
+from .field import CollisionField, safetensors, turned
 from .poses import Poses
 
-_POSES, _STEPS = 24_000, 3000
+_POSES, _STEPS = 9000, 1500
 _FULL_TRIANGLES = 30_000  # a denser mesh gets fewer poses, so that it takes no longer
 _MOST_CLIP_FRAMES = 4000
 _BATCH, _EIKONAL_BATCH, _DELTA = 192, 48, 0.01
-_HELD_OUT = 0.06
+_HELD_OUT = 0.1
 _SPREAD = {"upper_arm": 0.75, "thigh": 0.4, "hand": 0.35, "foot": 0.25, "head": 0.3, "other": 0.5}  # radians
 
 
@@ -54,6 +54,7 @@ def learn_field(
     device: str = "auto",
 ) -> Job[LearnedField]:
     """Around the character's own motions, and over plausible joint ranges. `effort` scales the poses and steps."""
+    safetensors()  # before minutes of work
     body = yield from span(prepare_body(character, excluded), 0.0, 0.01)
     count = max(200, round(effort * _POSES * np.clip(_FULL_TRIANGLES / len(body.triangles), 0.1, 1.0)))
 
@@ -108,7 +109,9 @@ def train_field(
     signs = to_tensor(1.0 - 2.0 * poses.colliding.any((1, 2)), device)
     balance = 0.5 / torch.where(signs > 0, (signs > 0).float().mean(), (signs < 0).float().mean()).clamp_min(0.1)
     geometry = [field.anchors, field.radii, field.slacks]
-    optimiser = torch.optim.AdamW([{"params": geometry, "weight_decay": 0.0}, {"params": field.mlp.parameters()}], weight_decay=0.05)
+    optimiser = torch.optim.AdamW(
+        [{"params": geometry, "weight_decay": 0.0}, {"params": field.mlp.parameters()}], weight_decay=0.05
+    )
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [0.03, 0.002], max(steps, 20), pct_start=0.1)
     for step in range(steps):
         if step % 5 == 0:

@@ -1,11 +1,10 @@
 """The smallest and smoothest corrections that open a set of gaps, by Gauss-Newton steps over windows of frames."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints, ranks, runs
+from ..arrays import Bools, Floats, Ints, ranks
 from ..linalg.banded import Program, solve_program
 from ..linalg.smoothing import roughness
 from ..progress import Job, Progress
@@ -84,7 +83,9 @@ class Nearest:
         return step
 
 
-def _by_frame(count: int, rows: Ints, slacks: Floats, derivatives: Floats, used: Bools) -> tuple[Floats, Floats, Floats]:
+def _by_frame(
+    count: int, rows: Ints, slacks: Floats, derivatives: Floats, used: Bools
+) -> tuple[Floats, Floats, Floats]:
     """Tables of strengths, slacks and derivatives, of each frame's tightest constraints."""
     places = ranks(rows, -slacks)
     kept = (places < 64) & ((places < 8) | (slacks < 0.008))

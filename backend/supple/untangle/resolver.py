@@ -1,5 +1,6 @@
 """Freeing a clip: the detector finds tangles, they become gaps to open, and the detector looks again."""
 
+import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,7 +16,6 @@ from .gaps import Gaps
 from .nearest import Constraints, Nearest
 from .poses import Bent
 from .scanning import batches, scan
-import os
 
 _MOST_ROUNDS = 12
 _MARGIN, _GROWTH, _WIDEST = 0.0007, 1.5, 0.008  # of a gap: at first, at each failure, and at most
@@ -67,7 +67,15 @@ class Resolver:
             found = yield from span(scan(self._detector, self._poses, np.flatnonzero(changed), angles), solved, stop)
             tangles = Tangles.joined([tangles.take(~changed[tangles.frames]), found])
             if os.environ.get("DBG"):
-                print(number, len(gaps), changed.sum(), len(set(tangles.frames)), len(tangles), tangles.depths.max(initial=0).round(3), np.abs(angles).max().round(2))
+                print(
+                    number,
+                    len(gaps),
+                    changed.sum(),
+                    len(set(tangles.frames)),
+                    len(tangles),
+                    tangles.depths.max(initial=0).round(3),
+                    np.abs(angles).max().round(2),
+                )
         return angles, tangles
 
     def _no_angles(self) -> Floats:
@@ -110,6 +118,10 @@ class Resolver:
             derivatives = (turn_vectors(parents[:, None], gradients)[:, :, freedoms] * bent.axes[rows, None]).sum(-1)
             slacks = (values - _FIELD_MARGIN).ravel()
             # Scaled from radians to the lengths that other constraints are in.
-            return np.repeat(rows, values.shape[1]), 0.25 * slacks, 0.25 * derivatives.reshape(len(slacks), len(freedoms))
+            return (
+                np.repeat(rows, values.shape[1]),
+                0.25 * slacks,
+                0.25 * derivatives.reshape(len(slacks), len(freedoms)),
+            )
 
         return constraints

@@ -78,7 +78,9 @@ def untangle_motion(
     chosen = np.arange(len(poses))[frames]
     if not len(chosen):
         raise SuppleError(f"The frame range holds no frame of {motion.name!r}: widen it")
-    timeline = Timeline.of(poses.pivots, motion.fps) if len(chosen) == len(poses) else Timeline(len(poses), motion.fps, False)
+    timeline = (
+        Timeline.of(poses.pivots, motion.fps) if len(chosen) == len(poses) else Timeline(len(poses), motion.fps, False)
+    )
     is_free = [character.skeleton.names[bone] not in locked for bone in body.joints.bones]
     movable, offsets = timeline.mask(chosen)[:, None] & is_free, shape_keys.offsets if shape_keys else None
 

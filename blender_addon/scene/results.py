@@ -1,0 +1,31 @@
+"""What the actions that Supple makes have in common: a format version, and a stamp that shows a user's edits."""
+
+import bpy
+from bpy.types import Action
+
+from supple.errors import SuppleError
+
+from .actions import curves_of
+from .curves import fingerprint
+
+
+def check_version(action: Action, version: int, newest: int) -> None:
+    if version > newest:
+        raise SuppleError(f"{action.name!r} was made by a newer Supple: update the add-on to change it")
+
+
+def stamp(action: Action) -> str:
+    return fingerprint(curve for slot in action.slots for curve in curves_of(action, slot))
+
+
+def discard(action: Action, record: str, replacement: Action | None = None) -> bool:
+    """Delete a result, whose property `record` holds its stamp. One that is edited or in use becomes the user's own."""
+    is_untouched = getattr(action, record).stamp == stamp(action)
+    if is_untouched and replacement:
+        action.user_remap(replacement)  # strips and bakes that were made from it go on with the new one
+        action.use_fake_user, replacement.use_fake_user = False, True
+    if is_untouched and action.users <= action.use_fake_user:
+        bpy.data.actions.remove(action)
+        return True
+    action.property_unset(record)
+    return False

@@ -1,0 +1,1 @@
+"""Untangle in Blender: settings, jobs, operators and panel."""

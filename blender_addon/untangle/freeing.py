@@ -1,0 +1,131 @@
+"""From what a trial plays to the keys that free it. Fix Pose, Fix Clip and Retarget share this."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from bpy.types import Object
+
+from supple.arrays import Floats
+from supple.progress import Job, span
+from supple.untangle.settings import UntangleSettings
+
+from ..properties import read_settings
+from ..runner import load_torch
+from ..scene.colliders import Collider
+from ..scene.control_rigs import body_bone, body_parents, controls, follows_its_parents
+from ..scene.objects import ObjectRef
+from ..scene.posing import BoneKeys, Trial, fit_keys, keys_alone
+from ..scene.sampling import scene_fps
+from .cache import read_field
+from .findings import Findings
+
+if TYPE_CHECKING:
+    from supple.untangle.scanning import Collisions
+    from supple.untangle.solve import UntangleResult
+
+_MOST_PASSES = 3
+
+
+@dataclass(frozen=True)
+class Freed:
+    keys: BoneKeys  # those that the trial began with, and those of the bones that turned
+    before: "Collisions"
+    after: "Collisions"
+    used_field: bool
+
+
+def free_limbs(
+    trial: Trial,
+    keys: BoneKeys,
+    collider: Collider,
+    settings: UntangleSettings,
+    device: str,
+    notes: list[str],
+    frames: slice = slice(None),
+) -> Job[Freed]:
+    """A control rig may not do quite as it is asked, so its true motion is checked, and freed again."""
+    yield from span(load_torch(), 0.0, 0.0)
+    from supple.untangle.solve import untangle_motion
+
+    field, results = read_field(collider), []
+    for number in range(_MOST_PASSES + 1):
+        start, read, solved, stop = 1 - 0.25 ** (number + np.array([0.0, 0.04, 0.9, 1.0]))
+        poses, bases = yield from span(trial.play(keys, "Reading the clip"), start, read)
+        # A pass that may change nothing only measures.
+        is_last = number == _MOST_PASSES or (number > 0 and (settings.strength < 1 or settings.method == "FIELD"))
+        solving = untangle_motion(
+            collider.character,
+            collider.motion(trial.rig.name, poses, scene_fps()),
+            replace(settings, clearance=0.0) if number else settings,
+            frames=frames,
+            locked=collider.character.skeleton.names if is_last else _locked_joints(trial.rig.get()),
+            excluded=collider.excluded,
+            shape_keys=collider.shape_keys,
+            field=field,
+            device=device,
+        )
+        results.append(result := (yield from span(solving, read, solved)))
+        notes += result.notes
+        turned = yield from span(_turned_keys(trial, keys, collider, result, poses, bases, notes), solved, stop)
+        keys = keys.updated(turned) if turned.names else keys
+        if not turned.names or _is_direct(trial.rig.get(), collider, turned):
+            break
+    used_field = field is not None and settings.method != "GEOMETRY" and not results[0].notes
+    return Freed(keys, results[0].before, results[-1].after, used_field)
+
+
+def free_keys(ref: ObjectRef, keys: BoneKeys, collider: Collider, device: str, notes: list[str]) -> Job[Freed]:
+    """For a clip that is not written yet, with the settings that the rig stores."""
+    frames, settings = (
+        np.arange(len(keys.bases), dtype=float),
+        read_settings(UntangleSettings, ref.get().supple_untangle),
+    )
+    return free_limbs(Trial(ref, frames, keys_alone(frames)), keys, collider, settings, device, notes)
+
+
+def describe(freed: Freed, frames: Floats, notes: list[str]) -> tuple[str, dict[str, Any]]:
+    """A sentence and the figures. What is left becomes a note."""
+    before, after = Findings(freed.before, frames), Findings(freed.after, frames)
+    if after.count:
+        notes.append(f"Still colliding: {after.listed()}")
+    figures = after.figures | {"before": before.figures, "used_field": freed.used_field}
+    if not before.count:
+        return "Nothing collides", figures
+    return f"Freed {max(0, before.count - after.count)} of {before.count} colliding frames", figures
+
+
+def _locked_joints(rig: Object) -> set[str]:
+    """A locked control locks the bone of the body that it moves."""
+    body, locked = body_parents(rig), {bone.name for bone in rig.pose.bones if bone.supple_locked}
+    followers = controls(rig, list(body)) if locked else {}
+    return locked | {followers.get(name) or body_bone(rig, name, body) or name for name in locked}
+
+
+def _is_direct(rig: Object, collider: Collider, keys: BoneKeys) -> bool:
+    """Whether the skin follows the keys by parenting alone."""
+    skinned = np.unique(collider.character.weights.indices)
+    names = [name for bone in skinned if (name := collider.character.skeleton.names[bone])]
+    return follows_its_parents(rig, names + keys.names)
+
+
+def _turned_keys(
+    trial: Trial,
+    keys: BoneKeys,
+    collider: Collider,
+    result: "UntangleResult",
+    poses: Floats,
+    bases: Floats,
+    notes: list[str],
+) -> Job[BoneKeys]:
+    rig, joints = trial.rig.get(), [collider.character.skeleton.names[bone] for bone in result.joints]
+    has_moved = (result.corrections != np.eye(4)).any((0, 2, 3))
+    if not has_moved.any():
+        return BoneKeys([], bases[:, :0])
+    followers = {control: joints.index(joint) for control, joint in controls(rig, list(filter(None, joints))).items()}
+    moved = [name for name, joint in followers.items() if has_moved[joint]]
+    names = sorted(moved, key=lambda name: len(rig.data.bones[name].parent_recursive))
+    rows = [rig.pose.bones.find(name) for name in names]
+    wanted = result.corrections[:, [followers[name] for name in names]] @ poses[:, rows]
+    over = replace(trial, dress=lambda copy, turned: trial.dress(copy, keys.updated(turned)))
+    return (yield from fit_keys(over, BoneKeys(names, bases[:, rows]), poses[:, rows], wanted, notes))
