@@ -15,7 +15,6 @@ from ..geometry.surface import sample_surface
 from ..linalg.sparse import group_sums, row_argmax, table_to_matrix
 from ..linalg.tensors import to_tensor
 from ..progress import Job, Progress
-from ..rig.anatomy import find_anatomy
 from ..rig.character import Character, Skeleton
 from ..rig.figure import Figure
 from ..rig.rotations import transform_points
@@ -114,7 +113,7 @@ def _prepare(character: Character, excluded: Bools | None, fingerprint: str) -> 
     triangle_sites = nearest.query(np.column_stack([centres @ vertices, 10 * (centres @ shares).argmax(1)]))[1]
 
     yield Progress(0.4, _STAGE)
-    ways = SkeletonWays(find_anatomy(character), transform_points(to_body, character.skeleton.heads))
+    ways = SkeletonWays(joints.bone_parents, transform_points(to_body, character.skeleton.heads))
     bones = row_argmax(sparse.csr_array(sampling[sites] @ character.weights))
     folds = find_folds(joints, ways, samples, sample_sites, samples[sites], bones, owners[sites])
     hulls = _hulls(joints, samples[sites], owners[sites])

@@ -2,33 +2,49 @@
 
 import numpy as np
 
-from ..arrays import Floats, Ints, ranks, runs
+from ..arrays import Bools, Floats, Ints, ranks, runs
 from .detector import DIRECTIONS, Detector, Tangles, shortest_slides
 from .gaps import Gaps
 from .joints import Joints
+from .poses import Bent
 
 _TURNING = 0.012  # seconds times a length: what it costs a limb to change sides
 _LOYALTY = 0.03  # what it costs one tangle to open against its limb's side
+_DEEP = 0.05
 _APART = 1 - DIRECTIONS @ DIRECTIONS.T
 _OF_EACH = 3  # gaps that a tangle gets from its depth map, and from its crossings
 
 
-def choose_directions(joints: Joints, tangles: Tangles, slides: Floats, fps: float) -> Floats:
-    """(G, 3). Over each run of frames a limb takes the cheapest side that it need not cross the body to reach."""
+def awkwardness(joints: Joints, tangles: Tangles, bent: Bent, rows: Ints, movable: Bools) -> Floats:
+    """(G, directions) from 1 up: how much harder than the easiest a direction is for the (G, J) movable joints."""
+    usable = (joints.between[*tangles.segments.T] & movable) / np.sqrt(joints.costs)
+    speeds = np.cross(bent.axes[rows], tangles.centres[:, None] - bent.pivots[rows]) * usable[:, joints.freedoms, None]
+    ease = ((DIRECTIONS @ (speeds.swapaxes(1, 2) @ speeds)) * DIRECTIONS).sum(-1)
+    factors: Floats = (ease / (ease.max(1, keepdims=True) + 1e-30) + 0.05) ** -0.5
+    return factors
+
+
+def choose_directions(joints: Joints, tangles: Tangles, efforts: Floats, fps: float) -> tuple[Floats, Ints]:
+    """(G, 3) directions, and the side that each one's limb takes, as one of DIRECTIONS.
+
+    Over a run of frames a limb takes the sides of least effort that it need not cross the body to get between.
+    """
     first, second = joints.limbs[tangles.segments].T
     is_peer = joints.costs[second] < 2 * joints.costs[first]  # two arms, or two legs
-    tracks, sides = first * len(joints.bones) + second * is_peer, np.zeros(len(tangles), int)
+    tracks = first * len(joints.bones) + second * is_peer
+    sides, stakes = np.zeros(len(tangles), int), np.zeros(len(tangles))
     for track in np.unique(tracks):
         members = np.flatnonzero(tracks == track)
         frames = tangles.frames[members] - tangles.frames[members].min()
         costs = np.zeros((frames.max() + 1, len(DIRECTIONS)), np.float32)
-        # Deep tangles decide; a shallow one is free to open its own way.
-        np.maximum.at(costs, frames, slides[members])
+        np.maximum.at(costs, frames, efforts[members])
         path = np.zeros(len(costs), int)
         for run in runs(np.convolve(np.bincount(frames), np.ones(5))[2:-2] > 0):
             path[run] = _cheapest_path(costs[run], _TURNING * fps * _APART**2)
-        sides[members] = path[frames]
-    return shortest_slides(slides + _LOYALTY * _APART[sides] ** 2)
+        sides[members], stakes[members] = path[frames], costs[frames, path[frames]]
+    # While a limb is only lightly caught, each of its tangles may open its own way.
+    loyalty = _LOYALTY * np.maximum(stakes / _DEEP, 0.5) ** 2
+    return shortest_slides(tangles.slides + loyalty[:, None] * _APART[sides] ** 2), sides
 
 
 def _cheapest_path(costs: Floats, transitions: Floats) -> Ints:

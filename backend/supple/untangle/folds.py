@@ -13,7 +13,6 @@ from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
 from ..arrays import Bools, Floats, Ints
-from ..rig.anatomy import Anatomy
 from .joints import Joints
 
 _LAYER_GAP = 0.025  # what is this near at rest is a layer of clothes or hair
@@ -26,14 +25,14 @@ _LINK = 0.018  # samples this near are joined, though they be of separate shells
 class SkeletonWays:
     """Distances through the joints, between points that know the bone which carries them most."""
 
-    def __init__(self, anatomy: Anatomy, heads: Floats) -> None:
-        children = anatomy.bones[1:]
-        spans = np.linalg.norm(heads[children] - heads[anatomy.parents[children]], axis=1) + 1e-9
-        graph = sparse.csr_array((spans, (children, anatomy.parents[children])), shape=(len(heads), len(heads)))
+    def __init__(self, parents: Ints, heads: Floats) -> None:
+        children = np.flatnonzero(parents >= 0)
+        spans = np.linalg.norm(heads[children] - heads[parents[children]], axis=1) + 1e-9
+        graph = sparse.csr_array((spans, (children, parents[children])), shape=(len(heads), len(heads)))
         lengths, before = csgraph.dijkstra(graph, directed=False, return_predecessors=True)
         # A point joins the skeleton at the next joint on its way. Neighbouring bones meet at the child's.
         bones = np.arange(len(heads))
-        self._exits = np.where((before.T < 0) | (anatomy.parents[:, None] == bones), bones[:, None], before.T)
+        self._exits = np.where((before.T < 0) | (parents[:, None] == bones), bones[:, None], before.T)
         self._heads, self._lengths = heads, np.nan_to_num(lengths[self._exits, self._exits.T], posinf=0.0)
 
     def between(self, first: Floats, first_bones: Ints, second: Floats, second_bones: Ints) -> Floats:

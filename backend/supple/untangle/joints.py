@@ -48,7 +48,8 @@ class Joints:
     costs: Floats  # (J,) of a squared radian: the second moment of the subtree's skin
     hinges: list[Hinge]
     segments: Ints  # (B,) of each bone
-    height: float  # as it stands; the size, if it has no four limbs
+    bone_parents: Ints  # (B,) with limbs that hang together
+    height: float  # of a biped; the size of anything else
 
     @cached_property
     def lineage(self) -> Bools:
@@ -118,13 +119,13 @@ def find_joints(figure: Figure, areas: Floats) -> Joints:
     height = 1.0
     if is_known:
         stance = Stance(figure, parts, heads, stands_on_four_legs(figure, parts))
-        height = min(1.0, float(np.ptp(figure.vertices[areas > 0] @ stance.body[:, 2])))
+        height = 1.0 if stance.four_legged else float(np.ptp(figure.vertices[areas > 0] @ stance.body[:, 2]))
         for limb, side in ((limb, side) for limb in (ARM, LEG) for side in SIDES):
             _, middle, end = segments[limb_bones(parts, limb, side)].tolist()
             hinges += [Hinge(middle, end, stance.hinge(limb, side))] if middle else []
     names = ["trunk", *(kinds.get(bone, "other") for bone in bones[1:])]
     costs = (moments[bones] + _LEAST_MOMENT) / _ARM_MOMENT * [_KINDS[name][0] for name in names]
-    return Joints(np.array(bones), parents, heads[bones], names, costs, hinges, segments, height)
+    return Joints(np.array(bones), parents, heads[bones], names, costs, hinges, segments, figure.skeleton.parents, height)
 
 
 def _named_joints(figure: Figure, parts: Parts) -> dict[int, str]:

@@ -97,7 +97,7 @@ def label_poses(detector: Detector, poses: Poses, frames: Floats, corrections: F
 
 
 def train_field(
-    body: Body, poses: LabelledPoses, steps: int, device: torch.device, eikonal: str = "difference"
+    body: Body, poses: LabelledPoses, steps: int, device: torch.device, eikonal: str = "gradient"
 ) -> Job[CollisionField]:
     """`eikonal` is "gradient" or "difference": PoseShield's two ways of asking for a slope of 1."""
     pairs = np.argwhere(poses.colliding.sum(0) > len(poses.colliding) // 4000)

@@ -34,6 +34,15 @@ class Nearest:
 
         return constraints
 
+    def slacks(self, gaps: Gaps, angles: Floats) -> Floats:
+        """(n,) how far the gaps are beyond their targets."""
+        slacks = [np.zeros(0)]
+        for start in range(0, len(gaps), 5000):
+            some = gaps.take(np.arange(start, min(start + 5000, len(gaps))))
+            frames, rows = np.unique(some.frames, return_inverse=True)
+            slacks.append(some.measure(self.poses.joints, self.poses.bend(frames, angles[frames]), rows)[0])
+        return np.concatenate(slacks)
+
     def improve(self, angles: Floats, free: Bools, where: Bools, constraints: Constraints) -> Job[None]:
         """Change the `free` ones of (F, D) angles, on and around the frames `where`."""
         windows = list(self.timeline.windows(self.timeline.widen(where) & free.any(1)))

@@ -10,14 +10,16 @@ from ..progress import Job, span
 from ..rig.figure import unit
 from ..rig.rotations import transform_points, turn_vectors
 from .detector import DIRECTIONS, Detector, Tangles
-from .escape import choose_directions, opening_gaps
+from .escape import awkwardness, choose_directions, opening_gaps
 from .field import CollisionField
 from .gaps import Gaps
 from .nearest import Constraints, Nearest
 from .poses import Bent
 from .scanning import batches, scan
 
-_MOST_ROUNDS = 12
+_MOST_ROUNDS, _ATTEMPTS = 20, 4
+_UNMET = 0.008  # a gap that falls this far short will not open
+_DEAD_END = 0.15  # what it costs to try such a side again
 _MARGIN, _GROWTH, _WIDEST = 0.0007, 1.5, 0.008  # of a gap: at first, at each failure, and at most
 _DEEP = 0.03  # a tangle in which the nearest way out may not be the best
 _PERSUASION = 0.03  # what it costs a deep tangle to open against the field's advice
@@ -30,6 +32,8 @@ class Resolver:
         self._detector, self._nearest, self._movable, self._wanted = detector, nearest, movable, wanted
         self._poses, self._joints, self._timeline = nearest.poses, nearest.poses.joints, nearest.timeline
         self._needed = np.zeros(movable.shape, bool)
+        self._dead_ends = np.zeros((*movable.shape, _ATTEMPTS, 3), np.float32)  # the sides that each limb has tried
+        self._setbacks = np.zeros((*movable.shape, movable.shape[1]), np.int8)  # of each pair of segments
 
     def by_field(self, field: CollisionField, tangles: Tangles) -> Job[Floats]:
         """PoseShield's method: (F, D) angles that bring the field above a margin on the frames of the tangles."""
@@ -51,11 +55,11 @@ class Resolver:
             if not len(open_ones := self._open(tangles)):
                 break
             start, solved, stop = 1 - 0.7 ** (number + np.array([0.0, 0.5, 1.0]))
-            slides = open_ones.slides
+            efforts = self._efforts(open_ones, angles)
             if field and number == 0:
-                slides = slides + (yield from span(self._advice(field, open_ones), start, start))
-            directions = choose_directions(self._joints, open_ones, slides, self._timeline.fps)
-            limbs = open_ones.frames, self._joints.limbs[open_ones.segments[:, 0]]
+                efforts += yield from span(self._advice(field, open_ones), start, start)
+            directions, sides = choose_directions(self._joints, open_ones, efforts, self._timeline.fps)
+            limbs = self._limbs(open_ones)
             margins = np.minimum(_MARGIN * _GROWTH ** failures[limbs], _WIDEST)
             failures[limbs] += 1
             gaps = Gaps.joined([gaps, *self._gaps(open_ones, directions, margins, angles)])
@@ -63,28 +67,48 @@ class Resolver:
             before, where = angles.copy(), self._timeline.mask(open_ones.frames)
             constraints = self._nearest.gap_constraints(gaps)
             yield from span(self._nearest.improve(angles, self._free(open_ones), where, constraints), start, solved)
+            if (stuck := self._find_dead_ends(gaps, angles, open_ones, sides)).any():
+                gaps, failures[stuck] = gaps.take(~stuck[self._limbs(gaps)]), 0
             changed = (angles != before).any(1) | where
             found = yield from span(scan(self._detector, self._poses, np.flatnonzero(changed), angles), solved, stop)
             tangles = Tangles.joined([tangles.take(~changed[tangles.frames]), found])
             if os.environ.get("DBG"):
-                print(
-                    number,
-                    len(gaps),
-                    changed.sum(),
-                    len(set(tangles.frames)),
-                    len(tangles),
-                    tangles.depths.max(initial=0).round(3),
-                    np.abs(angles).max().round(2),
-                )
+                print(number, len(gaps), changed.sum(), len(set(tangles.frames)), len(tangles), stuck.sum(), tangles.depths.max(initial=0).round(3), np.abs(angles).max().round(2))
         return angles, tangles
+
+    def _limbs(self, entries: Tangles | Gaps) -> tuple[Ints, Ints]:
+        """Where each one's frame and limb lie in an (F, J) table."""
+        return entries.frames, self._joints.limbs[entries.segments[:, 0]]
+
+    def _efforts(self, tangles: Tangles, angles: Floats) -> Floats:
+        """(G, directions) what it would take to open each tangle that way."""
+        frames, rows = np.unique(tangles.frames, return_inverse=True)
+        bent = self._poses.bend(frames, angles[frames])
+        efforts = tangles.slides * awkwardness(self._joints, tangles, bent, rows, self._movable[tangles.frames])
+        tried = self._dead_ends[self._limbs(tangles)] @ DIRECTIONS.T
+        total: Floats = efforts + _DEAD_END * (np.maximum(tried, 0.0) ** 2).sum(1)
+        return total
+
+    def _find_dead_ends(self, gaps: Gaps, angles: Floats, tangles: Tangles, sides: Ints) -> Bools:
+        """(F, J) limbs whose gaps contradict each other. Their sides are noted, so that they start again on others."""
+        recent = gaps.take(np.isin(gaps.frames, tangles.frames))
+        unmet = recent.take(self._nearest.slacks(recent, angles) < -_UNMET)
+        self._setbacks[unmet.frames, *unmet.segments.T] += 1
+        stuck = np.zeros(self._movable.shape, bool)
+        stuck[self._limbs(unmet)] = True
+        self._dead_ends[stuck] = np.roll(self._dead_ends[stuck], 1, axis=1)
+        some = stuck[self._limbs(tangles)]
+        self._dead_ends[*self._limbs(tangles.take(some)), 0] = DIRECTIONS[sides[some]]
+        return stuck
 
     def _no_angles(self) -> Floats:
         return np.zeros((self._timeline.count, len(self._joints.freedoms)))
 
     def _open(self, tangles: Tangles) -> Tangles:
-        """Those that are to be fixed, and have a joint between their segments that may turn."""
+        """Those that are to be fixed, are not given up, and have a joint between their segments that may turn."""
         between = self._joints.between[*tangles.segments.T]
-        return tangles.take((between & self._movable[tangles.frames]).any(1) & self._wanted[tangles.frames])
+        has_hope = self._setbacks[tangles.frames, *tangles.segments.T] < _ATTEMPTS
+        return tangles.take(has_hope & (between & self._movable[tangles.frames]).any(1) & self._wanted[tangles.frames])
 
     def _free(self, tangles: Tangles) -> Bools:
         """(F, D) the joints that have been between tangled segments, and those below them, around those frames."""
