@@ -1,10 +1,14 @@
 """What the benchmarks share: the assets, the reference job and a stopwatch."""
 
+import importlib.util
 import os
+import resource
 import sys
 import time
 from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import NoReturn
 
 import bpy
@@ -37,6 +41,18 @@ def reference_job(frames: int | None = 250, fps: int = 24) -> bpy.types.Object:
     bpy.context.scene.render.fps = fps
     add_hop(rig, frames, HEAVY_BONES)
     return rig
+
+
+@cache
+def load_yardstick() -> ModuleType:
+    spec = importlib.util.spec_from_file_location("yardstick", ASSETS.parent / "tools" / "yardstick.py")
+    module = sys.modules["yardstick"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def peak_gigabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
 def seconds(work: Callable[[], object]) -> float:

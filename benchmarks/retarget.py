@@ -1,14 +1,12 @@
 """Retarget's targets, by the yardstick, on level-ground clips and every humanoid that the yardstick suits."""
 
 import gzip
-import importlib.util
-import resource
+import re
 import sys
 import tempfile
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
-from types import ModuleType
 
 import bpy
 import numpy as np
@@ -28,7 +26,7 @@ from supple_addon.scene.objects import ObjectRef
 from supple_addon.scene.retargets import stored_contacts
 from supple_addon.scene.sampling import scene_fps
 
-from .common import ASSETS, open_character, run_benchmarks, seconds
+from .common import ASSETS, load_yardstick, open_character, peak_gigabytes, run_benchmarks, seconds
 
 CLIPS = (
     *(
@@ -64,16 +62,27 @@ CORE = ("hips", "chest", "neck", "head", *(f"{part}.{side}" for part in ("clavic
 _SCRATCH = tempfile.TemporaryDirectory()
 
 
-def clip_file(name: str) -> Path:
+def cut_clip(name: str, frames: int) -> Path:
+    """A file of only the clip's first frames."""
+    head, found, rows = clip_file(name).read_text().partition("Frame Time:")
+    step, *rows_kept = rows.strip().splitlines()[: frames + 1]
+    path = Path(_SCRATCH.name) / f"{Path(name).name}_{frames}.bvh"
+    path.write_text(
+        "\n".join([re.sub(r"Frames:\s*\d+", f"Frames: {len(rows_kept)}", head) + f"{found} {step}", *rows_kept])
+    )
+    return path
+
+
+def clip_file(name: str | Path) -> Path:
     """Blender reads no .bvh.gz, so those are unpacked."""
-    path = ASSETS / "motions" / f"{name}.bvh"
+    path = name if isinstance(name, Path) else ASSETS / "motions" / f"{name}.bvh"
     if not path.exists():
         packed, path = path.with_suffix(".bvh.gz"), Path(_SCRATCH.name) / path.name
         path.write_bytes(gzip.decompress(packed.read_bytes()))
     return path
 
 
-def retarget(rig: bpy.types.Object, clip: str, **settings: object) -> None:
+def retarget(rig: bpy.types.Object, clip: str | Path, **settings: object) -> None:
     bpy.ops.supple.import_clip(filepath=str(clip_file(clip)))
     for name, value in settings.items():
         setattr(rig.supple_retarget, name, value)
@@ -98,16 +107,9 @@ def core_bones(path: Path) -> tuple[dict[str, str], dict[str, str]]:
     }
 
 
-def _yardstick() -> ModuleType:
-    spec = importlib.util.spec_from_file_location("yardstick", ASSETS.parent / "tools" / "yardstick.py")
-    module = sys.modules["yardstick"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
 def measure(character: str, clip: str, contacts: bool) -> dict[str, float]:
     """The yardstick's figures, without its slow count of collisions."""
-    yardstick, rig = sys.modules.get("yardstick") or _yardstick(), open_character(character)
+    yardstick, rig = load_yardstick(), open_character(character)
     bpy.context.scene.render.fps, bpy.context.scene.render.fps_base = 30, 1.0
     retarget(rig, clip, contacts=contacts)
     skin, joints = yardstick.record(rig, yardstick.skin_points), yardstick.record(rig, yardstick.joint_points)
@@ -229,7 +231,7 @@ def speed() -> None:
             curve.modifiers.new("CYCLES").mode_after = "MIRROR"
         action.use_frame_range, action.frame_start, action.frame_end = True, 1, frame_count
         bpy.context.view_layer.objects.active = rig
-        took, peak = seconds(bpy.ops.supple.retarget), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+        took, peak = seconds(bpy.ops.supple.retarget), peak_gigabytes()
         print(f"{frame_count} frames: {took:.2f} s, {peak:.2f} GB (target for 1000: 2 s, 1 GB; linear)")
 
 

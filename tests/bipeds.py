@@ -4,11 +4,13 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+from scipy import sparse
 from scipy.spatial.transform import Rotation
 
-from supple import Figure, Motion
+from supple import Character, Figure, Motion
+from supple.rig.figure import ARM, LEG, unit
 from supple.rig.kinematics import ForwardKinematics, two_bone_ik
-from tests.shapes import skeleton
+from tests.shapes import skeleton, tube
 
 
 def biped(thigh=0.42, shoulder=0.18, arm_drop=0.0, spread=0.0, spine=2, named=False):
@@ -48,6 +50,29 @@ def biped(thigh=0.42, shoulder=0.18, arm_drop=0.0, spread=0.0, spine=2, named=Fa
     return Figure(
         "Biped", skeleton([place for _, place in rows.values()], parents, list(rows) if named else None)
     ), bones
+
+
+def doll(waist=0.13):
+    """The biped with a skin of tubes, one for the trunk and head and one for each limb. Returns it and its bones."""
+    figure, bones = biped()
+    heads, parts = figure.skeleton.heads, []
+    profile = [0, 0.15, 0.35, 0.62, 0.7, 0.78, 0.9, 1], [0.1, 0.14, waist, 0.13, 0.05, 0.05, 0.1, 0.05]
+    trunk = np.interp(np.linspace(0, 1, 40), *profile)
+    shapes = [(("hips", "spine0", "chest", "neck", "head"), [0, 0, 0.85], [0, 0, 1.8], trunk)]
+    for side, sign in (("L", 1), ("R", -1)):
+        arm, leg = ([f"{part}.{side}" for part in limb] for limb in (ARM, LEG))
+        shapes.append((arm, heads[bones[arm[0]]] * [0.6, 1, 1], [0.88 * sign, 0, 1.42], np.linspace(0.05, 0.03, 30)))
+        shapes.append((leg, heads[bones[leg[0]]], [0.1 * sign, 0, 0.0], np.linspace(0.075, 0.04, 30)))
+        shapes.append((leg[2:], [0.1 * sign, 0.05, 0.035], [0.1 * sign, -0.2, 0.035], [0.035] * 8))
+    for names, start, stop, radii in shapes:
+        vertices, triangles, _ = tube(start, stop, radii)
+        chain, axis = [bones[name] for name in names], unit(np.subtract(stop, start))
+        beyond = np.clip(0.5 + (vertices[:, None] - heads[chain[1:]]) @ axis / 0.08, 0, 1)
+        weights = np.zeros((len(vertices), len(heads)))
+        weights[:, chain] = -np.diff(beyond, prepend=1, append=0)
+        parts.append((vertices, triangles + sum(len(part[0]) for part in parts), weights))
+    vertices, triangles, weights = map(np.concatenate, zip(*parts, strict=True))
+    return Character("Doll", figure.skeleton, vertices, triangles, sparse.csr_array(weights)), bones
 
 
 def perform(figure, bones, path, turns=(), planted=False, fps=30.0):

@@ -1,6 +1,7 @@
 """Names for the arrays that cross module boundaries. Shapes and units stand beside each use."""
 
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,3 +30,17 @@ def ranks(groups: Ints, scores: Floats) -> Ints:
     places = np.empty(len(groups), np.int64)
     places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
     return places
+
+
+class Table:
+    """Base of a dataclass whose fields are arrays of one length."""
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def take(self, which: Bools | Ints | slice) -> Self:
+        return type(self)(*(values[which] for values in vars(self).values()))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))

@@ -35,8 +35,8 @@ def write_layer(rig: Object, name: str, clip: Assignment, keys: BoneKeys, frames
     slot = action.slots.new("OBJECT", rig.name)
     bag, animated = channelbag(action, slot), {(curve.data_path, curve.array_index) for curve in clip.curves}
     for bone, channel, old, new in _differences(rig, clip, keys, frames):
-        path, rest = bone.path_from_id(channel), np.array(AT_REST[channel], float)
-        # Under a layer, Blender takes what nothing animates to be at rest, however it was posed.
+        path, rest = bone.path_from_id(channel), np.array(AT_REST[channel]) * (channel != "rotation_axis_angle")
+        # Under a layer, Blender takes what nothing animates to be at rest, however it was posed; an axis to be zero.
         below = np.where([(path, index) in animated for index in range(len(rest))], old, rest)
         added = _relative_quaternions(below, new) if channel == "rotation_quaternion" else new - below + rest
         for index, values in enumerate(added.T):

@@ -140,5 +140,5 @@ def _draw() -> None:
         shader = gpu.shader.from_builtin("POINT_UNIFORM_COLOR")
         shader.uniform_float("color", _RED)
         gpu.state.point_size_set(6 * bpy.context.preferences.system.ui_scale)
-        batch_for_shader(shader, "POINTS", {"pos": points}).draw(shader)
+        batch_for_shader(shader, "POINTS", {"pos": points.tolist()}).draw(shader)
         gpu.state.point_size_set(1)

@@ -99,7 +99,7 @@ class SUPPLE_OT_learn_character(JobOperator):
 
     bl_idname = "supple.learn_character"
     bl_label = "Learn Character"
-    bl_options = set[str]()
+    bl_options = set()  # it changes nothing in the scene, and is too slow for a redo panel
 
     effort: FloatProperty(
         name="Effort", description="Scales the poses and the training", default=1.0, min=0.01, max=20.0

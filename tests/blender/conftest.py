@@ -5,8 +5,9 @@ import supple_addon
 
 
 @pytest.fixture(autouse=True)
-def addon():
-    """An empty scene and a freshly enabled add-on."""
+def addon(monkeypatch, tmp_path):
+    """An empty scene, an empty cache and a freshly enabled add-on."""
+    monkeypatch.setenv("SUPPLE_CACHE", str(tmp_path / "cache"))
     bpy.ops.wm.read_homefile(use_empty=True)
     supple_addon.register()
     yield

@@ -57,6 +57,32 @@ def add_grub(name="Grub", roll=0.0):
     return rig
 
 
+def add_rigify(skinned=False):
+    """A generated human rig. Its skin is a tube round each deforming bone of the trunk and the limbs."""
+    bpy.ops.preferences.addon_enable(module="rigify")
+    bpy.ops.object.armature_human_metarig_add()
+    bpy.ops.pose.rigify_generate()
+    rig = bpy.data.objects["rig"]
+    radii = {
+        "spine": 0.15,
+        "upper_arm": 0.04,
+        "forearm": 0.035,
+        "hand": 0.03,
+        "thigh": 0.06,
+        "shin": 0.05,
+        "foot": 0.03,
+    }
+    for bone in rig.data.bones if skinned else ():
+        if bone.use_deform and (radius := radii.get(bone.name[4:].split(".")[0])):
+            is_neck = bone.name in {"DEF-spine.004", "DEF-spine.005", "DEF-spine.006"}
+            vertices, triangles, _ = tube(bone.head_local, bone.tail_local, [0.05 if is_neck else radius] * 5)
+            obj = add_mesh(bone.name, vertices, triangles)
+            obj.parent = obj.modifiers.new("Armature", "ARMATURE").object = rig
+            obj.vertex_groups.new(name=bone.name).add(range(len(vertices)), 1.0, "REPLACE")
+    select(rig)
+    return rig
+
+
 def add_belt(rig):
     """An open shell just outside the body."""
     vertices, triangles, _ = tube((0, 0, 0.84), (0, 0, 0.96), [0.103] * 3)

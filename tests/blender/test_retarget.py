@@ -17,7 +17,7 @@ from supple_addon.scene.clips import find_clip, play_clip
 from supple_addon.scene.curves import read_keyframes
 from supple_addon.scene.files import CLIP_FPS, main_rig, open_file, save_file
 
-from .scenes import add_grub, select, skin_points, snapshot
+from .scenes import add_grub, add_rigify, select, skin_points, snapshot
 
 FRAMES = range(1, 38, 3)
 
@@ -232,10 +232,7 @@ def test_a_rig_with_its_own_ik_gets_its_targets_keyed(pair):
 def test_rigify_controls_are_keyed_for_ik_and_fk():
     source = add_body()
     add_hop(source)
-    bpy.ops.preferences.addon_enable(module="rigify")
-    bpy.ops.object.armature_human_metarig_add()
-    bpy.ops.pose.rigify_generate()
-    rig = bpy.data.objects["rig"]
+    rig = add_rigify()
     select(source, rig)
     rig.supple_retarget.contacts = False
     ours = [f"DEF-{part}.{side}" for side in "LR" for part in ("thigh", "shin", "foot", "upper_arm", "forearm", "hand")]

@@ -8,7 +8,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.linalg import cross
 
-from ..arrays import Bools, Floats, Ints, ranks
+from ..arrays import Bools, Floats, Ints, Table, ranks
 from ..linalg.sparse import group_sums
 from ..linalg.tensors import to_array, to_indices
 
@@ -19,7 +19,7 @@ _MOST_PAIRS = 100_000  # at a time, to bound the memory
 
 
 @dataclass(frozen=True)
-class Crossings:
+class Crossings(Table):
     poses: Ints  # (C,)
     triangles: Ints  # (C, 2)
     corners: Floats  # (C, 2, 3, 3) of both triangles
@@ -29,9 +29,6 @@ class Crossings:
     def points(self) -> Floats:
         points: Floats = np.einsum("ci,cij->cj", self.barycentric[:, 0], self.corners[:, 0])
         return points
-
-    def take(self, which: Bools | Ints) -> "Crossings":
-        return Crossings(*(values[which] for values in vars(self).values()))
 
     def separations(self, directions: Floats) -> Floats:
         """(C,) how far each first triangle must move along a (C, 3) unit direction, at most, to be clear."""

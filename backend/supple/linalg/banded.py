@@ -54,7 +54,8 @@ def solve_program(program: Program) -> Floats:
     # Each constraint has room to spare or a shortfall, a force, and the reserve of its strength beyond that force.
     room = _START / strengths + slacks / 2 + np.hypot(slacks / 2, _START / strengths)
     force = _START / room
-    x, residual = np.zeros(free.shape), program.gradient * free - pull(force)
+    x = np.zeros(free.shape)
+    residual: Floats = program.gradient * free - pull(force)
     state = np.stack([room, room - slacks, force, strengths - force])
     for _ in range(_MOST_STEPS):
         room, shortfall, force, reserve = state

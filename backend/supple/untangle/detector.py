@@ -30,6 +30,7 @@ def _spread_directions(count: int) -> Floats:
 
 
 DIRECTIONS = _spread_directions(160)
+_PER_TANGLE = ("frames", "segments", "centres", "radii", "slides", "depths")
 
 
 @dataclass(frozen=True)
@@ -52,20 +53,19 @@ class Tangles:
     def take(self, which: Bools, crossings: Bools | None = None) -> "Tangles":
         kept = which[self.owners] & (True if crossings is None else crossings)
         return Tangles(
-            *(values[which] for values in list(vars(self).values())[:6]),
-            self.crossings.take(kept),
-            (np.cumsum(which) - 1)[self.owners[kept]],
-            self.is_strict[kept],
+            **{name: getattr(self, name)[which] for name in _PER_TANGLE},
+            crossings=self.crossings.take(kept),
+            owners=(np.cumsum(which) - 1)[self.owners[kept]],
+            is_strict=self.is_strict[kept],
         )
 
     @staticmethod
     def joined(parts: "list[Tangles]") -> "Tangles":
         starts = np.cumsum([0, *map(len, parts)])
         return Tangles(
-            *map(np.concatenate, zip(*(list(vars(part).values())[:6] for part in parts), strict=True)),
-            Crossings(*map(np.concatenate, zip(*(vars(part.crossings).values() for part in parts), strict=True))),
-            np.concatenate([part.owners + start for part, start in zip(parts, starts, strict=False)]),
-            np.concatenate([part.is_strict for part in parts]),
+            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in (*_PER_TANGLE, "is_strict")},
+            crossings=Crossings.joined([part.crossings for part in parts]),
+            owners=np.concatenate([part.owners + start for part, start in zip(parts, starts, strict=False)]),
         )
 
 

@@ -11,6 +11,7 @@ from .poses import Bent
 _TURNING = 0.012  # seconds times a length: what it costs a limb to change sides
 _LOYALTY = 0.03  # what it costs one tangle to open against its limb's side
 _DEEP = 0.05
+_GIVE = 0.7  # the share of a fold's allowance that is used, to be safely within it
 _APART = 1 - DIRECTIONS @ DIRECTIONS.T
 _OF_EACH = 3  # gaps that a tangle gets from its depth map, and from its crossings
 
@@ -71,7 +72,7 @@ def opening_gaps(
 ) -> Gaps:
     """`columns` says where each tangle's frame is in the (S, f, 3) samples and the (f, J, 4, 4) corrections."""
     body, overlaps = detector.body, detector.overlaps(samples, columns, tangles, directions)
-    needs = overlaps.depths - 0.7 * overlaps.allowed
+    needs = overlaps.depths - _GIVE * overlaps.allowed
     places = samples[overlaps.samples[:, 0], columns[overlaps.owners]]
     deep = _spread_choice(overlaps.owners, needs, places, needs > 0)
     pairs = overlaps.samples[deep]

@@ -87,7 +87,9 @@ class CollisionField(nn.Module):
         return values, gradients
 
     def to_bytes(self) -> bytes:
-        tensors = {name: value.cpu() for name, value in self.state_dict().items()} | {"pairs": torch.tensor(self.pairs.tolist())}
+        tensors = {name: value.cpu() for name, value in self.state_dict().items()} | {
+            "pairs": torch.tensor(self.pairs.tolist())
+        }
         about = {"version": str(FORMAT_VERSION), "character": self.fingerprint, "checksum": _checksum(tensors)}
         data: bytes = safetensors().torch.save(tensors, about)
         return data

@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 from ..arrays import Bools, Floats, Ints
 from .joints import Joints
 
-_LAYER_GAP = 0.025  # what is this near at rest is a layer of clothes or hair
+_LAYER_GAP, _TOUCH_GAP = 0.025, 0.01  # what is this near at rest is a layer of clothes or hair
 _NEAR, _FAR = 0.14, 0.32  # along the skin
 _DEEPEST = 0.03  # the allowance at _NEAR
 _FAR_BY_SKELETON = 0.447  # heights
@@ -57,8 +57,10 @@ class Folds:
         """For (n, 2, 3) points at rest, each near one of (n, 2) sites, which are (n,) apart along the skeleton."""
         first, second = sites.T
         is_far = (ways > self.far) & (self.segments[first] != self.segments[second])
-        is_layer = np.square(points[:, 0] - points[:, 1]).sum(1) < _LAYER_GAP**2
-        return np.where(is_layer, np.inf, np.where(is_far, 0.0, self.by_skin[first, second]))
+        allowed = np.where(is_far, 0.0, self.by_skin[first, second])
+        # Two boots that stand side by side are no layers, so between distant parts it takes a real touch.
+        is_layer = np.linalg.norm(points[:, 0] - points[:, 1], axis=1) < np.where(allowed, _LAYER_GAP, _TOUCH_GAP)
+        return np.where(is_layer, np.inf, allowed)
 
 
 def find_folds(

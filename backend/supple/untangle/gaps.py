@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Floats, Ints, Table
 from ..rig.rotations import transform_points, turn_vectors
 from .joints import Joints
 from .poses import Bent
 
 
 @dataclass(frozen=True)
-class Gaps:
+class Gaps(Table):
     """n measures of how far a first point is beyond a second, along a normal that the second carries."""
 
     frames: Ints  # (n,)
@@ -35,16 +35,6 @@ class Gaps:
     def none(cls, joints: Joints) -> "Gaps":
         shares = np.zeros((0, 2, len(joints.bones)))
         return cls(np.zeros(0, int), np.zeros((0, 2), int), np.zeros((0, 2, 3)), shares, np.zeros((0, 3)), np.zeros(0))
-
-    @staticmethod
-    def joined(parts: "list[Gaps]") -> "Gaps":
-        return Gaps(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
-
-    def __len__(self) -> int:
-        return len(self.frames)
-
-    def take(self, which: Bools | Ints) -> "Gaps":
-        return Gaps(*(values[which] for values in vars(self).values()))
 
     def measure(self, joints: Joints, bent: Bent, rows: Ints) -> tuple[Floats, Floats]:
         """(n,) each gap less its target, and (n, D) derivatives. `rows` says where each one's frame is in `bent`."""

@@ -17,8 +17,8 @@ from .gaps import Gaps
 from .poses import Poses
 
 # Weights of a squared length, beside 1 for a squared radian of a shoulder.
-_PLACE, _HEIGHT, _STILL = 150.0, 3000.0, 300.0  # the last is of a squared speed
-_TOUCH, _REACH = 60.0, 20.0
+_PLACE, _HEIGHT, _STILL = 1200.0, 30_000.0, 3000.0  # the last is of a squared speed
+_TOUCH, _REACH = 60.0, 70.0
 _TOUCHING = 0.012, 0.03  # from surely to surely not
 
 

@@ -13,8 +13,8 @@ from ..rig.stance import Stance
 
 # By kind of joint: how reluctant it is beyond what its flesh weighs, and the most degrees that it is turned by.
 _KINDS = {
-    "trunk": (4.0, 20),
-    "head": (3.0, 30),
+    "trunk": (40.0, 20),
+    "head": (10.0, 30),
     "clavicle": (4.0, 20),
     "upper_arm": (1.0, 90),
     "forearm": (1.0, 90),
@@ -125,7 +125,9 @@ def find_joints(figure: Figure, areas: Floats) -> Joints:
             hinges += [Hinge(middle, end, stance.hinge(limb, side))] if middle else []
     names = ["trunk", *(kinds.get(bone, "other") for bone in bones[1:])]
     costs = (moments[bones] + _LEAST_MOMENT) / _ARM_MOMENT * [_KINDS[name][0] for name in names]
-    return Joints(np.array(bones), parents, heads[bones], names, costs, hinges, segments, figure.skeleton.parents, height)
+    return Joints(
+        np.array(bones), parents, heads[bones], names, costs, hinges, segments, figure.skeleton.parents, height
+    )
 
 
 def _named_joints(figure: Figure, parts: Parts) -> dict[int, str]:

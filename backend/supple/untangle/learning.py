@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, relu, softplus
 
-from ..arrays import Bools, Floats
+from ..arrays import Bools, Floats, Ints, Table
 from ..devices import on_device
 from ..errors import SuppleError
 from ..linalg.tensors import to_tensor
@@ -37,12 +37,9 @@ class LearnedField:
 
 
 @dataclass(frozen=True)
-class LabelledPoses:
+class LabelledPoses(Table):
     rotations: Floats  # (n, J, 3, 3)
     colliding: Bools  # (n, J, J) pairs of segments
-
-    def take(self, which: slice) -> "LabelledPoses":
-        return LabelledPoses(self.rotations[which], self.colliding[which])
 
 
 def learn_field(
@@ -86,10 +83,10 @@ def sample_poses(detector: Detector, motions: Sequence[Motion], count: int) -> J
             vectors[:, hinge.joint] += flexion[:, None] * turn_vectors(bases.rotations[frames, hinge.joint], hinge.axis)
         vectors[:, 0] = 0.0
         parts.append(label_poses(detector, bases, frames, bases.turn(frames, vectors)))
-    return LabelledPoses(*map(np.concatenate, zip(*((part.rotations, part.colliding) for part in parts), strict=True)))
+    return LabelledPoses.joined(parts)
 
 
-def label_poses(detector: Detector, poses: Poses, frames: Floats, corrections: Floats) -> LabelledPoses:
+def label_poses(detector: Detector, poses: Poses, frames: Ints, corrections: Floats) -> LabelledPoses:
     tangles = detector.tangles(poses.corrected(frames, corrections), poses.key_values[frames])
     colliding = np.zeros((len(frames), *poses.joints.lineage.shape), bool)
     colliding[tangles.frames, *tangles.segments.T] = True
@@ -108,10 +105,8 @@ def train_field(
     pair_signs = to_tensor(1.0 - 2.0 * poses.colliding[:, *pairs.T], device)
     signs = to_tensor(1.0 - 2.0 * poses.colliding.any((1, 2)), device)
     balance = 0.5 / torch.where(signs > 0, (signs > 0).float().mean(), (signs < 0).float().mean()).clamp_min(0.1)
-    geometry = [field.anchors, field.radii, field.slacks]
-    optimiser = torch.optim.AdamW(
-        [{"params": geometry, "weight_decay": 0.0}, {"params": field.mlp.parameters()}], weight_decay=0.05
-    )
+    optimiser = torch.optim.AdamW([field.anchors, field.radii, field.slacks], weight_decay=0.0)
+    optimiser.add_param_group({"params": field.mlp.parameters(), "weight_decay": 0.05})
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [0.03, 0.002], max(steps, 20), pct_start=0.1)
     for step in range(steps):
         if step % 5 == 0:

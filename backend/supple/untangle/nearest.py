@@ -13,8 +13,9 @@ from .holds import Holds
 from .poses import Bent, Poses
 from .timeline import Timeline
 
-_EASE_SECONDS = 0.085
-_STRENGTH = 60.0
+_EASE_SECONDS = 0.11
+_STRENGTH = 1500.0  # of a gap: enough to shift a planted foot as a whole, but not to slide it
+_FEWEST_ROWS, _MOST_ROWS, _LOOSE = 8, 64, 0.008  # of a frame; a looser one is unlikely to bind in one step
 _DAMPING = 0.15
 _LONGEST_STEP, _SETTLED, _MOST_STEPS = 0.6, 0.06, 4  # radians
 
@@ -59,46 +60,54 @@ class Nearest:
             angles[frames], angles[frames[inner]] = trial, trial[inner]
 
     def _step(self, frames: Ints, angles: Floats, free: Bools, constraints: Constraints) -> Floats:
-        poses, joints, count = self.poses, self.poses.joints, len(frames)
-        bent, used = poses.bend(frames, angles), free.any(0)
-        costs = joints.costs[joints.freedoms][used]
-        rough = roughness(count, _EASE_SECONDS * self.timeline.fps)
-        gradient = costs * (angles[:, used] + rough @ angles[:, used])
-        blocks = (1 + _DAMPING + rough.diagonal())[:, None, None] * np.diag(costs)
-        next_blocks = rough.diagonal(1)[:, None, None] * np.diag(costs)
-
-        weights, stillness = self.holds.weights[frames], self.holds.stillness[frames[:-1]]
-        held = weights.shape[1]
-        gaps = self.holds.gaps.take((held * frames[:, None] + np.arange(held)).ravel())
-        errors, slopes = gaps.measure(joints, bent, np.repeat(np.arange(count), held))
-        errors, slopes = errors.reshape(count, held), slopes[:, used].reshape(count, held, len(costs))
-        drift = stillness * np.diff(errors, axis=0)
-        before, after = ((1, 0), (0, 0)), ((0, 1), (0, 0))
-        forces = weights * errors + np.pad(drift, before) - np.pad(drift, after)
-        gradient += (forces[:, None] @ slopes)[:, 0]
-        weights = weights + np.pad(stillness, before) + np.pad(stillness, after)
-        blocks += slopes.swapaxes(1, 2) @ (weights[..., None] * slopes)
-        next_blocks -= slopes[:-1].swapaxes(1, 2) @ (stillness[..., None] * slopes[1:])
-
+        """Of the (f, D) angles of some frames."""
+        poses, step, used = self.poses, np.zeros_like(angles), free.any(0)
+        if not used.any():
+            return step
+        bent, costs = poses.bend(frames, angles), poses.joints.costs[poses.joints.freedoms][used]
+        rough = roughness(len(frames), _EASE_SECONDS * self.timeline.fps)
+        blocks, next_blocks, gradient = self._holding(frames, bent, used)
         both = constraints(frames, bent), self.gap_constraints(self.holds.floors)(frames, bent)
-        rows, slacks, derivatives = _by_frame(count, *map(np.concatenate, zip(*both, strict=True)), used)
-        lowest, highest = ((limits[frames] - angles)[:, used] for limits in (poses.lowest, poses.highest))
+        rows, slacks, derivatives = map(np.concatenate, zip(*both, strict=True))
+        slacks, derivatives = _by_frame(len(frames), rows, slacks, derivatives[:, used])
         program = Program(
-            *(blocks, next_blocks, rough.diagonal(2)[:, None] * costs, gradient, derivatives, slacks, rows),
-            *(np.maximum(lowest, -_LONGEST_STEP) - 1e-4, np.minimum(highest, _LONGEST_STEP) + 1e-4, free[:, used]),
+            blocks=blocks + (1 + _DAMPING + rough.diagonal())[:, None, None] * np.diag(costs),
+            next_blocks=next_blocks + rough.diagonal(1)[:, None, None] * np.diag(costs),
+            after_next=rough.diagonal(2)[:, None] * costs,
+            gradient=gradient + costs * (angles + rough @ angles)[:, used],
+            rows=derivatives,
+            slacks=slacks,
+            strengths=np.full(slacks.shape, _STRENGTH),
+            lowest=np.maximum(poses.lowest[frames] - angles, -_LONGEST_STEP)[:, used] - 1e-4,
+            highest=np.minimum(poses.highest[frames] - angles, _LONGEST_STEP)[:, used] + 1e-4,
+            free=free[:, used],
         )
-        step = np.zeros_like(angles)
         step[:, used] = solve_program(program)
         return step
 
+    def _holding(self, frames: Ints, bent: Bent, used: Bools) -> tuple[Floats, Floats, Floats]:
+        """The holds' share of the Hessian's blocks, on and next to its diagonal, and of the gradient."""
+        weights, stillness = self.holds.weights[frames], self.holds.stillness[frames[:-1]]
+        count, held = weights.shape
+        gaps = self.holds.gaps.take((held * frames[:, None] + np.arange(held)).ravel())
+        errors, slopes = gaps.measure(self.poses.joints, bent, np.repeat(np.arange(count), held))
+        errors, slopes = errors.reshape(count, held), slopes[:, used].reshape(count, held, used.sum())
+        before, after = ((1, 0), (0, 0)), ((0, 1), (0, 0))
+        drift = stillness * np.diff(errors, axis=0)
+        forces = weights * errors + np.pad(drift, before) - np.pad(drift, after)
+        weights = weights + np.pad(stillness, before) + np.pad(stillness, after)
+        return (
+            slopes.swapaxes(1, 2) @ (weights[..., None] * slopes),
+            -slopes[:-1].swapaxes(1, 2) @ (stillness[..., None] * slopes[1:]),
+            (forces[:, None] @ slopes)[:, 0],
+        )
 
-def _by_frame(
-    count: int, rows: Ints, slacks: Floats, derivatives: Floats, used: Bools
-) -> tuple[Floats, Floats, Floats]:
-    """Tables of strengths, slacks and derivatives, of each frame's tightest constraints."""
+
+def _by_frame(count: int, rows: Ints, slacks: Floats, derivatives: Floats) -> tuple[Floats, Floats]:
+    """Tables of each frame's tightest constraints, padded with loose ones."""
     places = ranks(rows, -slacks)
-    kept = (places < 64) & ((places < 8) | (slacks < 0.008))
+    kept = (places < _FEWEST_ROWS) | (places < _MOST_ROWS) & (slacks < _LOOSE)
     shape = count, places[kept].max(initial=0) + 1
-    table, slopes = np.ones(shape), np.zeros((*shape, used.sum()))
-    table[rows[kept], places[kept]], slopes[rows[kept], places[kept]] = slacks[kept], derivatives[kept][:, used]
-    return np.full(shape, _STRENGTH), table, slopes
+    table, slopes = np.ones(shape), np.zeros((*shape, derivatives.shape[1]))
+    table[rows[kept], places[kept]], slopes[rows[kept], places[kept]] = slacks[kept], derivatives[kept]
+    return table, slopes

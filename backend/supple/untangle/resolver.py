@@ -1,6 +1,5 @@
 """Freeing a clip: the detector finds tangles, they become gaps to open, and the detector looks again."""
 
-import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -72,8 +71,6 @@ class Resolver:
             changed = (angles != before).any(1) | where
             found = yield from span(scan(self._detector, self._poses, np.flatnonzero(changed), angles), solved, stop)
             tangles = Tangles.joined([tangles.take(~changed[tangles.frames]), found])
-            if os.environ.get("DBG"):
-                print(number, len(gaps), changed.sum(), len(set(tangles.frames)), len(tangles), stuck.sum(), tangles.depths.max(initial=0).round(3), np.abs(angles).max().round(2))
         return angles, tangles
 
     def _limbs(self, entries: Tangles | Gaps) -> tuple[Ints, Ints]:

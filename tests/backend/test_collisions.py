@@ -1,0 +1,119 @@
+"""The detector and the pieces of the resolver, against independent references."""
+
+import numpy as np
+import pytest
+from scipy.linalg import block_diag
+from scipy.optimize import minimize
+
+from supple import Figure, find_collisions, finish
+from supple.geometry.crossings import BoxTree
+from supple.linalg.banded import Program, solve_program
+from supple.linalg.tensors import to_tensor
+from supple.untangle.body import prepare_body
+from supple.untangle.gaps import Gaps
+from supple.untangle.poses import Poses
+from tests.bipeds import doll, perform
+
+
+def collisions(character, bones, turns, **options):
+    motion = perform(Figure("", character.skeleton), bones, np.zeros((1, 3)), turns)
+    return finish(find_collisions(character, motion, **options))
+
+
+def test_crossings_are_those_that_libigl_finds(device):
+    exact = pytest.importorskip("igl.predicates", reason="needs libigl, the independent reference")
+    random, count = np.random.default_rng(0), 1500
+    poses = (random.random((3, count, 1, 3)) + random.normal(0, 0.04, (3, count, 3, 3))).reshape(3, -1, 3)
+    poses, triangles = poses.astype(np.float32), np.arange(3 * count).reshape(-1, 3)
+    pieces = np.arange(count) % 7
+    tree = BoxTree(poses[0], triangles, pieces, pieces, ~np.eye(7, dtype=bool))
+    found = tree.crossings(to_tensor(poses.swapaxes(0, 1), device))
+    for index, points in enumerate(poses):
+        pairs = exact.find_self_intersections(points.astype(float), triangles)[1]
+        expected = {tuple(sorted(pair)) for pair in pairs.tolist() if pieces[pair[0]] != pieces[pair[1]]}
+        assert len(expected) > 200
+        assert sorted(map(tuple, np.sort(found.triangles[found.poses == index]).tolist())) == sorted(expected)
+    in_both = np.einsum("ctk,ctki->cti", found.barycentric, found.corners)
+    assert np.abs(in_both[:, 0] - in_both[:, 1]).max() < 1e-4
+    assert found.barycentric.min() > -1e-4
+
+
+@pytest.mark.parametrize(
+    ("turns", "parts"),
+    [
+        ({"upper_arm.L": [0, 0, -1.6], "forearm.L": [0, 0, -2.4]}, {"forearm.L", "hand.L"}),
+        ({"upper_arm.L": [0, 1.95, 0], "forearm.L": [0, 0, -1.5]}, {"upper_arm.L"}),
+        ({"thigh.L": [0, 0.45, 0]}, {"thigh.L", "thigh.R"}),
+    ],
+    ids=["forearm in the chest", "upper arm in the belly", "knee through the other thigh"],
+)
+def test_a_slim_body_s_collisions_are_found(turns, parts):
+    character, bones = doll()
+    names = {character.skeleton.names[bones[part]] for part in parts}
+    assert any(names & set(event.bones) for event in collisions(character, bones, turns).events)
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [{}, {"upper_arm.L": [0, 1.45, 0]}, {"forearm.R": [0, 0, 2.4]}, {"thigh.L": [-1.9, 0, 0], "shin.L": [2.2, 0, 0]}],
+    ids=["shells that overlap at rest", "armpit", "elbow", "hip and knee"],
+)
+def test_folds_are_no_collisions(turns):
+    assert not collisions(*doll(), turns).events
+
+
+def test_depth_is_how_far_a_limb_has_sunk():
+    character, bones = doll()
+    angle = 0.2  # brings the ankle 0.18 nearer to the other leg, whose middle is 0.2 away
+    found = collisions(character, bones, {"thigh.L": [0, angle, 0]})
+    assert found.depths[0] == pytest.approx(2 * 0.042 - (0.2 - 0.9 * angle), abs=0.015)
+    assert np.abs(found.points[:, 0] + 0.09).max() < 0.08
+
+
+def test_excluded_skin_collides_with_nothing():
+    character, bones = doll()
+    is_leg = (character.vertices[:, 0] > 0) & (character.vertices[:, 2] < 0.84)
+    assert not collisions(character, bones, {"thigh.L": [0, 0.3, 0]}, excluded=is_leg).events
+
+
+def test_gaps_have_the_derivatives_that_differences_give():
+    character, bones = doll()
+    body, random = finish(prepare_body(character)), np.random.default_rng(0)
+    joints, frames = body.joints, np.zeros(1, int)
+    poses = Poses(body, perform(Figure("", character.skeleton), bones, np.ones((1, 3)), {"forearm.L": [0, 0, -1.0]}))
+    segments, rows = random.integers(len(joints.bones), size=(30, 2)), np.zeros(30, int)
+    shares = np.eye(len(joints.bones))[segments]
+    gaps = Gaps(rows, segments, random.normal(size=(30, 2, 3)), shares, random.normal(size=(30, 3)), np.zeros(30))
+    angles, step = random.normal(0, 0.4, (2, *poses.lowest.shape))
+    ahead, behind = (gaps.measure(joints, poses.bend(frames, angles + h * step), rows)[0] for h in (1e-5, -1e-5))
+    derivatives = gaps.measure(joints, poses.bend(frames, angles), rows)[1]
+    assert np.abs((ahead - behind) / 2e-5 - derivatives @ step[0]).max() < 1e-4
+
+
+def test_the_banded_program_agrees_with_a_dense_solver():
+    random, count, size = np.random.default_rng(1), 6, 3
+    roots = random.normal(size=(count, size, size))
+    program = Program(
+        blocks=roots @ roots.swapaxes(1, 2) + 4 * np.eye(size),
+        next_blocks=random.normal(0, 0.4, (count - 1, size, size)),
+        after_next=random.normal(0, 0.4, (count - 2, size)),
+        gradient=random.normal(size=(count, size)),
+        rows=random.normal(size=(count, 1, size)),
+        slacks=random.normal(-0.05, 0.05, (count, 1)),
+        strengths=np.full((count, 1), 100.0),
+        lowest=np.full((count, size), -0.2),
+        highest=np.full((count, size), 0.2),
+        free=np.arange(count * size).reshape(count, size) != 4,
+    )
+    upper = np.diag(program.after_next.ravel(), 2 * size)
+    upper[:-size, size:] += block_diag(*program.next_blocks)
+    hessian, rows = block_diag(*program.blocks) + upper + upper.T, block_diag(*program.rows)
+    reference = minimize(
+        lambda x: x @ hessian @ x / 2 + program.gradient.ravel() @ x,
+        np.zeros(count * size),
+        bounds=[(-0.2 * free, 0.2 * free) for free in program.free.ravel()],
+        constraints={"type": "ineq", "fun": lambda x: rows @ x + program.slacks.ravel()},
+        tol=1e-12,
+    )
+    assert reference.success
+    assert np.abs(solve_program(program).ravel() - reference.x).max() < 3e-3
