@@ -19,7 +19,7 @@ DEBIAN_PACKAGES = "libgl1 libsm6 libx11-6 libxfixes3 libxi6 libxkbcommon0 libxre
 FEDORA_PACKAGES = "libglvnd-glx libSM libX11 libXfixes libXi libxkbcommon libXrender libXxf86vm"
 
 COMMANDS = {
-    "demo": "bake the sample character, and write a .blend, a .glb and a GIF to out/",
+    "demo": "polish the sample character, and write a .blend, a .glb and a GIF to out/",
     "test": "run the linter, the type checker and the tests; further arguments go to pytest",
     "setup": "only set up .venv",
     "package": "build the extension's zip into dist/; see `package --help`",

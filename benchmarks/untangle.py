@@ -67,7 +67,7 @@ def _unseen_poses(name: str) -> Iterator[tuple[Object, bool]]:
     for clip in _unseen_clips(name)[:16]:
         with quiet():
             retarget(rig, cut_clip(clip, 400))
-        for frame in random.uniform(*animated_range(rig), size=60):
+        for frame in np.interp(random.random(60), (0, 1), animated_range(rig)):
             bpy.context.scene.frame_set(round(frame))
             captured.append(read_pose(rig))
     rig.animation_data_clear()

@@ -17,6 +17,16 @@ class CharacterPanel(bpy.types.Panel):
     bl_region_type = "UI"
     bl_category = "Supple"
 
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        try:
+            return bool(selected_rig(context))
+        except SuppleError:
+            return False
+
+    def draw_without_character(self, context: bpy.types.Context) -> None:
+        """For a panel that shows even then."""
+
     def draw_character(self, context: bpy.types.Context, rig: bpy.types.Object) -> None:
         raise NotImplementedError
 
@@ -25,7 +35,7 @@ class CharacterPanel(bpy.types.Panel):
         try:
             rig = selected_rig(context)
         except SuppleError:
-            draw_message(self.layout, context, "Select a rigged character")
+            self.draw_without_character(context)
         else:
             self.draw_character(context, rig)
 

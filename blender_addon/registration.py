@@ -10,6 +10,9 @@ from . import clip_list, preferences, runner
 from .jiggle import operators as jiggle_operators
 from .jiggle import panel as jiggle_panel
 from .jiggle.settings import SuppleJiggleSettings
+from .polish import operators as polish_operators
+from .polish import panel as polish_panel
+from .polish.settings import SupplePolishSettings
 from .retarget import bone_list, contact_list
 from .retarget import operators as retarget_operators
 from .retarget import panel as retarget_panel
@@ -33,7 +36,10 @@ _CLASSES = (
     SuppleRetargetSettings,
     SuppleUntangled,
     SuppleUntangleSettings,
+    SupplePolishSettings,
     *preferences.CLASSES,
+    *polish_operators.CLASSES,
+    *polish_panel.CLASSES,
     *retarget_operators.CLASSES,
     *retarget_panel.CLASSES,
     *bone_list.CLASSES,
@@ -49,6 +55,7 @@ _PROPERTIES = (
     (bpy.types.Action, "supple_retargeted", PointerProperty(type=SuppleRetargeted)),
     (bpy.types.Action, "supple_untangled", PointerProperty(type=SuppleUntangled)),
     (bpy.types.Action, "supple_bake", PointerProperty(type=SuppleBake)),
+    (bpy.types.Object, "supple_polish", PointerProperty(type=SupplePolishSettings, **_STORED)),
     (bpy.types.Object, "supple_retarget", PointerProperty(type=SuppleRetargetSettings, **_STORED)),
     (bpy.types.Object, "supple_untangle", PointerProperty(type=SuppleUntangleSettings, **_STORED)),
     (bpy.types.Object, "supple_jiggle", PointerProperty(type=SuppleJiggleSettings, **_STORED)),
@@ -91,7 +98,18 @@ _HANDLERS = (
 )
 
 
+_commands: list[Any] = []
+
+
+def _run_command(words: list[str]) -> int:
+    """`blender -c supple ...`"""
+    from .cli.main import main
+
+    return main(words)
+
+
 def register() -> None:
+    _commands.append(bpy.utils.register_cli_command("supple", _run_command))
     for cls in _CLASSES:
         bpy.utils.register_class(cls)
     for owner, name, definition in _PROPERTIES:
@@ -101,6 +119,7 @@ def register() -> None:
 
 
 def unregister() -> None:
+    bpy.utils.unregister_cli_command(_commands.pop())
     runner.interrupt()
     _forget_file()
     for handlers, handler in _HANDLERS:

@@ -63,6 +63,17 @@ def interrupt(*_: object) -> None:
     _current = None
 
 
+def remembered(job: Job[Report], rig: bpy.types.Object, reports: dict[int, Report]) -> Job[Report]:
+    """Keep a job's report, by the rig's session id, for a panel to show."""
+    session_uid = rig.session_uid
+
+    def run() -> Job[Report]:
+        reports[session_uid] = report = yield from job
+        return report
+
+    return run()
+
+
 def load_torch() -> Job[None]:
     """The first job of a session pays for this, and says so."""
     yield Progress(0.0, "Loading torch")

@@ -1,4 +1,4 @@
-"""Bake jiggle onto the sample character, and write a .blend, a .glb and a before/after GIF."""
+"""Polish the sample character, and write a .blend, a .glb and a before/after GIF."""
 
 import os
 import sys
@@ -8,8 +8,7 @@ import bpy
 from PIL import Image
 
 import supple_addon
-from supple_addon.sample.body import add_body
-from supple_addon.sample.hop import add_hop
+from supple_addon.scene.actions import animated_range
 from supple_addon.scene.files import save_file
 from supple_addon.scene.objects import character_meshes
 
@@ -19,22 +18,25 @@ from .rendering import render_frame, set_stage, tile, world_points
 def make_demo(folder: Path, size: tuple[int, int] = (330, 480)) -> list[Path]:
     blend, glb, gif = (folder / f"demo{suffix}" for suffix in (".blend", ".glb", ".gif"))
     bpy.ops.wm.read_homefile(use_empty=True)
-    scene, rig = bpy.context.scene, add_body()
-    scene.frame_end = round(add_hop(rig).frame_range[1]) - 1  # the last frame repeats the first
+    bpy.ops.supple.add_sample()
+    scene, rig = bpy.context.scene, bpy.context.object
+    rig.supple_jiggle.preset, rig.supple_jiggle.keys = "FAT", "UNIT"
+    bpy.ops.supple.polish()
+    scene.frame_end = round(animated_range(rig)[1]) - 1  # the last frame repeats the first
     frames = range(scene.frame_start, scene.frame_end + 1)
-    set_stage(world_points(character_meshes(rig), frames), size)
-    print("Rendering the rig alone", flush=True)
-    before = [render_frame(frame, "Rig alone") for frame in frames]
+    set_stage(world_points(character_meshes(rig), frames), size, view=(0.55, -1.0, 0.1))
 
-    settings = rig.supple_jiggle
-    settings.preset, settings.loop, settings.keys = "FAT", True, "UNIT"
-    bpy.ops.supple.bake_jiggle()
+    films = []
+    for after, caption in ((False, "Raw motion"), (True, "Polished")):
+        print(f"Rendering: {caption}", flush=True)
+        bpy.ops.supple.compare(after=after)
+        films.append([render_frame(frame, caption) for frame in frames])
     scene.frame_set(scene.frame_start)
     save_file(blend, rig)
+    bpy.data.objects.remove(rig.supple_retarget.source)
     save_file(glb, rig)
 
-    print("Rendering the jiggle", flush=True)
-    pairs = [tile([[plain, render_frame(frame, "With Jiggle")]]) for frame, plain in zip(frames, before, strict=True)]
+    pairs = [tile([list(pair)]) for pair in zip(*films, strict=True)]
     palette = pairs[0].quantize(128, Image.Quantize.MAXCOVERAGE)
     first, *rest = (pair.quantize(palette=palette, dither=Image.Dither.NONE) for pair in pairs)
     first.save(gif, save_all=True, append_images=rest, duration=1000 / scene.render.fps, loop=0)

@@ -10,10 +10,16 @@ import supple_addon
 from supple.settings import Settings
 from supple_addon.cli.main import make_parser
 from supple_addon.jiggle.settings import BakeSettings
+from supple_addon.polish.settings import PolishSettings
 from supple_addon.retarget.settings import ClipSettings
 from supple_addon.untangle.settings import FixSettings
 
-_GROUPS = {"supple_retarget": ClipSettings, "supple_untangle": FixSettings, "supple_jiggle": BakeSettings}
+_GROUPS = {
+    "supple_polish": PolishSettings,
+    "supple_retarget": ClipSettings,
+    "supple_untangle": FixSettings,
+    "supple_jiggle": BakeSettings,
+}
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 
 

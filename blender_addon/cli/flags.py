@@ -6,16 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from bpy.types import Object
+import bpy
+from bpy.types import Object, PropertyGroup
 
 from supple.errors import SuppleError
 from supple.settings import Settings
 
-from ..properties import ToolSettings
+from ..properties import read_settings, write_settings
 from ..scene import files
 from ..scene.clips import find_clip, play_clip
 from ..scene.objects import check_editable
 
+_DEFAULT_FPS = 30
 RANGE_SETTINGS = ("use_range", "frame_start", "frame_end")  # which --frames stands for
 
 
@@ -41,18 +43,19 @@ def add_settings(parser: argparse.ArgumentParser, settings: type[Settings], skip
         parser.add_argument(flag(name), help=declared.description.replace("%", "%%"), **options)
 
 
-def override(settings: ToolSettings, arguments: argparse.Namespace) -> ToolSettings:
-    """The settings, with those that were given as flags replaced."""
+def apply_flags(arguments: argparse.Namespace, kind: type[Settings], group: PropertyGroup) -> None:
+    """Store the settings that were given as flags."""
+    settings = read_settings(kind, group)
     given = {name: getattr(arguments, name, None) for name in settings.declared()}
     if frames := getattr(arguments, "frames", None):
         given |= zip(RANGE_SETTINGS, (True, *frames), strict=True)
-    return replace(settings, **{name: value for name, value in given.items() if value is not None})
+    write_settings(replace(settings, **{name: value for name, value in given.items() if value is not None}), group)
 
 
 def add_clip_arguments(parser: argparse.ArgumentParser, verb: str) -> None:
     """For a command that works on a character's own clip."""
     parser.add_argument("input", type=Path, metavar="IN", help="A file with an animated character")
-    parser.add_argument("-o", "--output", type=Path, metavar="OUT", required=True, help="A .blend, .glb or .fbx file")
+    _add_output(parser)
     parser.add_argument("--action", metavar="NAME", help=f"The clip to {verb}, instead of the one that is playing")
     parser.add_argument("--frames", type=frame_range, metavar="FIRST:LAST", help=f"Only {verb} these frames")
 
@@ -66,6 +69,37 @@ def open_clip(arguments: argparse.Namespace) -> Object:
     if arguments.action:
         play_clip(rig, find_clip(rig, arguments.action))
     return rig
+
+
+def add_character_arguments(parser: argparse.ArgumentParser) -> None:
+    """For a command that puts clips onto a character; they follow the clips."""
+    parser.add_argument("character", type=Path, metavar="CHARACTER", help="A file with a rigged character")
+    _add_output(parser)
+    parser.add_argument("--action", metavar="NAME", help="Which of CLIP's actions to take")
+    parser.add_argument("--fps", type=float, metavar="N", help="Frame rate of the result; otherwise CHARACTER's, or 30")
+    parser.add_argument("--bones", type=Path, metavar="FILE.json", help="A bone list that was saved from the panel")
+
+
+def open_character(arguments: argparse.Namespace) -> Object:
+    """The rig that those arguments name, at their frame rate."""
+    if arguments.fps is not None and not 1 <= arguments.fps <= 1000:
+        raise SuppleError(f"--fps cannot be {arguments.fps:g}: use a value from 1 to 1000")
+    files.check_writable(arguments.output)
+    files.open_file(arguments.character, round(arguments.fps or _DEFAULT_FPS))
+    if arguments.fps:
+        render = bpy.context.scene.render
+        render.fps, render.fps_base = round(arguments.fps), round(arguments.fps) / arguments.fps
+    return files.main_rig(arguments.character)
+
+
+def prefer_unit_keys(rig: Object, output: Path) -> None:
+    """Most importers clamp the negative values of shape keys."""
+    if output.suffix.lower() != ".blend" and rig.supple_jiggle.keys == "SHARED":
+        rig.supple_jiggle.keys = "UNIT"
+
+
+def _add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", type=Path, metavar="OUT", required=True, help="A .blend, .glb or .fbx file")
 
 
 def frame_range(text: str) -> tuple[int, int]:

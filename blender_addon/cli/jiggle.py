@@ -1,18 +1,16 @@
 """Bake the motion of flesh onto a rigged character."""
 
 import argparse
-from dataclasses import replace
 
 from supple.progress import Job
 
 from ..jiggle.jobs import bake_job
 from ..jiggle.settings import BakeSettings
-from ..properties import read_settings, write_settings
 from ..runner import Report
 from ..scene import files
 from ..scene.copies import obstacle, replace_with_copies
 from ..scene.objects import character_meshes
-from .flags import RANGE_SETTINGS, add_clip_arguments, add_settings, open_clip, override
+from .flags import RANGE_SETTINGS, add_clip_arguments, add_settings, apply_flags, open_clip, prefer_unit_keys
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,10 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Job[Report]:
     rig = open_clip(arguments)
-    settings = read_settings(BakeSettings, rig.supple_jiggle)
-    if arguments.output.suffix.lower() != ".blend" and settings.keys == "SHARED":
-        settings = replace(settings, keys="UNIT")  # most importers clamp negative values
-    write_settings(override(settings, arguments), rig.supple_jiggle)
+    prefer_unit_keys(rig, arguments.output)
+    apply_flags(arguments, BakeSettings, rig.supple_jiggle)
     if arguments.copy_meshes:
         replace_with_copies([obj for obj in character_meshes(rig) if obstacle(obj)])
     report = yield from bake_job(rig, arguments.device)

@@ -16,10 +16,10 @@ from .. import register
 from ..preferences import DEVICES
 from ..runner import Report
 from ..scene.files import check_writable, whole_file
-from . import check, jiggle, retarget, untangle
+from . import check, jiggle, polish, retarget, untangle, worker
 from .flags import Parser
 
-_COMMANDS = {"jiggle": jiggle, "retarget": retarget, "untangle": untangle, "check": check}
+_COMMANDS = {"polish": polish, "retarget": retarget, "untangle": untangle, "jiggle": jiggle, "check": check}
 _BAD_INPUT, _INTERRUPTED = 2, 130
 
 
@@ -39,6 +39,9 @@ def make_parser() -> argparse.ArgumentParser:
 def main(words: list[str]) -> int:
     """Run one command in this Blender, replacing its scene. Returns the exit status."""
     try:
+        if words == ["worker"]:
+            worker.serve()
+            return 0
         arguments = make_parser().parse_args(words)
         if arguments.report:
             check_writable(arguments.report, suffixes=())
@@ -52,6 +55,8 @@ def main(words: list[str]) -> int:
         return _BAD_INPUT
     except KeyboardInterrupt:
         return _INTERRUPTED
+    except SystemExit as request:  # --help and --version
+        return int(request.code or 0)
     print(report.summary)
     for note in report.notes:
         print(f"Note: {note}", file=sys.stderr)
@@ -63,10 +68,7 @@ def run() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # names may hold letters that the terminal lacks
     if not hasattr(bpy.types.Object, "supple_jiggle"):
         register()
-    try:
-        status = main(sys.argv[1:])
-    except SystemExit as request:  # --help and --version
-        status = int(request.code or 0)
+    status = main(sys.argv[1:])
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)  # the bpy module can hang or print while it shuts down
@@ -85,5 +87,6 @@ def _with_progress_bar(job: Job[Report]) -> Report:
         report: Report = end.value
         return report
     finally:
+        job.close()  # after Ctrl+C, this stops the workers
         if is_terminal:
             print("\r" + " " * 66 + "\r", end="", file=sys.stderr)

@@ -5,14 +5,13 @@ import argparse
 from supple.errors import SuppleError
 from supple.progress import Job, span
 
-from ..properties import read_settings, write_settings
 from ..runner import Report
 from ..scene import files
 from ..scene.actions import animated_range
 from ..scene.objects import character_meshes
 from ..untangle.jobs import fix_clip_job, fix_pose_job, learn_job
 from ..untangle.settings import FixSettings
-from .flags import RANGE_SETTINGS, add_clip_arguments, add_settings, open_clip, override
+from .flags import RANGE_SETTINGS, add_clip_arguments, add_settings, apply_flags, open_clip
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Job[Report]:
     rig = open_clip(arguments)
-    write_settings(override(read_settings(FixSettings, rig.supple_untangle), arguments), rig.supple_untangle)
+    apply_flags(arguments, FixSettings, rig.supple_untangle)
     meshes = {obj.name: obj for obj in character_meshes(rig)}
     for names, known, kind, switch in (
         (arguments.lock, rig.pose.bones, "bone", "supple_locked"),

@@ -63,7 +63,7 @@ def _bake(reading: Job[SceneCharacter], timing: bake_source.Timing, settings: Ba
 
     rig = character.rig.get()
     check_editable(rig)
-    bake = write_bake(
+    bake, _ = write_bake(
         character, timing, flattened, BakedKeys(reused, result.keys, result.values, settings.keys, result.error)
     )
     set_amount(rig, bake, settings.amount)

@@ -14,6 +14,7 @@ from ..staleness import looks_stale
 class SUPPLE_PT_jiggle(CharacterPanel):
     bl_label = "Jiggle"
     bl_order = 30
+    bl_options = {"DEFAULT_CLOSED"}
 
     def draw_character(self, context: bpy.types.Context, rig: bpy.types.Object) -> None:
         layout, settings = self.layout, rig.supple_jiggle

@@ -51,13 +51,17 @@ class _Solved:
 def retarget_job(source: Object, target: Object, device: str, actions: list[str] | None = None) -> Job[Report]:
     """With the settings that the target stores. `actions` overrides their choice of the source's clips."""
     check_editable(target)
+    settings = read_settings(ClipSettings, target.supple_retarget)
+    clips = source_clips(source, settings, actions)
+    return _retarget(ObjectRef.to(source), ObjectRef.to(target), clips, settings, device)
+
+
+def source_clips(source: Object, settings: ClipSettings, actions: list[str] | None = None) -> list[ClipFrames]:
     if source.mode == "EDIT":
         raise SuppleError(f"{source.name!r} is in Edit Mode: switch to Object Mode")
-    settings = read_settings(ClipSettings, target.supple_retarget)
     if actions is None and settings.all_actions:
         actions = [clip.name for clip in clips_of(source) if not (is_bake(clip) or clip.supple_retargeted.version)]
-    clips = [clip_frames(source, name) for name in actions or ()] or [clip_frames(source)]
-    return _retarget(ObjectRef.to(source), ObjectRef.to(target), clips, settings, device)
+    return [clip_frames(source, name) for name in actions or ()] or [clip_frames(source)]
 
 
 def match_job(source: Object, target: Object) -> Job[Report]:
@@ -82,9 +86,9 @@ def _retarget(
         shares = np.array([0, 1, 2, 3, 12 if collider else 3])
         start, read, copied, keyed, stop = 0.06 + 0.92 * (index + shares / shares[-1]) / len(clips)
         motion = yield from span(
-            read_clip(source, performer, clip, _source_fps(source.get(), clip, settings)), start, read
+            read_clip(source, performer, clip, source_fps(source.get(), clip, settings)), start, read
         )
-        links = links or _choose_links(target.get(), source.get(), performer, character, motion)
+        links = links or choose_links(target.get(), source.get(), performer, character, motion)
         contacts = retargets.edited_contacts(retargets.earlier_result(target.get(), f"{source.name}|{clip.name}"))
         solving = retarget_motion(
             performer, motion, character, settings, fps=scene_fps(), links=links, contacts=contacts, device=device
@@ -114,14 +118,14 @@ def _retarget(
     )
 
 
-def _source_fps(source: Object, clip: ClipFrames, settings: ClipSettings) -> float:
+def source_fps(source: Object, clip: ClipFrames, settings: ClipSettings) -> float:
     playing = [Assignment.of(source).action, *(strip.action for strip in playing_strips(source))]
     actions = [bpy.data.actions[clip.action]] if clip.action else filter(None, playing)
     rates = (rate for action in actions if (rate := action.get(CLIP_FPS)))
     return float(settings.source_fps or next(rates, 0.0) or scene_fps())
 
 
-def _choose_links(rig: Object, source: Object, performer: Figure, character: Figure, motion: Motion) -> list[BoneLink]:
+def choose_links(rig: Object, source: Object, performer: Figure, character: Figure, motion: Motion) -> list[BoneLink]:
     """The stored list, if it is about these two skeletons. One that will not do is put before the user."""
     links = updated_links(stored_links(rig), performer, character, motion)
     try:
@@ -146,7 +150,7 @@ def _write(rig: Object, source: str, solved: _Solved, settings: ClipSettings, no
     }
     if solved.freed:
         about["untangle"] = describe(solved.freed, frames, notes)[1]
-    return about | _footing_figures(result.footing, _FIRST_FRAME + result.footing.worst_frame)
+    return about | footing_figures(result.footing, _FIRST_FRAME + result.footing.worst_frame)
 
 
 def _thinning(solved: _Solved, settings: ClipSettings) -> Callable[[Floats], Ints] | None:
@@ -179,13 +183,13 @@ def _check(ref: ObjectRef, clip: ClipFrames) -> Job[Report]:
     from supple.retarget.footing import check_footing
 
     footing = check_footing(figure, motion)
-    figures = {"action": clip.name, "frames": len(clip.frames)} | _footing_figures(
+    figures = {"action": clip.name, "frames": len(clip.frames)} | footing_figures(
         footing, round(clip.frames[footing.worst_frame])
     )
     return Report(f"{clip.name!r}: {_describe(figures)}", figures=figures)
 
 
-def _footing_figures(footing: "Footing", worst_frame: int) -> dict[str, Any]:
+def footing_figures(footing: "Footing", worst_frame: int) -> dict[str, Any]:
     centimetres = 100 * bpy.context.scene.unit_settings.scale_length
     return {
         "foot_slide_cm_s": footing.slide * centimetres,

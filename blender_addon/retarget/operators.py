@@ -10,29 +10,29 @@ from supple.errors import SuppleError
 from supple.progress import Job
 
 from ..preferences import preferred_device
-from ..runner import JobOperator, Report, SuppleOperator
+from ..runner import JobOperator, Report, SuppleOperator, remembered
 from ..scene.files import add_clip
-from ..scene.objects import rig_of, selected_rig
+from ..scene.objects import kept_selection, rig_of, selected_rig
 from ..scene.retargets import playing_result, remove_result
 from .jobs import check_job, retarget_job
 
 latest_reports: dict[int, Report] = {}  # by the rig's session id
 
 
-def chosen_source(context: bpy.types.Context) -> Object:
+def offered_source(context: bpy.types.Context) -> Object | None:
     """Another selected armature, or else the one that the character names."""
     target = selected_rig(context)
     others = (rig for obj in context.view_layer.objects.selected if (rig := rig_of(obj)) and rig != target)
-    if source := next(others, None) or target.supple_retarget.source:
+    return next(others, None) or target.supple_retarget.source
+
+
+def chosen_source(context: bpy.types.Context) -> Object:
+    if source := offered_source(context):
         return source
     raise SuppleError(
-        f"{target.name!r} has no source: choose one, import a clip, or select the source and then the character"
+        f"{selected_rig(context).name!r} has no source: "
+        "choose one, import a clip, or select the source and then the character"
     )
-
-
-def _remembered(job: Job[Report], session_uid: int) -> Job[Report]:
-    latest_reports[session_uid] = report = yield from job
-    return report
 
 
 class SUPPLE_OT_retarget(JobOperator):
@@ -48,7 +48,7 @@ class SUPPLE_OT_retarget(JobOperator):
 
     def start(self, context: bpy.types.Context) -> Job[Report]:
         rig = selected_rig(context)
-        return _remembered(retarget_job(chosen_source(context), rig, preferred_device(context)), rig.session_uid)
+        return remembered(retarget_job(chosen_source(context), rig, preferred_device(context)), rig, latest_reports)
 
 
 class SUPPLE_OT_remove_retarget(SuppleOperator):
@@ -79,7 +79,7 @@ class SUPPLE_OT_check(JobOperator):
 
     def start(self, context: bpy.types.Context) -> Job[Report]:
         rig = selected_rig(context)
-        return _remembered(check_job(rig), rig.session_uid)
+        return remembered(check_job(rig), rig, latest_reports)
 
 
 class SUPPLE_OT_show_worst_frame(SuppleOperator):
@@ -112,14 +112,9 @@ class SUPPLE_OT_import_clip(SuppleOperator):
         return {"RUNNING_MODAL"}
 
     def run(self, context: bpy.types.Context) -> Report:
-        rig, objects = selected_rig(context), context.view_layer.objects
-        active, selected = objects.active, set(objects.selected)
-        try:
+        rig = selected_rig(context)
+        with kept_selection():
             rig.supple_retarget.source = add_clip(Path(bpy.path.abspath(self.filepath)))
-        finally:
-            for obj in objects:
-                obj.select_set(obj in selected)
-            objects.active = active
         return Report(f"Imported {rig.supple_retarget.source.name!r}")
 
 

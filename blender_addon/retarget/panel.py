@@ -9,15 +9,20 @@ from .bone_list import draw_bone_list
 from .operators import latest_reports
 
 
+def draw_source(layout: bpy.types.UILayout, rig: bpy.types.Object) -> None:
+    row = layout.row(align=True)
+    row.prop(rig.supple_retarget, "source")
+    row.operator("supple.import_clip", text="", icon="IMPORT")
+
+
 class SUPPLE_PT_retarget(CharacterPanel):
     bl_label = "Retarget"
     bl_order = 10
+    bl_options = {"DEFAULT_CLOSED"}
 
     def draw_character(self, context: bpy.types.Context, rig: bpy.types.Object) -> None:
         layout, settings = self.layout, rig.supple_retarget
-        row = layout.row(align=True)
-        row.prop(settings, "source")
-        row.operator("supple.import_clip", text="", icon="IMPORT")
+        draw_source(layout, rig)
         layout.prop(settings, "arm_spacing")
         layout.prop(settings, "root_motion")
         layout.prop(settings, "untangle")

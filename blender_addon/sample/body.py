@@ -18,9 +18,8 @@ _SHORTS_EDGES = ((Vector((0, 0, 0.64)), Vector((0, 0, 1))), (Vector((0, 0, 0.95)
 
 def add_body() -> Object:
     """Add the body and its rig, at rest, and make the rig the active object."""
-    with np.load(Path(__file__).with_name("body.npz")) as file:
-        data = dict(file)
-    rig = _add_rig(data)
+    data = _load()
+    rig = _add_rig("Sample", data)
     mesh = bpy.data.meshes.new("Sample Body")
     mesh.from_pydata(data["vertices"].tolist(), [], data["quads"].tolist())
     mesh.shade_smooth()
@@ -32,6 +31,20 @@ def add_body() -> Object:
 
     _dress(mesh)
     return rig
+
+
+def add_actor() -> Object:
+    """A bare skeleton of other proportions: narrower, with longer shins."""
+    data = _load()
+    heights = data["ends"][..., 2]
+    data["ends"][..., 2] += 0.3 * np.clip(heights - 0.08, 0.0, 0.4)
+    data["ends"][..., 0] *= 0.9
+    return _add_rig("Sample Actor", data)
+
+
+def _load() -> dict[str, Any]:
+    with np.load(Path(__file__).with_name("body.npz")) as file:
+        return dict(file)
 
 
 def _dress(mesh: bpy.types.Mesh) -> None:
@@ -56,8 +69,8 @@ def _dress(mesh: bpy.types.Mesh) -> None:
     editable.free()
 
 
-def _add_rig(data: dict[str, Any]) -> Object:
-    rig = bpy.data.objects.new("Sample", bpy.data.armatures.new("Sample"))
+def _add_rig(title: str, data: dict[str, Any]) -> Object:
+    rig = bpy.data.objects.new(title, bpy.data.armatures.new(title))
     bpy.context.collection.objects.link(rig)
     bpy.context.view_layer.objects.active = rig
     rig.select_set(True)

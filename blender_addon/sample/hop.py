@@ -34,8 +34,13 @@ class HopBones:
 SAMPLE_BONES = HopBones()
 
 
-def add_hop(rig: Object, frame_count: int | None = None, bones: HopBones = SAMPLE_BONES) -> Action:
-    """Key and play the hop from frame 1: one cycle, whose last frame repeats the first, or `frame_count` frames."""
+def add_hop(
+    rig: Object, frame_count: int | None = None, bones: HopBones = SAMPLE_BONES, arm_drop: float = 0.0
+) -> Action:
+    """Key and play the hop from frame 1: one cycle, whose last frame repeats the first, or `frame_count` frames.
+
+    `arm_drop` lowers the arms towards the body, in radians.
+    """
     times = np.arange(frame_count or round(CYCLE_SECONDS * scene_fps()) + 1) / scene_fps()
     leg = (rig.data.bones[bones.thighs[0]].head_local - rig.data.bones[bones.feet[0]].head_local).length
     height, airborne = _bounce(times)
@@ -49,7 +54,7 @@ def add_hop(rig: Object, frame_count: int | None = None, bones: HopBones = SAMPL
         turns[bones.shins[index]] = np.outer(2 * crouch + 0.3 * airborne, [1, 0, 0])
         turns[bones.feet[index]] = np.outer(0.2 * airborne - crouch, [1, 0, 0])
         turns[bones.arms[index]] = np.outer(-0.6 * side * swing, [1, 0, 0]) + np.outer(
-            -side * (0.2 + height), [0, 1, 0]
+            side * (arm_drop - 0.2 - height), [0, 1, 0]
         )
 
     action = bpy.data.actions.new("Hop")

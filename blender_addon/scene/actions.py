@@ -37,6 +37,10 @@ class Assignment:
     def curves(self) -> list[FCurve]:
         return curves_of(self.action, self.slot)
 
+    @property
+    def repeats(self) -> bool:
+        return any(modifier.type == "CYCLES" for curve in self.curves for modifier in curve.modifiers)
+
     def apply(self, owner: ID) -> None:
         if self == Assignment.of(owner):
             return

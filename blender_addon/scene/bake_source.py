@@ -1,8 +1,8 @@
 """Reading the clip that a bake is made from: the motion that the user sees, without any earlier jiggle."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 import bpy
@@ -87,7 +87,7 @@ def read_timing(rig: Object, chosen: tuple[int, int] | None, loop: bool) -> Timi
     source = source_assignment(rig, rig)
     with assigned(rig, source):
         clip_range = animated_range(rig) or _range_of_others(rig)
-    repeats = not chosen and any(modifier.type == "CYCLES" for curve in source.curves for modifier in curve.modifiers)
+    repeats = not chosen and source.repeats
     first, last = chosen or clip_range
     if not math.isfinite(last - first):
         raise SuppleError(f"{clip_name(rig)!r} has keys on frames that are not numbers (NaN): delete them")
@@ -113,8 +113,13 @@ def read_motion(character: SceneCharacter, frames: Floats, fps: float) -> Job[Mo
     return Motion(name, poses @ np.linalg.inv(character.arrays.skeleton.rest), fps)
 
 
-def measure_skinning(character: SceneCharacter, frames: Floats, notes: list[str]) -> Job[MeasuredSkinning | None]:
-    """Probe the meshes whose modifiers the backend cannot model."""
+def measure_skinning(
+    character: SceneCharacter,
+    frames: Floats,
+    notes: list[str],
+    playing: Callable[[Object], AbstractContextManager[None]] | None = None,
+) -> Job[MeasuredSkinning | None]:
+    """Probe the meshes whose modifiers the backend cannot model. `playing` puts another clip on the rig meanwhile."""
     parts = [part for part in character.parts if needs_probing(part.get())]
     if not parts:
         return None
@@ -128,7 +133,8 @@ def measure_skinning(character: SceneCharacter, frames: Floats, notes: list[str]
     @contextmanager
     def stage() -> Iterator[tuple[list[Object], Reader]]:
         rig = character.rig.get()
-        with assigned(rig, source_assignment(rig, rig)), probes(parts, character.arrays.size) as (copies, read):
+        clip = playing(rig) if playing else assigned(rig, source_assignment(rig, rig))
+        with clip, probes(parts, character.arrays.size) as (copies, read):
             yield [rig, *copies], read
 
     return MeasuredSkinning(vertices, (yield from sample(stage, frames, "Measuring the modifiers")))

@@ -10,7 +10,7 @@ from supple.arrays import Floats
 from supple.errors import SuppleError
 
 from . import key_pool
-from .actions import Assignment, channelbag, stash, unstash
+from .actions import Assignment, channelbag, stash, stashed, unstash
 from .bake_records import (
     FORMAT_VERSION,
     animation_owners,
@@ -18,6 +18,7 @@ from .bake_records import (
     copy_stamp,
     earlier_assignment,
     follow_renames,
+    is_bake,
     is_jiggle_curve,
     owned_meshes,
     remember,
@@ -57,8 +58,8 @@ class BakedKeys:
 
 def write_bake(
     character: SceneCharacter, timing: Timing, flattened: dict[ObjectRef, Flattened], baked: BakedKeys
-) -> Action:
-    """Make `<clip>.jiggle`, in place of the clip's earlier bake, and play it."""
+) -> tuple[Action, list[str]]:
+    """Make `<clip>.jiggle`, in place of the clip's earlier bake, and play it. Returns it, and its new keys' names."""
     rig, meshes = character.rig.get(), [part.get() for part in character.parts]
     claim_bakes(rig)
     key_pool.delete_abandoned_keys(rig)
@@ -79,12 +80,25 @@ def write_bake(
     record.version, record.amount, record.error = FORMAT_VERSION, 1.0, baked.error
     record.unit_values = baked.storage != "SHARED"
 
-    _write_keys(character, bake, timing, baked)
+    new_names = key_pool.unused_names(rig, len(baked.offsets), shared=baked.storage != "PER_FRAME")
+    _write_keys(character, bake, timing, baked, new_names)
     key_pool.hold_unused_keys_at_zero(rig)
     key_pool.fit_values_to_sliders(rig, bake)
     play_clip(rig, bake)
     record.source_stamp, record.copy_stamp = source_stamp(bake, rig), copy_stamp(bake)
-    return bake
+    return bake, new_names
+
+
+def stand_alone(rig: Object, action: Action, name: str) -> Action:
+    """Make a playing bake the only record of its clip, and give it that name."""
+    if is_bake(action):
+        bpy.data.actions.remove(earlier_assignment(action, rig).action)
+        action.name, action.supple_bake.source_stamp = name, source_stamp(action, rig)
+        for owner in animation_owners(rig):
+            for track, strip in stashed(owner):
+                if strip.action == action:
+                    track.name = strip.name = action.name
+    return action
 
 
 def set_amount(rig: Object, bake: Action, amount: float) -> None:
@@ -171,8 +185,9 @@ def _copy_curves(owner: ID, rig: Object, bake: Action, slot: ActionSlot, flat: F
                 bag.groups[curve.group.name].mute = curve.group.mute
 
 
-def _write_keys(character: SceneCharacter, bake: Action, timing: Timing, baked: BakedKeys) -> None:
-    new_names = key_pool.unused_names(character.rig.get(), len(baked.offsets), shared=baked.storage != "PER_FRAME")
+def _write_keys(
+    character: SceneCharacter, bake: Action, timing: Timing, baked: BakedKeys, new_names: list[str]
+) -> None:
     frames, values = _fade_outside(timing, baked.values)
     for part in character.parts:
         obj = part.get()

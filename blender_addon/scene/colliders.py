@@ -14,7 +14,7 @@ from . import key_pool
 from .characters import SceneCharacter, read_character
 from .control_rigs import body_bone, body_parents, is_rigify
 from .copies import as_shown
-from .objects import character_meshes
+from .objects import ObjectRef, character_meshes
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,12 @@ class Collider:
     character: Character
     excluded: Bools | None  # (V,)
     shape_keys: ShapeKeys | None
+    meshes: list[ObjectRef]
+
+    def with_flesh(self, whole: SceneCharacter, keys: ShapeKeys) -> "Collider":
+        """From shape keys of the whole character, ignored meshes and all."""
+        offsets = [keys.offsets[:, part.vertices] for part in whole.parts if part.mesh in self.meshes]
+        return replace(self, shape_keys=ShapeKeys(np.concatenate(offsets, 1), keys.values))
 
     def motion(self, name: str, poses: Floats, fps: float) -> Motion:
         """From the world poses that `pose_reader` gives."""
@@ -42,7 +48,8 @@ def read_collider(rig: Object, bake: Action | None = None, frames: Floats | None
     character = (
         replace(read.arrays, skeleton=_on_the_body(rig, read.arrays.skeleton)) if is_rigify(rig) else read.arrays
     )
-    return Collider(character, None if read.painted is None else np.nan_to_num(read.painted) > 0.5, shape_keys)
+    excluded = None if read.painted is None else np.nan_to_num(read.painted) > 0.5
+    return Collider(character, excluded, shape_keys, [ObjectRef.to(obj) for obj in meshes])
 
 
 def _read_jiggle(character: SceneCharacter, bake: Action, frames: Floats) -> ShapeKeys:

@@ -5,8 +5,10 @@ import os
 import re
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
 from pathlib import Path
 
 import bpy
@@ -17,10 +19,10 @@ from supple.rig.vrm import humanoid_table
 
 from .actions import Assignment, animated_range
 from .bake_records import animation_owners
-from .clips import follow_rig
+from .clips import clips_of, find_clip, follow_rig
 from .figures import HUMANOID
 from .meshes import widen_sliders
-from .objects import character_meshes
+from .objects import character_meshes, kept_selection
 from .sampling import scene_fps
 
 READABLE = (".blend", ".glb", ".gltf", ".vrm", ".fbx", ".bvh", ".obj", ".ply")
@@ -70,15 +72,29 @@ def add_clip(path: Path) -> Object:
     return max(rigs, key=_bulk)
 
 
+@dataclass(frozen=True)
+class BorrowedClip:
+    rig: Object
+    own_names: dict[str, str]  # of its actions: as they are here, to what they are in the file
+
+    def choose(self, name: str | None, *, every: bool) -> list[str]:
+        """The action of that name, or else all of the file's. None stands for the one that is playing."""
+        if name:
+            same = (here for here, own in self.own_names.items() if own == name)
+            return [next(same, None) or find_clip(self.rig, name).name]
+        return [clip.name for clip in clips_of(self.rig) if clip.name in self.own_names] if every else []
+
+
 @contextmanager
-def borrowed_clip(path: Path) -> Iterator[tuple[Object, dict[str, str]]]:
-    """A clip's armature for a while, and its actions' names: as they are here, to what they are in the file."""
+def borrowed_clip(path: Path) -> Iterator[BorrowedClip]:
+    """A file's armature, for a while."""
     before = set(bpy.data.user_map())
-    source = add_clip(path)
+    with kept_selection():
+        source = add_clip(path)
     added = set(bpy.data.user_map()) - before
     actions = [data.name for data in added if isinstance(data, bpy.types.Action)]
     try:
-        yield source, {name: re.sub(r"\.\d{3}$", "", name) for name in actions}
+        yield BorrowedClip(source, {name: re.sub(r"\.\d{3}$", "", name) for name in actions})
     finally:
         bpy.data.batch_remove(added)
 
@@ -96,6 +112,11 @@ def _bulk(rig: Object) -> tuple[int, int]:
     return sum(counts), len(rig.data.bones)
 
 
+def safe_name(name: str) -> str:
+    """For a file, on any system."""
+    return re.sub(r'[<>:"/\\|?*\x00-\x1f]|^\.', "_", name)
+
+
 def check_writable(path: Path, suffixes: tuple[str, ...] = WRITABLE) -> None:
     if suffixes and path.suffix.lower() not in suffixes:
         raise SuppleError(f"Cannot write {path.name!r}: end its name with {' or '.join(suffixes)}")
@@ -107,7 +128,8 @@ def check_writable(path: Path, suffixes: tuple[str, ...] = WRITABLE) -> None:
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` only once it is complete."""
-    partial = path.absolute().with_name(f".{os.getpid()}.partial{path.suffix.lower()}")
+    # Named after its target, so that what a killed run has left is taken over by the next.
+    partial = path.absolute().with_name(f".{zlib.crc32(os.fsencode(path.name)):08x}.partial{path.suffix.lower()}")
     try:
         partial.parent.mkdir(parents=True, exist_ok=True)
         yield partial

@@ -1,5 +1,7 @@
 """Finding a character's objects, and finding them again after a pause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import bpy
@@ -59,6 +61,22 @@ def selected_rig(context: bpy.types.Context) -> Object:
         if rig := rig_of(obj) or next(iter(below), None):
             return rig
     raise SuppleError("No armature is selected: select a rigged character, or one of its meshes")
+
+
+@contextmanager
+def kept_selection() -> Iterator[None]:
+    """Round an importer, which selects what it adds and leaves Pose Mode."""
+    objects = bpy.context.view_layer.objects
+    active, selected = objects.active, set(objects.selected)
+    mode = active.mode if active else "OBJECT"
+    try:
+        yield
+    finally:
+        for obj in filter(None, objects):
+            obj.select_set(obj in selected)
+        objects.active = active
+        if active and active.mode != mode:
+            bpy.ops.object.mode_set(mode=mode)
 
 
 def all_meshes(rig: Object) -> list[Object]:

@@ -2,7 +2,7 @@
 
 import bpy
 
-_GROUPS = ("supple_jiggle", "supple_retarget", "supple_untangle")
+_GROUPS = ("supple_jiggle", "supple_polish", "supple_retarget", "supple_untangle")
 
 
 @bpy.app.handlers.persistent

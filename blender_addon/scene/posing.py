@@ -14,7 +14,7 @@ from supple.arrays import Floats, Ints
 from supple.progress import Job, span
 from supple.rig.rotations import nearest_rotations
 
-from .actions import Assignment, animated_channels, channelbag
+from .actions import Assignment, animated_channels, assigned, channelbag
 from .control_rigs import controls, follows_its_parents
 from .curves import new_curve, write_keyframes
 from .figures import read_placement
@@ -36,6 +36,10 @@ AT_REST = {
 class BoneKeys:
     names: list[str]
     bases: Floats  # (F, n, 4, 4): each bone's `matrix_basis`
+
+    @classmethod
+    def none(cls, frames: Floats) -> "BoneKeys":
+        return cls([], np.zeros((len(frames), 0, 4, 4)))
 
     def updated(self, newer: "BoneKeys") -> "BoneKeys":
         columns = dict(zip(self.names + newer.names, np.hstack([self.bases, newer.bases]).swapaxes(0, 1), strict=True))
@@ -80,6 +84,19 @@ def keys_alone(frames: Floats) -> Dress:
         return assignment.action
 
     return dress
+
+
+@contextmanager
+def playing_keys(rig: Object, keys: BoneKeys, frames: Floats) -> Iterator[None]:
+    """On the rig itself for a moment, for what a copy cannot show: its meshes."""
+    assignment, had_animation = write_keys(rig, "Supple trial", keys, frames), bool(rig.animation_data)
+    try:
+        with assigned(rig, assignment):
+            yield
+    finally:
+        bpy.data.actions.remove(assignment.action)
+        if not had_animation:
+            rig.animation_data_clear()
 
 
 def find_keys(ref: ObjectRef, driven: list[str], transforms: Floats, notes: list[str]) -> Job[BoneKeys]:

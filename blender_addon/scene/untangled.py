@@ -9,7 +9,7 @@ from bpy.types import Action, NlaStrip, NlaTrack, Object
 from supple.arrays import Floats
 
 from .actions import Assignment, channelbag, drop_empty_animation, keep_from_purge, playing_strips
-from .bake_records import SuppleAssignment, is_bake
+from .bake_records import SuppleAssignment
 from .bake_source import Flattened, source_assignment
 from .clips import follow_rig
 from .overwriting import overwrite, write_layer
@@ -85,10 +85,10 @@ def put_fix(rig: Object, fix: ClipFix, *, as_layer: bool) -> Action:
     play_unfixed(rig, old)
     follow_rig(rig, shown)
     source = Assignment.of(rig)
-    old = old or next((action for action in bpy.data.actions if _is_fix_of(action, rig, source.action)), None)
+    old = old or fix_of(rig, source.action)
     name = f"{source.action.name if source.action else rig.name}.{'layer' if as_layer else 'untangled'}"
     if as_layer:
-        clip = fixed_action(rig, ClipFix(fix.frames, BoneKeys([], fix.keys.bases[:, :0]), fix.flattened))
+        clip = fixed_action(rig, ClipFix(fix.frames, BoneKeys.none(fix.frames), fix.flattened))
         result = write_layer(rig, name, clip, fix.keys, fix.frames)
         bpy.data.actions.remove(clip.action)
     else:
@@ -119,10 +119,14 @@ def remove_fix(rig: Object, action: Action) -> bool:
     return discard(action, _RECORD)
 
 
-def _is_fix_of(action: Action, rig: Object, clip: Action | None) -> bool:
-    record = action.supple_untangled
-    is_ours = record.version == FORMAT_VERSION and record.target == rig.name and not action.library
-    return bool(is_ours and record.earlier.action == clip and not record.is_layer and not is_bake(action))
+def fix_of(rig: Object, clip: Action | None) -> Action | None:
+    """The untangled action that was made from a clip; a clip of None is the rig's NLA alone."""
+    for action in bpy.data.actions:
+        record = action.supple_untangled
+        is_ours = record.version == FORMAT_VERSION and record.target == rig.name and not action.library
+        if is_ours and record.earlier.action == clip and not record.is_layer:
+            return action
+    return None
 
 
 def _stack(rig: Object, source: Assignment, layer: Assignment) -> None:

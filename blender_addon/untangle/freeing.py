@@ -121,7 +121,7 @@ def _turned_keys(
     rig, joints = trial.rig.get(), [collider.character.skeleton.names[bone] for bone in result.joints]
     has_moved = (result.corrections != np.eye(4)).any((0, 2, 3))
     if not has_moved.any():
-        return BoneKeys([], bases[:, :0])
+        return BoneKeys.none(trial.frames)
     followers = {control: joints.index(joint) for control, joint in controls(rig, list(filter(None, joints))).items()}
     moved = [name for name, joint in followers.items() if has_moved[joint]]
     names = sorted(moved, key=lambda name: len(rig.data.bones[name].parent_recursive))

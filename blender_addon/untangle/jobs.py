@@ -1,30 +1,25 @@
 """Untangle's jobs, which the operators and the command share."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import bpy
 import numpy as np
-from bpy.types import Action, Object
+from bpy.types import Object
 
-from supple.arrays import Floats
 from supple.errors import SuppleError
-from supple.limits import check_size
 from supple.progress import Job, Progress, span
 
 from ..properties import read_settings
 from ..runner import Report, load_torch
-from ..scene import untangled
-from ..scene.actions import Assignment, animated_channels, animated_range, is_mixed, rig_slot
+from ..scene.actions import Assignment, animated_range, rig_slot
 from ..scene.bake_records import is_bake, playing_bake
-from ..scene.bake_source import Flattened
 from ..scene.clips import clips_of
 from ..scene.colliders import read_collider
 from ..scene.objects import ObjectRef, check_editable, check_posed
 from ..scene.overwriting import set_pose
+from ..scene.own_clips import OwnClip, played_frames
 from ..scene.posing import BoneKeys, Trial
-from ..scene.sampling import Reader, channel_reader, sample, scene_fps, whole_frames
+from ..scene.sampling import scene_fps
 from . import findings
 from .cache import write_field
 from .findings import Findings
@@ -37,7 +32,7 @@ _LEARNED_FRAMES = 3000  # of all clips together
 def find_job(rig: Object, device: str, *, mark: bool = True) -> Job[Report]:
     """In what the rig plays, jiggle included; or in its pose, if it has no animation."""
     check_posed(rig)
-    trial = Trial(ObjectRef.to(rig), _clip_frames(rig), lambda *_: None) if animated_range(rig) else _pose_trial(rig)
+    trial = Trial(ObjectRef.to(rig), played_frames(rig), lambda *_: None) if animated_range(rig) else _pose_trial(rig)
     return _find(trial, device, mark)
 
 
@@ -50,36 +45,20 @@ def fix_pose_job(rig: Object, device: str) -> Job[Report]:
 def fix_clip_job(rig: Object, device: str) -> Job[Report]:
     check_editable(rig)
     check_posed(rig)
-    settings, replaced = read_settings(FixSettings, rig.supple_untangle), untangled.replaced_fix(rig)
-    name = replaced.name if replaced else None
-    with _unfixed_copy(ObjectRef.to(rig), name) as copy:
-        if not animated_range(copy):
-            raise SuppleError(f"{rig.name!r} has no animation: give it an action, or press Fix Pose")
-        frames, channels = _clip_frames(copy), animated_channels(copy) if is_mixed(copy) else []
+    settings, clip = read_settings(FixSettings, rig.supple_untangle), OwnClip.of(rig, "press Fix Pose")
+    frames = clip.frames
     ends = (settings.frame_start - 0.01, settings.frame_end + 0.01) if settings.use_range else (-np.inf, np.inf)
     chosen = slice(*np.searchsorted(frames, ends).tolist())
     if chosen.start >= chosen.stop:
         raise SuppleError(
             f"The frame range misses the clip of {rig.name!r}: choose from {frames[0]:g} to {frames[-1]:g}"
         )
-    return _fix_clip(ObjectRef.to(rig), name, frames, chosen, channels, settings, device)
+    return _fix_clip(clip, chosen, settings, device)
 
 
 def learn_job(rig: Object, device: str, effort: float = 1.0) -> Job[Report]:
     check_posed(rig)
     return _learn(ObjectRef.to(rig), device, effort)
-
-
-def _clip_frames(rig: Object) -> Floats:
-    first, last = animated_range(rig)
-    if not np.isfinite(last - first):
-        raise SuppleError(f"{rig.name!r} has keys on frames that are not numbers (NaN): delete them")
-    check_size(repr(rig.name), frames=round(last - first) + 1, bones=len(rig.pose.bones))
-    return whole_frames(first, last)
-
-
-def _no_keys(frames: Floats) -> BoneKeys:
-    return BoneKeys([], np.zeros((len(frames), 0, 4, 4)))
 
 
 def _pose_trial(rig: Object) -> Trial:
@@ -93,20 +72,10 @@ def _pose_trial(rig: Object) -> Trial:
     return Trial(ObjectRef.to(rig), np.array([bpy.context.scene.frame_current_final]), dress)
 
 
-@contextmanager
-def _unfixed_copy(ref: ObjectRef, replaced: str | None) -> Iterator[Object]:
-    copy = ref.get().copy()
-    try:
-        untangled.play_unfixed(copy, bpy.data.actions[replaced] if replaced else None)
-        yield copy
-    finally:
-        bpy.data.objects.remove(copy)
-
-
 def _find(trial: Trial, device: str, mark: bool) -> Job[Report]:
     yield Progress(0.0, "Reading the character")
     collider = read_collider(trial.rig.get(), playing_bake(trial.rig.get()), trial.frames)
-    poses, _ = yield from span(trial.play(_no_keys(trial.frames), "Reading the clip"), 0.05, 0.2)
+    poses, _ = yield from span(trial.play(BoneKeys.none(trial.frames), "Reading the clip"), 0.05, 0.2)
     yield from span(load_torch(), 0.2, 0.2)
     from supple.untangle.solve import find_collisions
 
@@ -126,7 +95,7 @@ def _find(trial: Trial, device: str, mark: bool) -> Job[Report]:
 def _fix_pose(trial: Trial, settings: FixSettings, device: str) -> Job[Report]:
     yield Progress(0.0, "Reading the character")
     collider, notes = read_collider(trial.rig.get()), list[str]()
-    freed = yield from span(free_limbs(trial, _no_keys(trial.frames), collider, settings, device, notes), 0.1, 1.0)
+    freed = yield from span(free_limbs(trial, BoneKeys.none(trial.frames), collider, settings, device, notes), 0.1, 1.0)
     rig = trial.rig.get()
     check_editable(rig)
     changed = set_pose(rig, freed.keys)
@@ -141,49 +110,19 @@ def _fix_pose(trial: Trial, settings: FixSettings, device: str) -> Job[Report]:
     return Report(f"Turned {turned} bones" if freed.before.events or turned else summary, notes, figures)
 
 
-def _fix_clip(
-    ref: ObjectRef,
-    replaced: str | None,
-    frames: Floats,
-    chosen: slice,
-    channels: list[tuple[str, int]],
-    settings: FixSettings,
-    device: str,
-) -> Job[Report]:
-    started, notes, flattened = time.perf_counter(), list[str](), None
+def _fix_clip(clip: OwnClip, chosen: slice, settings: FixSettings, device: str) -> Job[Report]:
+    started, notes, frames = time.perf_counter(), list[str](), clip.frames
     yield Progress(0.0, "Reading the character")
-    collider = read_collider(ref.get())
-
-    @contextmanager
-    def stage() -> Iterator[tuple[list[Object], Reader]]:
-        with _unfixed_copy(ref, replaced) as copy:
-            yield [copy], channel_reader(copy, channels)
-
-    if channels:
-        values = yield from span(sample(stage, frames, "Flattening the NLA"), 0.01, 0.05)
-        flattened = Flattened(channels, frames, values)
-
-    def dress(copy: Object, keys: BoneKeys) -> Action | None:
-        untangled.play_unfixed(copy, bpy.data.actions[replaced] if replaced else None)
-        if not keys.names:
-            return None
-        fixed = untangled.fixed_action(copy, untangled.ClipFix(frames, keys, flattened))
-        fixed.apply(copy)
-        return fixed.action
-
-    freeing = free_limbs(Trial(ref, frames, dress), _no_keys(frames), collider, settings, device, notes, chosen)
+    collider = read_collider(clip.rig.get())
+    clip = yield from span(clip.flatten(), 0.01, 0.05)
+    freeing = free_limbs(clip.trial, BoneKeys.none(frames), collider, settings, device, notes, chosen)
     freed = yield from span(freeing, 0.05, 1.0)
-    rig = ref.get()
+    rig = clip.rig.get()
     check_editable(rig)
-    summary, figures = describe(freed, frames, notes)
-    if freed.keys.names:
-        notes += ["The new clip has no jiggle yet: bake it again"] * bool(playing_bake(rig))
-        action = untangled.put_fix(
-            rig, untangled.ClipFix(frames, freed.keys, flattened), as_layer=settings.result == "LAYER"
-        )
+    (summary, figures), had_jiggle = describe(freed, frames, notes), bool(playing_bake(rig))
+    if action := clip.write(freed.keys, as_layer=settings.result == "LAYER"):
+        notes += ["The new clip has no jiggle yet: bake it again"] * had_jiggle
         summary, figures["action"] = f"{summary}, in {action.name!r}", action.name
-    elif replaced:
-        untangled.remove_fix(rig, bpy.data.actions[replaced])
     findings.show(rig, Findings(freed.after, frames), mark=False)
     figures |= {"frames": len(frames), "seconds": time.perf_counter() - started}
     return Report(summary, list(dict.fromkeys(notes)), figures)
@@ -196,7 +135,7 @@ def _learn(ref: ObjectRef, device: str, effort: float) -> Job[Report]:
     names = [clip.name for clip in clips_of(ref.get()) if not is_bake(clip)]
     for index, name in enumerate(names):
         trial = _sparse_trial(ref, name, _LEARNED_FRAMES // len(names) + 1)
-        reading = trial.play(_no_keys(trial.frames), "Reading the clips")
+        reading = trial.play(BoneKeys.none(trial.frames), "Reading the clips")
         poses, _ = yield from span(reading, 0.03 * index / len(names), 0.03 * (index + 1) / len(names))
         motions.append(collider.motion(name, poses, scene_fps()))
     yield from span(load_torch(), 0.03, 0.03)

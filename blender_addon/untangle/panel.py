@@ -14,6 +14,7 @@ _MOST_ROWS = 6
 class SUPPLE_PT_untangle(CharacterPanel):
     bl_label = "Untangle"
     bl_order = 20
+    bl_options = {"DEFAULT_CLOSED"}
 
     def draw_character(self, context: bpy.types.Context, rig: bpy.types.Object) -> None:
         layout, settings = self.layout, rig.supple_untangle

@@ -10,7 +10,7 @@ import supple
 
 ROOT = Path(__file__).parents[2]
 LAYERS = (
-    {"arrays", "errors", "progress", "settings", "limits", "devices", "linalg"},
+    {"arrays", "errors", "progress", "settings", "limits", "devices", "workers", "linalg"},
     {"rig", "geometry"},
     {"skinning", "elastic", "baking"},
     {"jiggle", "retarget", "untangle"},

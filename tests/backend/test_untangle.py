@@ -185,7 +185,7 @@ def test_results_agree_across_scale_and_heading_and_repeat_exactly():
 
 def test_a_body_without_limbs_is_uncoiled():
     worm = grub()
-    turns = dict.fromkeys(range(1, 5), [1.4, 0.02, 0])
+    turns = dict.fromkeys(range(1, 5), (1.4, 0.02, 0))
     result = untangle(perform(Figure("", worm.skeleton), range(5), np.zeros((1, 3)), turns), worm)
     assert result.before.events
     assert not result.after.events

@@ -97,7 +97,9 @@ def test_every_control_has_a_tooltip():
     structs = [getattr(bpy.ops.supple, name).get_rna_type() for name in dir(bpy.ops.supple)]
     assert all(struct.description and "undocumented" not in struct.description for struct in structs)
     structs += [
-        entry.fixed_type for entry in bpy.types.Object.bl_rna.properties if entry.identifier.startswith("supple")
+        entry.fixed_type
+        for entry in bpy.types.Object.bl_rna.properties
+        if entry.identifier.startswith("supple") and entry.type == "POINTER"
     ]
     for struct in structs:
         for entry in struct.properties:

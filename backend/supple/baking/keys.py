@@ -47,13 +47,15 @@ class VertexMotion:
 
 
 @dataclass(frozen=True)
-class ShapeKeys:
+class FittedKeys:
     offsets: Floats  # (K, V, 3) of the new keys, rest space
     values: Floats  # (F, reused + K); those of the new keys lie within -1 to 1
     error: float  # RMS of what the keys leave out, over the RMS of the motion
 
 
-def principal_keys(motion: VertexMotion, reusable: Floats, tolerance: float, most: int, noise: float) -> Job[ShapeKeys]:
+def principal_keys(
+    motion: VertexMotion, reusable: Floats, tolerance: float, most: int, noise: float
+) -> Job[FittedKeys]:
     """Fit the motion with the (reused, V, 3) keys that exist, and add as few as bring its error within `tolerance`.
 
     Motion whose RMS is under `noise` is not worth a key.
@@ -73,15 +75,15 @@ def principal_keys(motion: VertexMotion, reusable: Floats, tolerance: float, mos
     flat = keys.reshape(len(keys), 3 * motion.vertex_count)
     explained = float((flat @ flat.T * to_array(new_values.T @ new_values)).sum())
     is_still = total <= noise**2 * len(motion.moving) * motion.frame_count
-    return ShapeKeys(keys, to_array(values), 0.0 if is_still else (max(unexplained - explained, 0.0) / total) ** 0.5)
+    return FittedKeys(keys, to_array(values), 0.0 if is_still else (max(unexplained - explained, 0.0) / total) ** 0.5)
 
 
-def per_frame_keys(motion: VertexMotion) -> Job[ShapeKeys]:
+def per_frame_keys(motion: VertexMotion) -> Job[FittedKeys]:
     keys = np.zeros((motion.frame_count, motion.vertex_count, 3), np.float32)
     for vertices, frames, offsets in motion.tiles(motion.moving):
         keys[frames, vertices] = to_array(offsets).T.reshape(-1, len(vertices), 3)
         yield Progress(vertices[0] / motion.vertex_count, _STAGE)
-    return ShapeKeys(keys, np.eye(motion.frame_count, dtype=np.float32), 0.0)
+    return FittedKeys(keys, np.eye(motion.frame_count, dtype=np.float32), 0.0)
 
 
 def _as_columns(keys: Floats, vertices: Ints, device: torch.device) -> Tensor:

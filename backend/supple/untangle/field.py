@@ -65,7 +65,8 @@ class CollisionField(nn.Module):
         gaps = -_SOFTNESS * closeness.unflatten(1, self.slacks.shape).logsumexp(-1)
         offsets, scales = self.mlp(torch.cat([poses[..., :2].flatten(1), (gaps / _LENGTH).tanh()], 1)).chunk(2, 1)
         gaps = gaps + 0.1 * _LENGTH * offsets
-        return gaps, gaps * (scales + 0.7).exp()
+        # Unbounded, a scale could shrink to nothing, which the sign loss would welcome.
+        return gaps, gaps * (1.0 + 1.5 * scales.tanh()).exp()
 
     def with_gradient(self, poses: Tensor, lowest: int = 1, *, trainable: bool = False) -> tuple[Tensor, Tensor]:
         """The (n, lowest) least heads, and their (n, lowest, J, 3) derivatives by turns about each parent's axes."""

@@ -104,20 +104,21 @@ def train_field(
     rotations = to_tensor(poses.rotations, device)
     pair_signs = to_tensor(1.0 - 2.0 * poses.colliding[:, *pairs.T], device)
     signs = to_tensor(1.0 - 2.0 * poses.colliding.any((1, 2)), device)
-    balance = 0.5 / torch.where(signs > 0, (signs > 0).float().mean(), (signs < 0).float().mean()).clamp_min(0.1)
+    # Free poses are rare on a heavy body, so they are drawn more often.
+    is_free = ~poses.colliding.any((1, 2))
+    chances = torch.tensor(1 / np.maximum(np.where(is_free, is_free.mean(), 1 - is_free.mean()), 0.1))
     optimiser = torch.optim.AdamW([field.anchors, field.radii, field.slacks], weight_decay=0.0)
     optimiser.add_param_group({"params": field.mlp.parameters(), "weight_decay": 0.05})
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [0.03, 0.002], max(steps, 20), pct_start=0.1)
     for step in range(steps):
         if step % 5 == 0:
             yield Progress(step / steps, "Training the field")
-        batch = torch.randint(len(signs), (_BATCH,), generator=random).to(device)
+        batch = torch.multinomial(chances, _BATCH, replacement=True, generator=random).to(device)
         with torch.enable_grad():
             gaps, angles = field.heads(rotations[batch])
-            values, weights = angles.amin(1), balance[batch]
-            loss = 10 * (weights * relu(-signs[batch] * values)).mean()
+            loss = 10 * relu(-signs[batch] * angles.amin(1)).mean()
             # Knowing which segments collide teaches far more than knowing that some do.
-            loss += 0.1 * (weights[:, None] * softplus(-pair_signs[batch] * gaps / 0.004)).sum(1).mean()
+            loss += 0.1 * softplus(-pair_signs[batch] * gaps / 0.004).sum(1).mean()
             loss += 0.3 * _slope_loss(field, rotations[batch[:_EIKONAL_BATCH]], eikonal)
             optimiser.zero_grad()
             loss.backward()

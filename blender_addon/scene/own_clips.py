@@ -1,0 +1,94 @@
+"""The clip that a character plays, as something to try new keys on and then to fix."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import bpy
+import numpy as np
+from bpy.types import Action, Object
+
+from supple.arrays import Floats
+from supple.errors import SuppleError
+from supple.limits import check_size
+from supple.progress import Job
+
+from . import untangled
+from .actions import animated_channels, animated_range, is_mixed
+from .bake_source import Flattened
+from .objects import ObjectRef
+from .posing import BoneKeys, Trial
+from .sampling import Reader, channel_reader, sample, whole_frames
+
+
+def played_frames(rig: Object) -> Floats:
+    """Of a rig that has animation."""
+    first, last = animated_range(rig)
+    if not np.isfinite(last - first):
+        raise SuppleError(f"{rig.name!r} has keys on frames that are not numbers (NaN): delete them")
+    check_size(repr(rig.name), frames=round(last - first) + 1, bones=len(rig.pose.bones))
+    return whole_frames(first, last)
+
+
+@dataclass(frozen=True)
+class OwnClip:
+    """Without its jiggle, and without the fix that a new one will replace."""
+
+    rig: ObjectRef
+    replaced: str | None  # that fix's action
+    frames: Floats
+    flattened: Flattened | None = None
+
+    @classmethod
+    def of(cls, rig: Object, remedy: str) -> "OwnClip":
+        fix = untangled.replaced_fix(rig)
+        clip = cls(ObjectRef.to(rig), fix.name if fix else None, np.zeros(0))
+        with clip._copy() as copy:
+            if not animated_range(copy):
+                raise SuppleError(f"{rig.name!r} has no animation: give it an action, or {remedy}")
+            return replace(clip, frames=played_frames(copy))
+
+    def flatten(self) -> "Job[OwnClip]":
+        """With one curve for each channel, if it comes through the NLA."""
+        with self._copy() as copy:
+            channels = animated_channels(copy) if is_mixed(copy) else []
+        if not channels:
+            return self
+
+        @contextmanager
+        def stage() -> Iterator[tuple[list[Object], Reader]]:
+            with self._copy() as copy:
+                yield [copy], channel_reader(copy, channels)
+
+        values = yield from sample(stage, self.frames, "Flattening the NLA")
+        return replace(self, flattened=Flattened(channels, self.frames, values))
+
+    @property
+    def trial(self) -> Trial:
+        return Trial(self.rig, self.frames, self._dress)
+
+    def write(self, keys: BoneKeys, *, as_layer: bool) -> Action | None:
+        """Play the clip with these keys over it; without any, the clip itself."""
+        if keys.names:
+            fix = untangled.ClipFix(self.frames, keys, self.flattened)
+            return untangled.put_fix(self.rig.get(), fix, as_layer=as_layer)
+        if self.replaced:
+            untangled.remove_fix(self.rig.get(), bpy.data.actions[self.replaced])
+        return None
+
+    def _dress(self, copy: Object, keys: BoneKeys) -> Action | None:
+        untangled.play_unfixed(copy, bpy.data.actions[self.replaced] if self.replaced else None)
+        if not keys.names:
+            return None
+        fixed = untangled.fixed_action(copy, untangled.ClipFix(self.frames, keys, self.flattened))
+        fixed.apply(copy)
+        return fixed.action
+
+    @contextmanager
+    def _copy(self) -> Iterator[Object]:
+        copy = self.rig.get().copy()
+        try:
+            self._dress(copy, BoneKeys.none(self.frames))
+            yield copy
+        finally:
+            bpy.data.objects.remove(copy)

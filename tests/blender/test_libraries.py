@@ -1,0 +1,159 @@
+"""Polish over folders of clips."""
+
+import csv
+import json
+import subprocess
+import sys
+import time
+
+import bpy
+import numpy as np
+import pytest
+
+from supple import finish
+from supple.workers import local_workers
+from supple_addon.cli.main import main, make_parser
+from supple_addon.polish.summary import write_csv
+from supple_addon.sample.body import add_actor, add_body
+from supple_addon.sample.hop import add_hop
+from supple_addon.scene.bake_records import bakes_of, is_stale
+from supple_addon.scene.clips import clips_of, find_clip, play_clip
+from supple_addon.scene.files import main_rig, open_file, quiet, save_file
+from supple_addon.scene.objects import character_meshes
+
+from .scenes import select, skin_points
+
+NAMES = ["007", "=hop", "läuft"]
+FRAMES = range(1, 8, 2)
+
+
+@pytest.fixture
+def library(tmp_path):
+    """Three short clips, a cut-off one, a file that is no clip, and a character."""
+    folder = tmp_path / "clips"
+    (folder / "more").mkdir(parents=True)
+    bpy.context.scene.render.fps = 30
+    actor = add_actor()
+    for index, (name, where) in enumerate(zip(NAMES, (folder, folder, folder / "more"), strict=True)):
+        add_hop(actor, 8 + 2 * index, arm_drop=0.4 + 0.15 * index)
+        with quiet():
+            bpy.ops.export_anim.bvh(filepath=str(where / f"{name}.bvh"), frame_start=1, frame_end=8 + 2 * index)
+    (folder / "cut.bvh").write_bytes((folder / "007.bvh").read_bytes()[:900])
+    (folder / "notes.txt").write_text("No clip")
+    bpy.ops.wm.read_homefile(use_empty=True)
+    bpy.context.scene.render.fps = 30
+    save_file(tmp_path / "man.blend", add_body())
+    return [str(folder), str(tmp_path / "man.blend")]
+
+
+def played(path):
+    """Each clip's skin, by its name."""
+    open_file(path, 30)
+    rig, skins = main_rig(path), {}
+    for name in [clip.name for clip in clips_of(rig)]:
+        play_clip(rig, find_clip(rig, name))
+        skins[name] = skin_points(rig, FRAMES)
+    return skins
+
+
+def test_a_folder_becomes_one_action_each_with_shared_keys_and_a_summary(library, tmp_path):
+    out = tmp_path / "out" / "all.blend"
+    assert main(["polish", *library, "-o", str(out), "--shared-keys", "6"]) == 0
+    assert sorted(path.name for path in out.parent.iterdir()) == ["all.blend", "all.summary.csv", "all.summary.json"]
+    summary = json.loads((out.parent / "all.summary.json").read_text(encoding="utf-8"))
+    assert [(row["clip"], row["status"]) for row in summary["clips"]] == [
+        *((f"{name}.bvh", "done") for name in NAMES),
+        ("cut.bvh", "skipped"),
+    ]
+    assert all(row["colliding_frames"] == 0 and 0 < row["key_error"] < 0.3 for row in summary["clips"][:3])
+    with (out.parent / "all.summary.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert [row["action"] for row in csv.DictReader(file)] == ["'007", "'=hop", "läuft", ""]
+
+    assert sorted(played(out)) == NAMES
+    rig = main_rig(out)
+    assert len(character_meshes(rig)[0].data.shape_keys.key_blocks) - 1 == summary["shape_keys"] == 6
+    assert [is_stale(bake, rig) for bake in bakes_of(rig)] == [False] * 3
+
+
+def test_exports_hold_one_animation_each_and_the_same_targets(library, tmp_path):
+    assert main(["polish", *library, "-o", str(tmp_path / "game.glb"), "--no-untangle", "--per-clip"]) == 0
+    assert main(["polish", *library, "-o", str(tmp_path / "game.glb"), "--no-untangle"]) == 0
+    together = played(tmp_path / "game.glb")
+    assert sorted(together) == NAMES
+    for name in NAMES:
+        assert np.abs(played(tmp_path / "game" / f"{name}.glb")[name] - together[name]).max() < 1e-3
+
+
+def test_a_killed_run_resumes_and_workers_agree_with_one_process(library, tmp_path):
+    alone, shared = tmp_path / "alone.blend", tmp_path / "out" / "shared.blend"
+    words = ["polish", *library, "--no-jiggle", "-o"]
+    process = subprocess.Popen([sys.executable, "-m", "supple_addon.cli", *words, str(shared)])
+    while not (drafts := list(shared.parent.glob(".*.parts/*.0.npz")))[1:]:
+        assert process.poll() is None
+        time.sleep(0.02)
+    process.kill()
+    process.wait()
+    assert not shared.exists()
+    first = min(drafts, key=lambda path: path.stat().st_mtime_ns)
+    kept = tmp_path / "kept"
+    kept.hardlink_to(first)
+
+    job = resume([*words, str(shared), "--jobs", "2"])
+    for step in job:
+        assert step.stage != "Freeing the limbs" or first.samefile(kept)
+    assert main([*words, str(alone)]) == 0
+    ours, theirs = played(alone), played(shared)
+    assert all(np.abs(ours[name] - theirs[name]).max() < 5e-3 for name in NAMES)
+
+
+def resume(words):
+    arguments = make_parser().parse_args(words)
+    return arguments.run(arguments)
+
+
+def test_a_dask_cluster_runs_the_same_tasks(library, tmp_path):
+    distributed = pytest.importorskip("distributed", reason="needs the dask extra")
+    out = tmp_path / "all.blend"
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        assert main(["polish", *library, "-o", str(out), "--no-jiggle", "--scheduler", cluster.scheduler_address]) == 0
+    assert sorted(played(out)) == NAMES
+
+
+def test_a_worker_that_crashes_loses_only_its_task(tmp_path):
+    script = (
+        "import json, os, sys\n"
+        "for task in map(json.loads, sys.stdin):\n"
+        "    os._exit(9) if task['crash'] else open(task['result'], 'w').close()"
+    )
+    tasks = [{"result": str(tmp_path / str(number)), "crash": number == 1} for number in range(4)]
+    with local_workers([sys.executable, "-c", script], 1) as run:
+        assert finish(run(tasks, "")) == {tasks[1]["result"]: "Its worker stopped with status 9"}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["0", "2", "3"]
+
+
+def test_the_panel_polishes_a_folder_into_the_scene(library):
+    rig = bpy.data.objects["Sample"]
+    select(rig)
+    rig.supple_polish.untangle = False
+    for _ in range(2):
+        bpy.ops.supple.polish_folder(directory=library[0])
+        assert sorted(bake.name for bake in bakes_of(rig)) == [f"{name}.Sample.jiggle" for name in NAMES]
+    assert len(bpy.data.objects) == 2
+    assert bpy.context.object == rig
+
+
+def test_a_lone_bad_clip_or_an_empty_folder_is_bad_input(library, tmp_path, capsys):
+    (tmp_path / "empty").mkdir()
+    for clip in (f"{library[0]}/cut.bvh", str(tmp_path / "empty"), str(tmp_path / "none.bvh")):
+        assert main(["polish", clip, library[1], "-o", str(tmp_path / "out" / "all.glb")]) == 2
+        assert len(capsys.readouterr().err.splitlines()) == 1
+    assert not list(tmp_path.glob("out/*"))
+
+
+@pytest.mark.parametrize("name", ["=1+1", "-2", "@a", "\tx", "1e5", "01-02", "Mar 1", "SEPT2", "TRUE", "3:15 pm"])
+def test_a_name_stays_text_in_a_spreadsheet(name, tmp_path):
+    write_csv(tmp_path / "table.csv", [{"action": name}, {"action": 'walk, "slow" 02_01'}])
+    with (tmp_path / "table.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert [row["action"] for row in csv.DictReader(file)] == [f"'{name}", 'walk, "slow" 02_01']

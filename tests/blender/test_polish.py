@@ -1,0 +1,96 @@
+import bpy
+import numpy as np
+import pytest
+
+from supple import finish
+from supple_addon.polish.jobs import polish_job
+from supple_addon.sample.hop import add_hop
+from supple_addon.scene import sampling
+from supple_addon.scene.actions import Assignment
+from supple_addon.scene.bake_records import bakes_of, is_stale
+from supple_addon.scene.objects import character_meshes
+from supple_addon.untangle.jobs import find_job
+
+from .scenes import skin_points, snapshot
+
+FRAMES = range(1, 13, 3)
+
+
+@pytest.fixture
+def sample():
+    """With only the start of the actor's clip."""
+    bpy.ops.supple.add_sample()
+    clip = bpy.data.actions["Workout"]
+    clip.use_frame_range, clip.frame_start, clip.frame_end = True, 1, 12
+    return bpy.context.object
+
+
+def colliding(rig):
+    return finish(find_job(rig, "cpu", mark=False)).figures["colliding_frames"]
+
+
+def test_one_click_a_switch_a_second_click_and_remove(sample):
+    start = snapshot()
+    figures = finish(polish_job(sample.supple_retarget.source, sample, "cpu")).figures
+    assert figures["colliding_frames_before"] > 6
+    assert figures["foot_slide_cm_s"] < 0.5 < figures["foot_slide_before_cm_s"]
+    assert colliding(sample) == figures["colliding_frames"] == 0  # with the flesh moving
+    polished, names = skin_points(sample, FRAMES), bpy.data.actions.keys()
+    assert Assignment.of(sample).action.name == "Workout.Sample.jiggle"
+    assert not is_stale(Assignment.of(sample).action, sample)
+
+    bpy.ops.supple.compare(after=False)
+    assert colliding(sample) > 6
+    assert not any(key.value for key in character_meshes(sample)[0].data.shape_keys.key_blocks[1:])
+    bpy.ops.supple.compare(after=True)
+    assert np.array_equal(skin_points(sample, FRAMES), polished)
+
+    bpy.ops.supple.polish()
+    assert bpy.data.actions.keys() == names
+    assert np.abs(skin_points(sample, FRAMES) - polished).max() < 1e-3
+    bpy.context.scene.frame_set(1)
+    bpy.ops.supple.remove_polish()
+    assert snapshot() == start
+
+
+@pytest.mark.parametrize(
+    ("stages", "made"),
+    [
+        ((True, False, False), ["Workout.Sample", "Workout.Sample.raw"]),
+        ((False, True, False), ["Own.untangled"]),
+        ((False, False, True), ["Own.jiggle"]),
+        ((False, True, True), ["Own.untangled", "Own.untangled.jiggle"]),
+    ],
+)
+def test_each_stage_is_optional(sample, stages, made):
+    add_hop(sample, 8, arm_drop=0.9).name = "Own"
+    start, settings = snapshot(), sample.supple_polish
+    settings.retarget, settings.untangle, settings.jiggle = stages
+    for _ in range(2):
+        bpy.ops.supple.polish()
+        assert sorted(set(bpy.data.actions.keys()) - set(start["actions"])) == made
+    assert (colliding(sample) == 0) == settings.untangle
+    assert bool(bakes_of(sample)) == settings.jiggle
+    bpy.ops.supple.compare(after=False)
+    assert Assignment.of(sample).action.name == ("Workout.Sample.raw" if settings.retarget else "Own")
+    bpy.ops.supple.remove_polish()
+    assert snapshot() == start
+
+
+def test_nothing_changes_before_the_last_step(sample, monkeypatch):
+    monkeypatch.setattr(sampling, "_SLICE_SECONDS", 0.0)
+    character_meshes(sample)[0].modifiers.new("Smooth", "CORRECTIVE_SMOOTH")  # which is measured on the rig itself
+    start, stage, fractions = snapshot(), None, []
+    for step in polish_job(sample.supple_retarget.source, sample, "cpu"):
+        assert step.stage == stage or snapshot() == start
+        stage = step.stage
+        fractions.append(step.fraction)
+    assert np.diff(fractions).min() > -0.01
+    assert bakes_of(sample)
+
+
+def test_nothing_to_do_is_explained(sample):
+    sample.supple_retarget.source = None
+    sample.supple_polish.untangle = sample.supple_polish.jiggle = False
+    with pytest.raises(RuntimeError, match="nothing to do"):
+        bpy.ops.supple.polish()
