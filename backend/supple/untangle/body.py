@@ -151,6 +151,5 @@ def _hulls(joints: Joints, sites: Floats, segments: Ints) -> Ints:
             continue
         near = KDTree(sites[own]).query(sites, distance_upper_bound=_HULL_REACH)[0] < np.inf
         is_jointed = (joints.parents[segments] == segment) | (segments == joints.parents[segment])
-        is_trunk = np.isin(joints.kinds, ["trunk", "clavicle"])
-        rows.append(np.flatnonzero(own | near & (is_jointed | is_trunk[segments] & is_trunk[segment])))
+        rows.append(np.flatnonzero(own | near & (is_jointed | joints.is_trunk[segments] & joints.is_trunk[segment])))
     return np.array([np.resize(np.random.default_rng(0).permutation(row), _HULL_SITES) for row in rows])

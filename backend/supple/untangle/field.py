@@ -36,6 +36,7 @@ class CollisionField(nn.Module):
         super().__init__()
         joints, count = body.joints, len(body.joints.bones)
         self.fingerprint, self.pairs, self.device = body.fingerprint, pairs, device
+        self._joint_bones = repr(joints.bones.tolist())
         self.kinematics = ForwardKinematics(joints.parents, joints.pivots, device)
         first, second = pairs.T[..., None] * _ANCHORS + np.arange(_ANCHORS)
         self._entries = to_indices((first[:, :, None] * count * _ANCHORS + second[:, None]).ravel(), device)
@@ -92,6 +93,7 @@ class CollisionField(nn.Module):
             "pairs": torch.tensor(self.pairs.tolist())
         }
         about = {"version": str(FORMAT_VERSION), "character": self.fingerprint, "checksum": _checksum(tensors)}
+        about["joints"] = self._joint_bones
         data: bytes = safetensors().torch.save(tensors, about)
         return data
 
@@ -103,7 +105,7 @@ class CollisionField(nn.Module):
             about = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
             if int(about["version"]) > FORMAT_VERSION:
                 raise SuppleError(f"The field of {name!r} was learned by a newer Supple: update the add-on")
-            if about["character"] != body.fingerprint:
+            if (about["character"], about["joints"]) != (body.fingerprint, repr(body.joints.bones.tolist())):
                 raise SuppleError(f"The field was learned for another character than {name!r}: learn it again")
             if about["checksum"] != _checksum(tensors):
                 raise ValueError("wrong checksum")

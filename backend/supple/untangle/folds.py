@@ -71,25 +71,16 @@ def find_folds(
     # Separate shells may have no way along the skin at all.
     distances = np.minimum(_along_skin(joints, samples, sample_sites, sites, segments), by_skeleton)
     allowed = _DEEPEST * np.maximum(_FAR - distances, 0.0) / (_FAR - _NEAR)
-    allowed[(distances < _NEAR) | _folds_over(joints)[segments][:, segments]] = np.inf
+    allowed[(distances < _NEAR) | joints.fold_over[segments][:, segments]] = np.inf
     may_collide = np.isfinite(allowed) | (by_skeleton > 0.8 * far) & (segments[:, None] != segments)
     return Folds(ways, far, sites, segments, allowed.astype(np.float32), may_collide)
-
-
-def _folds_over(joints: Joints) -> Bools:
-    """(J, J) pairs of segments with nothing between them but the spine and one joint that is not a shoulder."""
-    kinds = np.array(joints.kinds)
-    is_shoulder, is_spine = kinds == "upper_arm", np.isin(kinds, ["trunk", "clavicle"])
-    folds: Bools = ~(joints.between & is_shoulder).any(-1) & ((joints.between & ~is_spine).sum(-1) <= 1)
-    return folds
 
 
 def _along_skin(joints: Joints, samples: Floats, sample_sites: Ints, sites: Floats, segments: Ints) -> Floats:
     pairs = sample_sites[KDTree(samples).query_pairs(_LINK, output_type="ndarray")]
     first, second = np.divmod(np.unique(pairs @ [len(sites), 1]), len(sites))
     # A hand that rests against the hip is not joined to it.
-    is_limb_joint = np.isin(joints.kinds, ["trunk", "clavicle"], invert=True)
-    joined = (joints.between & is_limb_joint).sum(-1)[segments[first], segments[second]] <= 1
+    joined = (joints.between & ~joints.is_trunk).sum(-1)[segments[first], segments[second]] <= 1
     first, second = first[joined], second[joined]
     lengths = np.linalg.norm(sites[first] - sites[second], axis=1)
     graph = sparse.csr_array((lengths, (first, second)), shape=(len(sites), len(sites)))

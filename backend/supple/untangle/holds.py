@@ -17,7 +17,7 @@ from .gaps import Gaps
 from .poses import Poses
 
 # Weights of a squared length, beside 1 for a squared radian of a shoulder.
-_PLACE, _HEIGHT, _STILL = 1200.0, 30_000.0, 3000.0  # the last is of a squared speed
+_PLACE, _HEIGHT, _STILL = 3000.0, 40_000.0, 15_000.0  # the last is of a squared speed
 _TOUCH, _REACH = 60.0, 70.0
 _TOUCHING = 0.012, 0.03  # from surely to surely not
 

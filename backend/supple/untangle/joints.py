@@ -11,15 +11,16 @@ from ..rig.body_parts import find_parts, stands_on_four_legs
 from ..rig.figure import ARM, LEG, SIDES, Figure, Parts, joined_parents, limb_bones, missing_parts
 from ..rig.stance import Stance
 
-# By kind of joint: how reluctant it is beyond what its flesh weighs, and the most degrees that it is turned by.
+# By kind of joint: how reluctant it is beyond what its flesh weighs, and the most degrees that it turns about an axis.
 _KINDS = {
     "trunk": (40.0, 20),
+    "neck": (10.0, 25),
     "head": (10.0, 30),
     "clavicle": (4.0, 20),
     "upper_arm": (1.0, 90),
     "forearm": (1.0, 90),
     "hand": (3.0, 40),
-    "thigh": (1.0, 50),
+    "thigh": (1.0, 36),
     "shin": (1.0, 70),
     "foot": (2.0, 35),
     "other": (1.0, 60),
@@ -65,11 +66,24 @@ class Joints:
         return self.lineage[:, None] ^ self.lineage
 
     @cached_property
+    def is_trunk(self) -> Bools:
+        """(J,) the spine, the neck and the clavicles, whose skin is all one piece."""
+        return np.isin(self.kinds, ["trunk", "neck", "clavicle"])
+
+    @cached_property
+    def fold_over(self) -> Bools:
+        """(J, J) segments with nothing between them but the spine and one joint that is not a shoulder."""
+        kinds = np.array(self.kinds)
+        is_shoulder = kinds == "upper_arm"
+        folds: Bools = ~(self.between & is_shoulder).any(-1) & ((self.between & ~self.is_trunk).sum(-1) <= 1)
+        return folds
+
+    @cached_property
     def limbs(self) -> Ints:
         """(J,) the first joint of each segment's limb; 0 for the trunk and head."""
         limbs, forks = np.zeros(len(self.bones), int), np.bincount(self.parents[1:], minlength=len(self.bones)) > 1
         for joint, parent in enumerate(self.parents[1:], 1):
-            if self.kinds[joint] not in {"trunk", "head"}:
+            if self.kinds[joint] not in {"trunk", "neck", "head"}:
                 limbs[joint] = joint if forks[parent] or not limbs[parent] else limbs[parent]
         return limbs
 

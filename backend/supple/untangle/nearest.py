@@ -14,24 +14,25 @@ from .poses import Bent, Poses
 from .timeline import Timeline
 
 _EASE_SECONDS = 0.11
-_STRENGTH = 1500.0  # of a gap: enough to shift a planted foot as a whole, but not to slide it
+STRENGTH = 1500.0  # of a gap: enough to shift a planted foot as a whole, but not to slide it
 _FEWEST_ROWS, _MOST_ROWS, _LOOSE = 8, 64, 0.008  # of a frame; a looser one is unlikely to bind in one step
 _DAMPING = 0.15
 _LONGEST_STEP, _SETTLED, _MOST_STEPS = 0.6, 0.06, 4  # radians
 
-# For some frames as they are bent: the rows that the constraints are on, their slacks and their derivatives.
-Constraints = Callable[[Ints, Bent], tuple[Ints, Floats, Floats]]
+# For some frames as they are bent: the rows that the constraints are on, their slacks, derivatives and strengths.
+Constraints = Callable[[Ints, Bent], tuple[Ints, Floats, Floats, Floats]]
 
 
 class Nearest:
     def __init__(self, poses: Poses, holds: Holds, timeline: Timeline) -> None:
         self.poses, self.holds, self.timeline = poses, holds, timeline
 
-    def gap_constraints(self, gaps: Gaps) -> Constraints:
-        def constraints(frames: Ints, bent: Bent) -> tuple[Ints, Floats, Floats]:
+    def gap_constraints(self, gaps: Gaps, strengths: Floats | float = STRENGTH) -> Constraints:
+        def constraints(frames: Ints, bent: Bent) -> tuple[Ints, Floats, Floats, Floats]:
             near = np.flatnonzero(np.isin(gaps.frames, frames))
             rows, which = np.nonzero(frames[:, None] == gaps.frames[near])
-            return rows, *gaps.take(near[which]).measure(self.poses.joints, bent, rows)
+            slacks, derivatives = gaps.take(near[which]).measure(self.poses.joints, bent, rows)
+            return rows, slacks, derivatives, np.broadcast_to(strengths, len(gaps))[near[which]]
 
         return constraints
 
@@ -68,8 +69,8 @@ class Nearest:
         rough = roughness(len(frames), _EASE_SECONDS * self.timeline.fps)
         blocks, next_blocks, gradient = self._holding(frames, bent, used)
         both = constraints(frames, bent), self.gap_constraints(self.holds.floors)(frames, bent)
-        rows, slacks, derivatives = map(np.concatenate, zip(*both, strict=True))
-        slacks, derivatives = _by_frame(len(frames), rows, slacks, derivatives[:, used])
+        rows, slacks, derivatives, strengths = map(np.concatenate, zip(*both, strict=True))
+        slacks, derivatives, strengths = _by_frame(len(frames), rows, slacks, derivatives[:, used], strengths)
         program = Program(
             blocks=blocks + (1 + _DAMPING + rough.diagonal())[:, None, None] * np.diag(costs),
             next_blocks=next_blocks + rough.diagonal(1)[:, None, None] * np.diag(costs),
@@ -77,7 +78,7 @@ class Nearest:
             gradient=gradient + costs * (angles + rough @ angles)[:, used],
             rows=derivatives,
             slacks=slacks,
-            strengths=np.full(slacks.shape, _STRENGTH),
+            strengths=strengths,
             lowest=np.maximum(poses.lowest[frames] - angles, -_LONGEST_STEP)[:, used] - 1e-4,
             highest=np.minimum(poses.highest[frames] - angles, _LONGEST_STEP)[:, used] + 1e-4,
             free=free[:, used],
@@ -103,11 +104,12 @@ class Nearest:
         )
 
 
-def _by_frame(count: int, rows: Ints, slacks: Floats, derivatives: Floats) -> tuple[Floats, Floats]:
+def _by_frame(count: int, rows: Ints, slacks: Floats, derivatives: Floats, strengths: Floats) -> list[Floats]:
     """Tables of each frame's tightest constraints, padded with loose ones."""
     places = ranks(rows, -slacks)
     kept = (places < _FEWEST_ROWS) | (places < _MOST_ROWS) & (slacks < _LOOSE)
-    shape = count, places[kept].max(initial=0) + 1
-    table, slopes = np.ones(shape), np.zeros((*shape, derivatives.shape[1]))
-    table[rows[kept], places[kept]], slopes[rows[kept], places[kept]] = slacks[kept], derivatives[kept]
-    return table, slopes
+    tables = []
+    for values, padding in ((slacks, 1.0), (derivatives, 0.0), (strengths, 1.0)):
+        tables.append(np.full((count, places[kept].max(initial=0) + 1, *values.shape[1:]), padding))
+        tables[-1][rows[kept], places[kept]] = values[kept]
+    return tables

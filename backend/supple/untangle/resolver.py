@@ -12,16 +12,18 @@ from .detector import DIRECTIONS, Detector, Tangles
 from .escape import awkwardness, choose_directions, opening_gaps
 from .field import CollisionField
 from .gaps import Gaps
-from .nearest import Constraints, Nearest
+from .nearest import STRENGTH, Constraints, Nearest
 from .poses import Bent
 from .scanning import batches, scan
 
 _MOST_ROUNDS, _ATTEMPTS = 20, 4
-_UNMET = 0.008  # a gap that falls this far short will not open
+_UNMET = 0.006  # a gap that falls this far short will not open
+_FIRM, _MILD = 500.0, 15.0  # the strength of a fold's gap, which must not push a foot away; and of one given up
 _DEAD_END = 0.15  # what it costs to try such a side again
-_MARGIN, _GROWTH, _WIDEST = 0.0007, 1.5, 0.008  # of a gap: at first, at each failure, and at most
+_MARGIN, _GROWTH, _WIDEST = 0.0012, 1.6, 0.008  # of a gap: at first, at each failure, and at most
 _DEEP = 0.03  # a tangle in which the nearest way out may not be the best
 _PERSUASION = 0.03  # what it costs a deep tangle to open against the field's advice
+_LEVER = 0.25
 _FIELD_MARGIN, _FIELD_ROUNDS = 0.05, 3  # radians
 
 
@@ -64,10 +66,16 @@ class Resolver:
             gaps = Gaps.joined([gaps, *self._gaps(open_ones, directions, margins, angles)])
 
             before, where = angles.copy(), self._timeline.mask(open_ones.frames)
-            constraints = self._nearest.gap_constraints(gaps)
-            yield from span(self._nearest.improve(angles, self._free(open_ones), where, constraints), start, solved)
-            if (stuck := self._find_dead_ends(gaps, angles, open_ones, sides)).any():
-                gaps, failures[stuck] = gaps.take(~stuck[self._limbs(gaps)]), 0
+            free = self._free(open_ones)
+            yield from span(self._nearest.improve(angles, free, where, self._constraints(gaps)), start, solved)
+            recent = gaps.take(where[gaps.frames] & self._has_hope(gaps))
+            unmet = recent.take(self._nearest.slacks(recent, angles) < -_UNMET)
+            is_fold = self._joints.fold_over[*unmet.segments.T] & (self._setbacks[unmet.frames, *unmet.segments.T] > 0)
+            if is_fold.any():
+                where |= self._give_up_folds(unmet.take(is_fold))
+                yield from span(self._nearest.improve(angles, free, where, self._constraints(gaps)), solved, solved)
+            stuck = self._note_dead_ends(unmet.take(~is_fold), open_ones, sides)
+            gaps, failures[stuck] = gaps.take(~stuck[self._limbs(gaps)]), 0
             changed = (angles != before).any(1) | where
             found = yield from span(scan(self._detector, self._poses, np.flatnonzero(changed), angles), solved, stop)
             tangles = Tangles.joined([tangles.take(~changed[tangles.frames]), found])
@@ -86,10 +94,26 @@ class Resolver:
         total: Floats = efforts + _DEAD_END * (np.maximum(tried, 0.0) ** 2).sum(1)
         return total
 
-    def _find_dead_ends(self, gaps: Gaps, angles: Floats, tangles: Tangles, sides: Ints) -> Bools:
+    def _has_hope(self, entries: Tangles | Gaps) -> Bools:
+        has_hope: Bools = self._setbacks[entries.frames, *entries.segments.T] < _ATTEMPTS
+        return has_hope
+
+    def _constraints(self, gaps: Gaps) -> Constraints:
+        is_hip_or_knee = self._joints.fold_over[*gaps.segments.T] & ~self._joints.is_trunk[gaps.segments[:, 0]]
+        strengths = np.where(self._has_hope(gaps), np.where(is_hip_or_knee, _FIRM, STRENGTH), _MILD)
+        return self._nearest.gap_constraints(gaps, strengths)
+
+    def _give_up_folds(self, unmet: Gaps) -> Bools:
+        """(F,) the frames concerned. A belly on a thigh looks better than a contortion that still fails to part them."""
+        failed = np.zeros(self._setbacks.shape, bool)
+        failed[unmet.frames, *unmet.segments.T] = True
+        failed = self._timeline.widen(failed)
+        self._setbacks[failed] = _ATTEMPTS
+        concerned: Bools = failed.any((1, 2))
+        return concerned
+
+    def _note_dead_ends(self, unmet: Gaps, tangles: Tangles, sides: Ints) -> Bools:
         """(F, J) limbs whose gaps contradict each other. Their sides are noted, so that they start again on others."""
-        recent = gaps.take(np.isin(gaps.frames, tangles.frames))
-        unmet = recent.take(self._nearest.slacks(recent, angles) < -_UNMET)
         self._setbacks[unmet.frames, *unmet.segments.T] += 1
         stuck = np.zeros(self._movable.shape, bool)
         stuck[self._limbs(unmet)] = True
@@ -104,8 +128,8 @@ class Resolver:
     def _open(self, tangles: Tangles) -> Tangles:
         """Those that are to be fixed, are not given up, and have a joint between their segments that may turn."""
         between = self._joints.between[*tangles.segments.T]
-        has_hope = self._setbacks[tangles.frames, *tangles.segments.T] < _ATTEMPTS
-        return tangles.take(has_hope & (between & self._movable[tangles.frames]).any(1) & self._wanted[tangles.frames])
+        can_move = (between & self._movable[tangles.frames]).any(1)
+        return tangles.take(can_move & self._wanted[tangles.frames] & self._has_hope(tangles))
 
     def _free(self, tangles: Tangles) -> Bools:
         """(F, D) the joints that have been between tangled segments, and those below them, around those frames."""
@@ -131,18 +155,17 @@ class Resolver:
         return _PERSUASION * is_deep[:, None] * (1 - unit(moved[:, 0] - moved[:, 1]) @ DIRECTIONS.T)
 
     def _field_constraints(self, field: CollisionField, where: Bools) -> Constraints:
-        def constraints(frames: Ints, bent: Bent) -> tuple[Ints, Floats, Floats]:
+        def constraints(frames: Ints, bent: Bent) -> tuple[Ints, Floats, Floats, Floats]:
             rows, freedoms = np.flatnonzero(where[frames]), self._joints.freedoms
             corrections = bent.corrections[rows]
             values, gradients = field.evaluate(self._poses.local_rotations(frames[rows], corrections), lowest=4)
             parents = (corrections[..., :3, :3] @ self._poses.rotations[frames[rows]])[:, self._joints.parents]
             derivatives = (turn_vectors(parents[:, None], gradients)[:, :, freedoms] * bent.axes[rows, None]).sum(-1)
-            slacks = (values - _FIELD_MARGIN).ravel()
             # Scaled from radians to the lengths that other constraints are in.
-            return (
-                np.repeat(rows, values.shape[1]),
-                0.25 * slacks,
-                0.25 * derivatives.reshape(len(slacks), len(freedoms)),
+            slacks, derivatives = (
+                _LEVER * (values - _FIELD_MARGIN).ravel(),
+                _LEVER * derivatives.reshape(-1, len(freedoms)),
             )
+            return np.repeat(rows, values.shape[1]), slacks, derivatives, np.full(len(slacks), STRENGTH)
 
         return constraints
