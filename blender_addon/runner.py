@@ -4,10 +4,12 @@ A job holds no reference to Blender data across a yield, and changes the scene o
 is all that cancelling takes.
 """
 
+import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import bpy
@@ -15,6 +17,7 @@ import bpy
 from supple.errors import SuppleError
 from supple.progress import Job, Progress, finish
 
+from .scene.files import whole_file
 from .scene.objects import check_editable, selected_rig
 
 _SLICE_SECONDS = 0.1
@@ -36,6 +39,11 @@ class Report:
     summary: str
     notes: list[str] = field(default_factory=list)  # where it fell short
     figures: dict[str, Any] = field(default_factory=dict)
+
+    def save(self, path: Path) -> None:
+        contents = json.dumps(self.figures | {"notes": self.notes}, indent=2, ensure_ascii=False)
+        with whole_file(path) as partial:
+            partial.write_text(contents + "\n", encoding="utf-8", errors="backslashreplace")
 
     @classmethod
     def of_removal(cls, name: str, is_gone: bool) -> "Report":

@@ -1,7 +1,6 @@
 """The command's entry point: arguments, the progress bar, the report and the exit status."""
 
 import argparse
-import json
 import os
 import sys
 from pathlib import Path
@@ -15,7 +14,7 @@ from supple.progress import Job
 from .. import register
 from ..preferences import DEVICES
 from ..runner import Report
-from ..scene.files import check_writable, whole_file
+from ..scene.files import check_writable
 from . import check, jiggle, polish, retarget, untangle, worker
 from .flags import Parser
 
@@ -47,9 +46,7 @@ def main(words: list[str]) -> int:
             check_writable(arguments.report, suffixes=())
         report = _with_progress_bar(arguments.run(arguments))
         if arguments.report:
-            with whole_file(arguments.report) as partial:
-                contents = json.dumps(report.figures | {"notes": report.notes}, indent=2, ensure_ascii=False)
-                partial.write_text(contents + "\n", encoding="utf-8")
+            report.save(arguments.report)
     except SuppleError as error:
         print(f"supple: {error}", file=sys.stderr)
         return _BAD_INPUT

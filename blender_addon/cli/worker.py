@@ -16,5 +16,5 @@ def serve() -> None:
     for task in map(json.loads, sys.stdin):
         if (character := Path(task["character"])) != opened:
             files.open_file(opened := character)
-            subject = finish(read_subject(files.main_rig(character), task["device"], lambda _: False))
+            subject = finish(read_subject(files.main_rig(character), task["device"]))
         finish(run_task(subject, task))

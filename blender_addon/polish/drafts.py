@@ -26,7 +26,7 @@ class Draft:
     offsets: Floats | None = None  # (new, V, 3), until all clips have agreed on theirs
     figures: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    raw: BoneKeys | None = None  # the plain copy of the source, to compare with; never saved
+    raw: BoneKeys | None = None  # the plain copy of the source, to compare with
 
     @property
     def own_keys(self) -> ShapeKeys:
@@ -37,6 +37,8 @@ class Draft:
         about = {name: getattr(self, name) for name in ("name", "origin", "is_loop", "figures", "notes")}
         about |= {"bones": self.keys.names, "contacts": [asdict(contact) for contact in self.contacts]}
         arrays = {"bases": self.keys.bases, "values": self.values, "offsets": self.offsets}
+        if self.raw:
+            about["raw_bones"], arrays["raw"] = self.raw.names, self.raw.bases
         with whole_file(path) as partial:
             present: dict[str, Any] = {name: array for name, array in arrays.items() if array is not None}
             np.savez(partial, about=json.dumps(about, default=lambda number: number.item()), **present)
@@ -46,5 +48,6 @@ class Draft:
         with np.load(path) as file:
             about = json.loads(str(file["about"]))
             keys, contacts = BoneKeys(about.pop("bones"), file["bases"]), about.pop("contacts")
+            about["raw"] = BoneKeys(about.pop("raw_bones"), file["raw"]) if "raw" in file else None
             contacts = [Contact(**contact) for contact in contacts]
             return cls(**about, keys=keys, contacts=contacts, values=file.get("values"), offsets=file.get("offsets"))

@@ -22,6 +22,7 @@ from ..scene.objects import ObjectRef, check_editable
 from ..scene.own_clips import OwnClip
 from ..scene.posing import BoneKeys, Trial
 from ..scene.sampling import scene_fps
+from ..scene.versions import unfixed
 from . import stages
 from .drafts import Draft
 from .settings import PolishSettings
@@ -46,7 +47,7 @@ def bakes_from(rig: ObjectRef, origins: Callable[[str], bool]) -> Callable[[Acti
     """Picks out the bakes of earlier results that came from some sources."""
 
     def is_replaced(bake: Action) -> bool:
-        clip = earlier_assignment(bake, rig.get()).action
+        clip = unfixed(earlier_assignment(bake, rig.get()).action)
         return bool(clip and clip.supple_retargeted.version and origins(clip.supple_retargeted.clip))
 
     return is_replaced

@@ -8,6 +8,7 @@ import json
 import tempfile
 import time
 import zipfile
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,7 +30,7 @@ from . import stages
 from .drafts import Draft
 from .jobs import bakes_from, done_row, make_report
 from .stages import Subject
-from .tasks import FILE_ORIGIN, run_task
+from .tasks import file_origin, run_task
 from .writing import Writer
 
 _CLIP_SUFFIXES = (".bvh", ".fbx", ".glb", ".gltf", ".vrm", ".blend")
@@ -38,10 +39,10 @@ _CLIP_SUFFIXES = (".bvh", ".fbx", ".glb", ".gltf", ".vrm", ".blend")
 @dataclass(frozen=True)
 class Library:
     shared: SharedKeys | None
-    parts: list[tuple[Path, Path]]  # each finished clip's source file, and where its draft lies
+    parts: list[tuple[str, Path]]  # each finished clip's source file, and where its draft lies
     skipped: list[dict[str, Any]] = field(default_factory=list)  # rows of the summary
 
-    def drafts(self) -> Iterator[tuple[Path, Draft]]:
+    def drafts(self) -> Iterator[tuple[str, Draft]]:
         return ((clip, Draft.load(part)) for clip, part in self.parts)
 
 
@@ -87,7 +88,7 @@ def in_this_process(subject: Subject) -> Runner:
 
 def polish_library(subject: Subject, clips: list[Path], folder: Path, run: Runner, common: Task) -> Job[Library]:
     """`common` goes into every task. Parts in `folder` that are still up to date are not made again."""
-    skipped: list[dict[str, Any]] = []
+    skipped, names = list[dict[str, Any]](), Counter(clip.name for clip in clips)
 
     def complete(tasks: list[tuple[Path, Task]], stage: str) -> Job[list[tuple[Path, Path]]]:
         results = [folder / f"{digest(clip, common, task)}.json" for clip, task in tasks]
@@ -97,14 +98,18 @@ def polish_library(subject: Subject, clips: list[Path], folder: Path, run: Runne
         # The largest first, so that no worker is left alone with one at the end.
         missing.sort(key=lambda index: -_size(tasks[index]))
         lost = yield from run([common | tasks[index][1] | {"result": str(results[index])} for index in missing], stage)
+        made = []
         for (clip, _), result in zip(tasks, results, strict=True):
-            if not _parts(result):
-                notes = [lost[str(result)]] if str(result) in lost else json.loads(result.read_text())["error"]
-                skipped.append({"clip": clip.name, "status": "skipped", "notes": notes})
-        return [(clip, part) for (clip, _), result in zip(tasks, results, strict=True) for part in _parts(result)]
+            errors = [lost[str(result)]] if str(result) in lost else json.loads(result.read_text())["errors"]
+            skipped.extend({"clip": label(clip), "status": "skipped", "notes": [error]} for error in errors)
+            made += [(clip, part) for part in _parts(result)]
+        return made
 
-    named = zip(clips, _names(clips), strict=True)
-    drafting = [(clip, {"kind": "draft", "clip": str(clip), "name": name}) for clip, name in named]
+    def label(clip: Path) -> str:
+        """Its name, or its whole path if another has that name."""
+        return clip.name if names[clip.name] == 1 else str(clip)
+
+    drafting = [(clip, {"kind": "draft", "clip": str(clip)}) for clip in clips]
     drafts = yield from span(complete(drafting, "Retargeting and simulating"), 0.0, 0.3)
     keys, shared = folder / f"{digest([part.name for _, part in drafts])}.npy", None
     if drafts and subject.character:
@@ -118,7 +123,7 @@ def polish_library(subject: Subject, clips: list[Path], folder: Path, run: Runne
     if not (parts := (yield from span(complete(finishing, "Freeing the limbs"), 0.33, 1.0))):
         more = f". The other {len(skipped) - 1} clips failed too" * (len(skipped) > 1)
         raise SuppleError(skipped[0]["notes"][0] + more)
-    return Library(shared, parts, skipped)
+    return Library(shared, [(label(clip), part) for clip, part in parts], skipped)
 
 
 def _parts(result: Path) -> list[Path]:
@@ -134,34 +139,26 @@ def _size(entry: tuple[Path, Task]) -> int:
     return entry[0].stat().st_size if entry[0].is_file() else 0
 
 
-def _names(clips: list[Path]) -> list[str]:
-    """Each file's, numbered where two are alike, and short enough for an action."""
-    names: list[str] = []
-    for clip in clips:
-        stem = clip.stem.encode(errors="replace")[:48].decode(errors="ignore")
-        numbered = (f"{stem}_{number}" if number > 1 else stem for number in range(1, len(clips) + 1))
-        names.append(next(name for name in numbered if name.lower() not in {taken.lower() for taken in names}))
-    return names
-
-
 def folder_job(rig: Object, path: Path, device: str) -> Job[Report]:
     """Every clip in a folder, into the scene."""
     stages.check_polishable(rig)
-    if not path.is_dir():
+    if not path.is_dir() or path == Path():
         raise SuppleError(f"There is no folder {str(path)!r}: check its path")
     return _polish_folder(ObjectRef.to(rig), find_clips([path], but=[Path(bpy.data.filepath or "-")]), device)
 
 
 def _polish_folder(ref: ObjectRef, clips: list[Path], device: str) -> Job[Report]:
-    started, origins = time.perf_counter(), [FILE_ORIGIN + name for name in _names(clips)]
-    is_replaced = bakes_from(ref, lambda origin: origin.startswith(tuple(origins)))
+    started, origins = time.perf_counter(), tuple(map(file_origin, clips))
+    is_replaced = bakes_from(ref, lambda origin: origin.startswith(origins))
     subject = yield from span(stages.read_subject(ref.get(), device, is_replaced), 0.0, 0.01)
     with tempfile.TemporaryDirectory() as folder:
-        polishing = polish_library(subject, clips, Path(folder), in_this_process(subject), {"action": None})
+        polishing = polish_library(
+            subject, clips, Path(folder), in_this_process(subject), {"action": None, "keep_raw": True}
+        )
         library = yield from span(polishing, 0.01, 1.0)
         writer = Writer(subject, library.shared)
         rows = [
-            done_row(clip.name, writer.write_retargeted(draft, f"{draft.name}.{ref.name}").name, draft)
+            done_row(clip, writer.write_retargeted(draft, f"{draft.name}.{ref.name}").name, draft)
             for clip, draft in library.drafts()
         ]
     return make_report(rows + library.skipped, writer.key_count, started)

@@ -43,6 +43,7 @@ from .drafts import Draft
 from .settings import PolishSettings
 
 FIRST_FRAME = 1
+_POOR_FIT = 0.3
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def check_polishable(rig: Object) -> None:
             check_takes_keys(obj)
 
 
-def read_subject(rig: Object, device: str, is_replaced: Callable[[Action], bool]) -> Job[Subject]:
+def read_subject(rig: Object, device: str, is_replaced: Callable[[Action], bool] = lambda _: False) -> Job[Subject]:
     """`is_replaced` says which bakes this run will replace, so that their keys are not counted on."""
     ref, stages = ObjectRef.to(rig), read_settings(PolishSettings, rig.supple_polish)
     reused = key_pool.shared_key_names(rig, [bake for bake in bakes_of(rig) if not is_replaced(bake)])
@@ -173,6 +174,8 @@ def untangle(subject: Subject, draft: Draft, trial: Trial, shared: SharedKeys | 
         values, missed = shared.fit(draft.own_keys)
         whole = energy(ShapeKeys(np.concatenate([subject.reusable, draft.offsets]), draft.values))
         figures["key_error"] = float(np.hypot(figures["key_error"], np.sqrt(missed / whole) if whole else 0.0))
+        if figures["key_error"] > _POOR_FIT:
+            notes.append(f"The shape keys miss {figures['key_error']:.0%} of the jiggle: raise Shared Keys")
         draft = replace(draft, values=np.hstack([draft.values[:, : len(subject.reused)], values]), offsets=None)
         flesh = ShapeKeys(np.concatenate([subject.reusable, shared.offsets]), subject.jiggle.amount * draft.values)
         collider = collider and collider.with_flesh(subject.character, flesh)

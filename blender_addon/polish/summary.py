@@ -8,7 +8,7 @@ from typing import Any
 from ..scene.files import whole_file
 
 COLUMNS = (
-    *("clip", "action", "status", "frames", "foot_slide_before_cm_s", "foot_slide_cm_s"),
+    *("clip", "action", "file", "status", "frames", "foot_slide_before_cm_s", "foot_slide_cm_s"),
     *("below_floor_before_cm", "below_floor_cm", "colliding_frames_before", "colliding_frames", "key_error", "notes"),
 )
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"

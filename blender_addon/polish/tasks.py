@@ -1,6 +1,9 @@
 """The two tasks of a library's clip, whichever process runs them. Each leaves a JSON file that says how it went."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -22,53 +25,73 @@ from . import stages
 from .drafts import Draft
 from .stages import Subject, Take
 
-FILE_ORIGIN = "file|"
+
+@dataclass(frozen=True)
+class Outcome:
+    parts: list[str] = field(default_factory=list)  # drafts, in the same folder
+    errors: list[str] = field(default_factory=list)  # one for each clip that was skipped
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        try:
+            yield
+        except SuppleError as error:
+            self.errors.append(str(error))
+        except Exception as error:  # one odd file must not cost a night's run
+            self.errors.append(f"Supple failed on it ({type(error).__name__}: {error})")
+
+    def add(self, draft: Draft, task: Task) -> None:
+        draft.save(path := Path(task["result"]).with_suffix(f".{len(self.parts)}.npz"))
+        self.parts.append(path.name)
 
 
 def run_task(subject: Subject, task: Task) -> Job[None]:
     """A "draft" task retargets a file's clips and simulates their flesh; a "finish" task frees one clip's limbs."""
-    result = Path(task["result"])
-    try:
-        outcome = {"parts": (yield from (_draft if task["kind"] == "draft" else _finish)(subject, task, result))}
-    except SuppleError as error:
-        outcome = {"error": [str(error)]}
-    except Exception as error:  # one odd file must not cost a night's run
-        outcome = {"error": [f"Supple failed on it ({type(error).__name__}: {error})"]}
-    with files.whole_file(result) as partial:
-        partial.write_text(json.dumps(outcome))
+    outcome = Outcome()
+    with outcome.attempt():
+        yield from (_draft if task["kind"] == "draft" else _finish)(subject, task, outcome)
+    with files.whole_file(Path(task["result"])) as partial:
+        partial.write_text(json.dumps(asdict(outcome)))
 
 
-def _draft(subject: Subject, task: Task, result: Path) -> Job[list[str]]:
+def _draft(subject: Subject, task: Task, outcome: Outcome) -> Job[None]:
     yield Progress(0.0, "Reading a clip")
-    takes, parts = _read_takes(subject, Path(task["clip"]), task["name"], task["action"]), []
+    takes = _read_takes(subject, Path(task["clip"]), task["action"], outcome)
     for index, take in enumerate(takes):
         start, copied, stop = (index + np.array([0.0, 0.3, 1.0])) / len(takes)
-        draft = yield from span(stages.retarget(subject, take), start, copied)
-        draft = yield from span(stages.jiggle(subject, draft, subject.trial(draft)), copied, stop)
-        draft.save(path := result.with_suffix(f".{index}.npz"))
-        parts.append(path.name)
-    return parts
+        with outcome.attempt():
+            draft = yield from span(stages.retarget(subject, take, keep_raw=task["keep_raw"]), start, copied)
+            outcome.add((yield from span(stages.jiggle(subject, draft, subject.trial(draft)), copied, stop)), task)
 
 
-def _finish(subject: Subject, task: Task, result: Path) -> Job[list[str]]:
+def _finish(subject: Subject, task: Task, outcome: Outcome) -> Job[None]:
     draft, shared = Draft.load(Path(task["draft"])), SharedKeys(np.load(task["keys"])) if task["keys"] else None
-    finished = yield from stages.untangle(subject, draft, subject.trial(draft), shared)
-    finished.save(path := result.with_suffix(".npz"))
-    return [path.name]
+    outcome.add((yield from stages.untangle(subject, draft, subject.trial(draft), shared)), task)
 
 
-def _read_takes(subject: Subject, path: Path, name: str, action: str | None) -> list[Take]:
+def file_origin(path: Path) -> str:
+    """How the origin of each of a file's clips begins."""
+    return f"{_text(str(path), 4096)}|"
+
+
+def _read_takes(subject: Subject, path: Path, action: str | None, outcome: Outcome) -> list[Take]:
     """In one step, for the file's objects are in the scene meanwhile."""
     rig: Object = subject.rig.get()
     settings, takes = read_settings(ClipSettings, rig.supple_retarget), []
     with files.borrowed_clip(path) as borrowed:
-        source = borrowed.rig
-        actions = borrowed.choose(action, every=settings.all_actions)
-        clips = [clip_frames(source, each) for each in actions] or [clip_frames(source)]
-        performer = finish(read_figure(source, clips[0]))
-        for clip in clips:
-            motion = finish(read_clip(ObjectRef.to(source), performer, clip, source_fps(source, clip, settings)))
-            links = updated_links(stored_links(rig), performer, subject.figure, motion)
-            title = f"{name}.{borrowed.own_names.get(clip.name, clip.name)}" if len(clips) > 1 else name
-            takes.append(Take(title, FILE_ORIGIN + title, performer, motion, links))
+        source, actions = borrowed.rig, borrowed.choose(action, every=settings.all_actions)
+        for each in actions or [None]:
+            with outcome.attempt():
+                clip = clip_frames(source, each)
+                performer = finish(read_figure(source, clip))
+                motion = finish(read_clip(ObjectRef.to(source), performer, clip, source_fps(source, clip, settings)))
+                links = updated_links(stored_links(rig), performer, subject.figure, motion)
+                # Importers put the rig's name before a take's. An action's name holds 63 bytes.
+                own = borrowed.own_names.get(each, each) if len(actions) > 1 else ""
+                name = f"{_text(path.stem, 16)}.{_text(own.rpartition('|')[2], 36)}" if own else _text(path.stem, 52)
+                takes.append(Take(name, file_origin(path) + own, performer, motion, links))
     return takes
+
+
+def _text(name: str, most_bytes: int) -> str:
+    return name.encode(errors="replace")[:most_bytes].decode(errors="ignore")

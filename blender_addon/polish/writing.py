@@ -12,7 +12,7 @@ from ..scene.bakes import BakedKeys, set_amount, write_bake
 from ..scene.objects import ObjectRef
 from ..scene.posing import BoneKeys, write_keys
 from ..scene.sampling import scene_fps
-from ..scene.versions import RAW
+from ..scene.versions import RAW, remove_derived
 from .drafts import Draft
 from .stages import FIRST_FRAME, Subject
 
@@ -34,6 +34,7 @@ class Writer:
         def put(keys: BoneKeys, name: str, origin: str) -> None:
             retargets.put_result(rig, write_keys(rig, name, keys, frames), name, origin, FIRST_FRAME, draft.contacts)
 
+        remove_derived(rig, retargets.earlier_result(rig, draft.origin))
         if draft.raw:
             put(draft.raw, name + RAW, draft.origin + RAW)
         put(draft.keys, name, draft.origin)
@@ -45,7 +46,9 @@ class Writer:
         if self._shared:
             new = self._shared.offsets[len(self._names) - len(subject.reused) :]
             timing = Timing(frames, (frames[0], frames[-1]), scene_fps(), source_assignment(rig, rig).repeats)
-            baked = BakedKeys(self._names, new, draft.values, subject.jiggle.keys, draft.figures["key_error"])
+            baked = BakedKeys(
+                self._names, new, draft.values, subject.jiggle.keys, draft.figures["key_error"], every_opposite=True
+            )
             bake, added = write_bake(subject.character, timing, flattened, baked)
             self._names = self._names + added
             set_amount(rig, bake, subject.jiggle.amount)

@@ -18,7 +18,6 @@ from .bake_records import (
     copy_stamp,
     earlier_assignment,
     follow_renames,
-    is_bake,
     is_jiggle_curve,
     owned_meshes,
     remember,
@@ -54,6 +53,7 @@ class BakedKeys:
     values: Floats  # (frames, reused + K)
     storage: str  # the `keys` setting
     error: float
+    every_opposite: bool = False  # even those that this clip does not need, so that all clips have the same keys
 
 
 def write_bake(
@@ -89,16 +89,14 @@ def write_bake(
     return bake, new_names
 
 
-def stand_alone(rig: Object, action: Action, name: str) -> Action:
-    """Make a playing bake the only record of its clip, and give it that name."""
-    if is_bake(action):
-        bpy.data.actions.remove(earlier_assignment(action, rig).action)
-        action.name, action.supple_bake.source_stamp = name, source_stamp(action, rig)
-        for owner in animation_owners(rig):
-            for track, strip in stashed(owner):
-                if strip.action == action:
-                    track.name = strip.name = action.name
-    return action
+def stand_alone(rig: Object, bake: Action, name: str) -> None:
+    """Make a bake the only record of its clip, and give it that name."""
+    bpy.data.actions.remove(earlier_assignment(bake, rig).action)
+    bake.name, bake.supple_bake.source_stamp = name, source_stamp(bake, rig)
+    for owner in animation_owners(rig):
+        for track, strip in stashed(owner):
+            if strip.action == bake:
+                track.name = strip.name = bake.name
 
 
 def set_amount(rig: Object, bake: Action, amount: float) -> None:
@@ -198,7 +196,7 @@ def _write_keys(
             name: track for name, track in zip(baked.reused + new_names, values.T, strict=True) if find_key(obj, name)
         }
         if baked.storage == "UNIT":
-            tracks = _split_signs(obj, tracks)
+            tracks = _split_signs(obj, tracks, baked.every_opposite)
         slot = key_pool.ensure_slot(bake, obj.data.shape_keys, obj.name) if tracks else None
         for name, track in tracks.items():
             # A per-frame key is zero nearly everywhere, and needs only the keyframes round its own.
@@ -209,12 +207,12 @@ def _write_keys(
                 curve.modifiers.new("CYCLES")
 
 
-def _split_signs(obj: Object, tracks: dict[str, Floats]) -> dict[str, Floats]:
+def _split_signs(obj: Object, tracks: dict[str, Floats], always: bool) -> dict[str, Floats]:
     """Play each key's negative values on its opposite."""
     split = {}
     for name, track in tracks.items():
         split[name] = np.maximum(track, 0.0)
-        if track.min() < 0:
+        if always or track.min() < 0:
             split[name + key_pool.OPPOSITE] = np.maximum(-track, 0.0)
             if not find_key(obj, name + key_pool.OPPOSITE):
                 add_key(obj, name + key_pool.OPPOSITE, -read_offsets(find_key(obj, name)))

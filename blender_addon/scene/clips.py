@@ -43,7 +43,9 @@ def find_clip(rig: Object, name: str) -> Action:
 
 def bake_of_clip(rig: Object, clip: Action | None) -> Action | None:
     """The bake that was made from a clip; a clip of None is the rig's NLA alone."""
-    return next((bake for bake in bakes_of(rig) if earlier_assignment(bake, rig).action == clip), None)
+    sources = ((bake, earlier_assignment(bake, rig)) for bake in bakes_of(rig))
+    # A deleted clip leaves its slot's handle behind.
+    return next((bake for bake, source in sources if source.action == clip and (clip or not source.slot_handle)), None)
 
 
 def companion(owner: ID, rig: Object, clip: Action | None) -> Assignment:

@@ -92,9 +92,12 @@ def borrowed_clip(path: Path) -> Iterator[BorrowedClip]:
     with kept_selection():
         source = add_clip(path)
     added = set(bpy.data.user_map()) - before
-    actions = [data.name for data in added if isinstance(data, bpy.types.Action)]
+    actions = sorted(data.name for data in added if isinstance(data, bpy.types.Action))
+    # Blender numbers a name only if it is taken.
+    plain, taken = (re.sub(r"\.\d{3}$", "", name) for name in actions), set(bpy.data.actions.keys()) - set(actions)
+    own_names = {name: stem if stem in taken else name for name, stem in zip(actions, plain, strict=True)}
     try:
-        yield BorrowedClip(source, {name: re.sub(r"\.\d{3}$", "", name) for name in actions})
+        yield BorrowedClip(source, own_names)
     finally:
         bpy.data.batch_remove(added)
 
@@ -135,6 +138,7 @@ def whole_file(path: Path) -> Iterator[Path]:
         yield partial
         partial.replace(path)
     except (OSError, RuntimeError) as error:
+        _pass_on_interrupt(error)
         raise SuppleError(
             f"Cannot write {str(path)!r} ({_last_line(error)}): check the folder and its free space"
         ) from error
@@ -154,10 +158,10 @@ def save_file(path: Path, rig: Object, *, all_clips: bool = False) -> None:
             _export_fbx(partial, rig, all_clips)
 
 
-def save_result(path: Path, rig: Object, opened: Path, *, all_clips: bool = False) -> None:
-    """Write a command's result. The scene's range becomes the clip's, unless it goes from one .blend to another."""
+def save_result(path: Path, rig: Object, opened: Path | None = None, *, all_clips: bool = False) -> None:
+    """Write a command's result. The scene's range becomes the clip's, unless both files are .blend."""
     frames, scene = animated_range(rig), bpy.context.scene
-    if frames and {opened.suffix.lower(), path.suffix.lower()} != {".blend"}:
+    if frames and not (opened and {opened.suffix.lower(), path.suffix.lower()} == {".blend"}):
         scene.frame_start, scene.frame_end = round(frames[0]), round(frames[1])
     save_file(path, rig, all_clips=all_clips)
 
@@ -193,6 +197,7 @@ def _reading(path: Path) -> Iterator[None]:
         with quiet():
             yield
     except (RuntimeError, OSError) as error:
+        _pass_on_interrupt(error)
         raise SuppleError(
             f"Cannot read {path.name!r} ({_last_line(error)}): it may be damaged or cut off; export it again"
         ) from error
@@ -277,6 +282,12 @@ def _export_fbx(path: Path, rig: Object, all_clips: bool) -> None:
         bpy.app.handlers.frame_change_pre.remove(follow)
         for owner, assignment in before.items():
             assignment.apply(owner)
+
+
+def _pass_on_interrupt(error: Exception) -> None:
+    """Blender turns a Ctrl+C within an importer or exporter into that operator's failure."""
+    if _last_line(error) == "KeyboardInterrupt":
+        raise KeyboardInterrupt from error
 
 
 def _last_line(error: Exception) -> str:

@@ -1,17 +1,24 @@
 """What the actions that Supple makes have in common: a format version, and a stamp that shows a user's edits."""
 
 import bpy
-from bpy.types import Action
+from bpy.types import Action, Object
 
 from supple.errors import SuppleError
 
-from .actions import curves_of
+from .actions import curves_of, rig_slot
 from .curves import fingerprint
 
 
 def check_version(action: Action, version: int, newest: int) -> None:
     if version > newest:
         raise SuppleError(f"{action.name!r} was made by a newer Supple: update the add-on to change it")
+
+
+def is_made_for(rig: Object, action: Action, target: str) -> bool:
+    """`target` is the name that the rig had then. If nothing has that name now, any rig that it fits will do."""
+    return not action.library and (
+        target == rig.name or (target not in bpy.data.objects and bool(rig_slot(action, rig)))
+    )
 
 
 def stamp(action: Action) -> str:

@@ -10,7 +10,7 @@ from .actions import Assignment, drop_empty_animation, keep_from_purge
 from .bake_records import SuppleAssignment, own_assignment
 from .clips import follow_rig
 from .posing import read_pose, write_pose
-from .results import check_version, discard, stamp
+from .results import check_version, discard, is_made_for, stamp
 
 FORMAT_VERSION = 1
 _POSE = "pose"
@@ -47,7 +47,11 @@ def earlier_result(rig: Object, clip: str) -> Action | None:
         return bool(record.version and record.clip == clip and not action.library)
 
     playing = playing_result(rig)
-    others = (action for action in bpy.data.actions if is_match(action) and action.supple_retargeted.target == rig.name)
+    others = (
+        action
+        for action in bpy.data.actions
+        if is_match(action) and is_made_for(rig, action, action.supple_retargeted.target)
+    )
     return playing if playing and is_match(playing) else next(others, None)
 
 

@@ -14,7 +14,7 @@ from .bake_source import Flattened, source_assignment
 from .clips import follow_rig
 from .overwriting import overwrite, write_layer
 from .posing import BoneKeys, read_pose, write_pose
-from .results import check_version, discard, stamp
+from .results import check_version, discard, is_made_for, stamp
 
 FORMAT_VERSION = 1
 _RECORD, _POSE = "supple_untangled", "pose"
@@ -123,7 +123,7 @@ def fix_of(rig: Object, clip: Action | None) -> Action | None:
     """The untangled action that was made from a clip; a clip of None is the rig's NLA alone."""
     for action in bpy.data.actions:
         record = action.supple_untangled
-        is_ours = record.version == FORMAT_VERSION and record.target == rig.name and not action.library
+        is_ours = record.version == FORMAT_VERSION and is_made_for(rig, action, record.target)
         if is_ours and record.earlier.action == clip and not record.is_layer:
             return action
     return None

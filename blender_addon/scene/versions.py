@@ -24,9 +24,11 @@ class Versions:
     @classmethod
     def of(cls, rig: Object) -> "Versions":
         """Of the clip that the rig plays, in any of them."""
-        clip, fix = own_assignment(rig).action, None
-        if clip and clip.supple_untangled.version:
-            clip, fix = clip.supple_untangled.earlier.action, clip
+        own = own_assignment(rig)
+        if own.slot_handle and not own.action:  # a bake whose clip is gone
+            return cls(None, Assignment.of(rig).action, None, None)
+        clip = unfixed(own.action)
+        fix = own.action if own.action != clip else None
         origin = clip.supple_retargeted.clip.removesuffix(RAW) if clip else ""
         raw = earlier_result(rig, origin + RAW) if origin else None
         if raw and clip == raw:
@@ -41,6 +43,28 @@ class Versions:
     @property
     def after(self) -> Action | None:
         return self.bake or self.fix or self.clip
+
+
+def unfixed(action: Action | None) -> Action | None:
+    """The clip that an untangled action was made from; or else the action."""
+    record = action.supple_untangled if action else None
+    return (
+        record.earlier.action
+        if record and record.version and (record.earlier.action or not record.earlier.slot_handle)
+        else action
+    )
+
+
+def remove_derived(rig: Object, clip: Action | None) -> None:
+    """The fix and the bakes of a result that is about to be replaced, and which they would no longer fit."""
+    if not clip:
+        return
+    fix = fix_of(rig, clip)
+    for source in filter(None, (fix, clip)):
+        if bake := bake_of_clip(rig, source):
+            remove_bake(rig, bake)
+    if fix:
+        remove_fix(rig, fix)
 
 
 def show_version(rig: Object, action: Action | None) -> None:

@@ -73,6 +73,8 @@ def test_a_folder_becomes_one_action_each_with_shared_keys_and_a_summary(library
     rig = main_rig(out)
     assert len(character_meshes(rig)[0].data.shape_keys.key_blocks) - 1 == summary["shape_keys"] == 6
     assert [is_stale(bake, rig) for bake in bakes_of(rig)] == [False] * 3
+    select(rig)
+    assert not bpy.ops.supple.remove_polish.poll()  # there is no earlier version to go back to
 
 
 def test_exports_hold_one_animation_each_and_the_same_targets(library, tmp_path):
@@ -80,8 +82,10 @@ def test_exports_hold_one_animation_each_and_the_same_targets(library, tmp_path)
     assert main(["polish", *library, "-o", str(tmp_path / "game.glb"), "--no-untangle"]) == 0
     together = played(tmp_path / "game.glb")
     assert sorted(together) == NAMES
+    targets = character_meshes(main_rig(tmp_path))[0].data.shape_keys.key_blocks.keys()
     for name in NAMES:
         assert np.abs(played(tmp_path / "game" / f"{name}.glb")[name] - together[name]).max() < 1e-3
+        assert character_meshes(main_rig(tmp_path))[0].data.shape_keys.key_blocks.keys() == targets
 
 
 def test_a_killed_run_resumes_and_workers_agree_with_one_process(library, tmp_path):
@@ -142,6 +146,49 @@ def test_the_panel_polishes_a_folder_into_the_scene(library):
         assert sorted(bake.name for bake in bakes_of(rig)) == [f"{name}.Sample.jiggle" for name in NAMES]
     assert len(bpy.data.objects) == 2
     assert bpy.context.object == rig
+    bpy.ops.supple.remove_polish()
+    assert not any(NAMES[2] in action.name for action in bpy.data.actions)
+
+
+@pytest.mark.parametrize("suffix", [".glb", ".fbx"])
+def test_every_take_arrives_once_beside_other_animation(library, tmp_path, suffix):
+    actor = add_actor()
+    for name, frames in (("Idle", 8), ("Idle.001", 10), ("Empty", 8)):
+        action = add_hop(actor, frames)
+        action.name, action.use_fake_user = name, True
+    action.use_frame_range, action.frame_start, action.frame_end = True, 1, 200_000
+    bpy.data.objects["Sample"].keyframe_insert("location", frame=90)
+    save_file(tmp_path / "crowd.blend", actor)
+    bpy.data.batch_remove([bpy.data.objects["Sample Body"], bpy.data.objects["Sample"].animation_data.action])
+    bpy.data.objects.remove(bpy.data.objects["Sample"])
+    save_file(tmp_path / "takes.blend", actor)
+    words = [
+        str(tmp_path / "takes.blend"),
+        str(tmp_path / "crowd.blend"),
+        "--all-actions",
+        "--no-untangle",
+        "--no-jiggle",
+    ]
+    assert main(["polish", *words, "-o", str(tmp_path / f"all{suffix}")]) == 0
+    rows = json.loads((tmp_path / "all.summary.json").read_text())["clips"]
+    assert [(row["status"], row.get("frames")) for row in rows] == [("done", 8), ("done", 10), ("skipped", None)]
+    open_file(tmp_path / f"all{suffix}", 30)
+    lengths = {clip.name.rpartition("|")[2]: round(np.ptp(clip.frame_range)) for clip in clips_of(main_rig(tmp_path))}
+    assert lengths == {"takes.Idle": 7, "takes.Idle.001": 9}
+
+
+def test_no_input_is_overwritten(library, tmp_path, capsys):
+    for clips in (library[0], f"{library[0]}/007.bvh"):
+        assert main(["polish", clips, library[1], "-o", str(tmp_path / "clips.glb"), "--per-clip"]) == 2
+        assert "could overwrite" in capsys.readouterr().err
+
+
+def test_ctrl_c_within_an_importer_stops_the_run(library, tmp_path, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("io_anim_bvh.import_bvh.load", interrupt)
+    assert main(["polish", *library, "-o", str(tmp_path / "all.glb"), "--no-jiggle"]) == 130
 
 
 def test_a_lone_bad_clip_or_an_empty_folder_is_bad_input(library, tmp_path, capsys):

@@ -77,6 +77,16 @@ def test_each_stage_is_optional(sample, stages, made):
     assert snapshot() == start
 
 
+def test_polishing_again_retires_what_was_made_of_the_earlier_result(sample):
+    bpy.ops.supple.polish()
+    sample.name, sample.supple_polish.jiggle, sample.supple_polish.untangle = "Renamed", False, False
+    bpy.ops.supple.polish()
+    bpy.ops.supple.fix_clip()
+    bpy.ops.supple.polish()
+    assert bpy.data.actions.keys() == ["Hop", "Workout", "Workout.Renamed", "Workout.Renamed.raw"]
+    assert not bpy.data.shape_keys
+
+
 def test_nothing_changes_before_the_last_step(sample, monkeypatch):
     monkeypatch.setattr(sampling, "_SLICE_SECONDS", 0.0)
     character_meshes(sample)[0].modifiers.new("Smooth", "CORRECTIVE_SMOOTH")  # which is measured on the rig itself
