@@ -9,6 +9,7 @@ With the extension installed, and `scrot` for the pictures (Blender's own screen
 import os
 import subprocess
 import sys
+import tempfile
 import traceback
 from collections.abc import Iterator
 from importlib import import_module
@@ -66,7 +67,7 @@ def open_sidebar() -> Steps:
 
 def jiggle() -> Steps:
     with bpy.context.temp_override(window=window(), area=view()):
-        import_module(f"{ADDON}.sample.hop").add_hop(import_module(f"{ADDON}.sample.body").add_body(), 250)
+        import_module(f"{ADDON}.sample.hop").add_hop(import_module(f"{ADDON}.sample.body").add_body(), 120)
     window().scene.frame_set(18)
     call(bpy.ops.ed.undo_push, "EXEC_DEFAULT", undo=False)
 
@@ -112,6 +113,62 @@ def retarget() -> Steps:
     check("one undo removes it", "Hop.Target" not in bpy.data.actions)
 
 
+def polish() -> Steps:
+    bpy.data.batch_remove([*bpy.data.objects, *bpy.data.actions])
+    call(bpy.ops.supple.add_sample)
+    rig = window().view_layer.objects.active
+    name = rig.name
+    call(bpy.ops.supple.polish)
+    yield from until_idle()
+    check("the polished clip plays", rig.animation_data.action.name.endswith(".jiggle"))
+    yield from shoot("polish")
+    call(bpy.ops.supple.compare, after=False)
+    call(bpy.ops.supple.find_collisions)
+    yield from until_idle()
+    check("the raw clip's collisions are marked", window().scene.timeline_markers)
+    # A script cannot open a panel, so it is registered again as an open one.
+    panels = [bpy.types.SUPPLE_PT_untangle, bpy.types.SUPPLE_PT_untangle_advanced]
+    for panel in panels[::-1]:
+        bpy.utils.unregister_class(panel)
+    for panel in panels:
+        panel.bl_options, panel.bl_idname = set(), f"{panel.__name__}_open"
+        if hasattr(panel, "bl_parent_id"):
+            panel.bl_parent_id = panels[0].bl_idname
+        bpy.utils.register_class(panel)
+    yield from shoot("untangle")
+    for _ in range(3):
+        call(bpy.ops.ed.undo, "EXEC_DEFAULT", undo=False)
+    yield 0.5
+    check("Polish is one undo step", bpy.data.objects[name].animation_data.action.name == "Hop")
+
+
+def folder() -> Steps:
+    """Through the file browser, as a user would."""
+    clips, rig = Path(tempfile.mkdtemp()), window().view_layer.objects.active
+    window().view_layer.objects.active = rig.supple_retarget.source
+    call(
+        bpy.ops.export_anim.bvh,
+        "EXEC_DEFAULT",
+        undo=False,
+        filepath=str(clips / "take.bvh"),
+        frame_end=10,
+        frame_start=1,
+    )
+    window().view_layer.objects.active = rig
+    call(bpy.ops.supple.polish_folder)
+    yield 3.0
+    browser = bpy.context.window_manager.windows[-1]
+    area = next(area for area in browser.screen.areas if area.type == "FILE_BROWSER")
+    area.spaces.active.params.directory = bytes(clips)
+    yield 1.0
+    with bpy.context.temp_override(window=browser, area=area):
+        bpy.ops.file.execute()
+    yield 1.0
+    check("the folder is polished in the background", window().modal_operators)
+    yield from until_idle()
+    check("its clip plays", rig.animation_data.action.name == f"take.{rig.name}.jiggle")
+
+
 def preferences() -> Steps:
     call(bpy.ops.preferences.addon_show, "EXEC_DEFAULT", undo=False, module=ADDON)
     yield 2.0
@@ -120,7 +177,7 @@ def preferences() -> Steps:
 
 def main() -> None:
     bpy.context.preferences.view.show_splash = False
-    steps = (pause for part in (open_sidebar, jiggle, retarget, preferences) for pause in part())
+    steps = (pause for part in (open_sidebar, jiggle, retarget, polish, folder, preferences) for pause in part())
 
     def advance() -> float:
         try:

@@ -7,8 +7,8 @@ from supple.progress import Job, span
 
 from ..runner import Report
 from ..scene import files
-from ..scene.actions import animated_range
 from ..scene.objects import character_meshes
+from ..scene.own_clips import played_frames
 from ..untangle.jobs import fix_clip_job, fix_pose_job, learn_job
 from ..untangle.settings import FixSettings
 from .flags import RANGE_SETTINGS, add_clip_arguments, add_settings, apply_flags, open_clip
@@ -37,6 +37,8 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     start, figures = 0.9 * arguments.learn, {}
     if arguments.learn:
         figures["field"] = (yield from span(learn_job(rig, arguments.device), 0.0, start)).figures
-    report = yield from span((fix_clip_job if animated_range(rig) else fix_pose_job)(rig, arguments.device), start, 1.0)
+    report = yield from span(
+        (fix_pose_job if played_frames(rig) is None else fix_clip_job)(rig, arguments.device), start, 1.0
+    )
     files.save_result(arguments.output, rig, arguments.input)
     return Report(report.summary, report.notes, report.figures | figures)

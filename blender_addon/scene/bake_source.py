@@ -193,7 +193,14 @@ def _range_of_others(rig: Object) -> tuple[float, float]:
         parent = parent.parent
     if ranges:
         return min(ranges), max(ranges)
+    if ends := constrained_range(rig):
+        return ends
+    raise SuppleError(f"{rig.name!r} has no animation: give it an action, or choose one of its clips")
+
+
+def constrained_range(rig: Object) -> tuple[float, float] | None:
+    """The scene's, if other objects may move the rig."""
     constraints = [constraint for holder in (rig, *rig.pose.bones) for constraint in holder.constraints]
     if any(getattr(constraint, "target", None) not in (None, rig) for constraint in constraints):
         return bpy.context.scene.frame_start, bpy.context.scene.frame_end
-    raise SuppleError(f"{rig.name!r} has no animation: give it an action, or choose one of its clips")
+    return None

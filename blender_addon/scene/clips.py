@@ -22,6 +22,7 @@ from .bake_records import (
 )
 from .curves import copy_curve
 from .key_pool import rest_keys
+from .layers import is_layer, layer_tracks
 from .objects import sharing_rig
 
 
@@ -64,14 +65,41 @@ def play_clip(rig: Object, clip: Action) -> None:
     """Play a bake or one of the user's own clips, on the rig and all its meshes."""
     clip = claim_bakes(rig, clip)
     before = Assignment.of(rig)
+    release_pose(rig, own_assignment(rig).action)
+    _switch_layers(rig, clip)
     slot = slot_in(clip, rig) if is_bake(clip) else rig_slot(clip, rig)
-    if not is_bake(clip) and (bake := bake_of_clip(rig, clip)):
+    if is_layer(clip) and layer_tracks(rig, clip):
+        Assignment().apply(rig)
+    elif not is_bake(clip) and (bake := bake_of_clip(rig, clip)):
         follow_renames(rig, bake)
         earlier_assignment(bake, rig).apply(rig)
     else:
         Assignment(clip, slot.handle).apply(rig)
     keep_from_purge(before.action)
     follow_rig(rig, before.action)
+
+
+def release_pose(rig: Object, fix: Action | None) -> None:
+    """An untangled action keys bones that its clip may not, and they would keep its last values."""
+    if not (fix and fix.supple_untangled.version):
+        return
+    stored = fix.supple_untangled["pose"].to_dict()
+    paths = {curve.data_path for curve in curves_of(fix, rig_slot(fix, rig))}
+    for channel, values in stored.items():
+        width = len(values) // len(rig.pose.bones)
+        for index, bone in enumerate(rig.pose.bones):
+            # Unless bones were added since.
+            if bone.path_from_id(channel) in paths and len(values) == len(getattr(bone, channel)) * len(rig.pose.bones):
+                setattr(bone, channel, values[width * index : width * (index + 1)])
+
+
+def _switch_layers(rig: Object, clip: Action) -> None:
+    """Untangle's layers would show through another clip. A bake has them in it, and so leaves them as they are."""
+    for layer in filter(is_layer, () if is_bake(clip) else bpy.data.actions):
+        for track in layer_tracks(rig, layer):
+            if track.mute != (layer != clip):
+                track.mute = layer != clip
+                release_pose(rig, layer)
 
 
 def follow_rig(rig: Object, previous: Action | None = None) -> None:

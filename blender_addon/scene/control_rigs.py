@@ -75,6 +75,24 @@ def follows_its_parents(rig: Object, names: list[str]) -> bool:
     return bool(np.all(list(is_plain)))
 
 
+def driven_bones(rig: Object) -> set[str]:
+    """Those whose rotation a driver sets, whatever their keys."""
+    paths = {
+        driver.data_path for driver in (rig.animation_data.drivers if rig.animation_data else ()) if not driver.mute
+    }
+    channels = ("rotation_quaternion", "rotation_euler", "rotation_axis_angle")
+    return {bone.name for bone in rig.pose.bones if paths and not paths.isdisjoint(map(bone.path_from_id, channels))}
+
+
+def ik_end(rig: Object, control: str) -> str:
+    """The bone of the body that a control places by inverse kinematics, or ''."""
+    if is_rigify(rig):
+        end = _ORG + control.replace("_ik", "")
+        return end if control.startswith(("hand_ik", "foot_ik")) and end in rig.pose.bones else ""
+    chains = (bone for bone in rig.pose.bones for c in bone.constraints if c.type == "IK" and c.subtarget == control)
+    return next((bone.name for bone in chains), "")
+
+
 def _hips(driven: list[str]) -> str:
     return next(name for name in driven if name != "root")
 

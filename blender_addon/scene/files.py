@@ -17,7 +17,7 @@ from bpy.types import Object
 from supple.errors import SuppleError
 from supple.rig.vrm import humanoid_table
 
-from .actions import Assignment, animated_range
+from .actions import Assignment, animated_range, playing_strips
 from .bake_records import animation_owners
 from .clips import clips_of, find_clip, follow_rig
 from .figures import HUMANOID
@@ -246,12 +246,14 @@ def _check_bvh_length(path: Path) -> None:
 
 def _export_gltf(path: Path, rig: Object, all_clips: bool) -> None:
     playing = Assignment.of(rig).action
+    is_nla = not playing and playing_strips(rig)
     bpy.ops.export_scene.gltf(
         filepath=str(path),
         use_renderable=True,
         use_active_scene=True,
         export_all_influences=True,
-        export_animation_mode="ACTIONS" if all_clips else "ACTIVE_ACTIONS",
+        export_animation_mode="ACTIONS" if all_clips else "SCENE" if is_nla else "ACTIVE_ACTIONS",
+        export_anim_scene_split_object=False,
         export_nla_strips_merged_animation_name=playing.name if playing else "Animation",
     )
 

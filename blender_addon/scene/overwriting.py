@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import bpy
 import numpy as np
-from bpy.types import Object, PoseBone
+from bpy.types import FCurve, Object, PoseBone
 
 from supple.arrays import Floats
 from supple.rig.figure import unit
 
 from .actions import Assignment, channelbag
-from .curves import new_curve, write_keyframes
+from .curves import new_curve, read_keyframes, write_keyframes
 from .posing import AT_REST, BoneKeys, bone_tracks, rig_size
 
 _UNCHANGED = 2e-5  # radians, or shares of the rig's size
@@ -18,7 +18,7 @@ _UNCHANGED = 2e-5  # radians, or shares of the rig's size
 
 def overwrite(rig: Object, clip: Assignment, keys: BoneKeys, frames: Floats) -> None:
     """Give each channel that differs a key on every frame. All other curves stay as they are."""
-    bag = channelbag(clip.action, clip.slot)
+    bag, repeats = channelbag(clip.action, clip.slot), clip.repeats
     for bone, channel, _, new in _differences(rig, clip, keys, frames):
         for index, values in enumerate(new.T):
             path = bone.path_from_id(channel)
@@ -26,7 +26,9 @@ def overwrite(rig: Object, clip: Assignment, keys: BoneKeys, frames: Floats) -> 
             for modifier in [modifier for modifier in curve.modifiers if modifier.type != "CYCLES"]:
                 curve.modifiers.remove(modifier)  # the keys hold what it did
             curve.mute = False
-            write_keyframes(curve, frames, values)
+            times, others = read_keyframes(curve)
+            early, late = times < frames[0] - 0.01, times > frames[-1] + 0.01  # beyond the action's manual range
+            _write(curve, np.r_[times[early], frames, times[late]], np.r_[others[early], values, others[late]], repeats)
 
 
 def write_layer(rig: Object, name: str, clip: Assignment, keys: BoneKeys, frames: Floats) -> Assignment:
@@ -40,7 +42,7 @@ def write_layer(rig: Object, name: str, clip: Assignment, keys: BoneKeys, frames
         below = np.where([(path, index) in animated for index in range(len(rest))], old, rest)
         added = _relative_quaternions(below, new) if channel == "rotation_quaternion" else new - below + rest
         for index, values in enumerate(added.T):
-            write_keyframes(new_curve(bag, path, index, bone.name), frames, values)
+            _write(new_curve(bag, path, index, bone.name), frames, values, clip.repeats)
     return Assignment(action, slot.handle)
 
 
@@ -51,6 +53,12 @@ def set_pose(rig: Object, keys: BoneKeys) -> list[tuple[PoseBone, str]]:
         setattr(bone, channel, new[0].tolist())
         changed.append((bone, channel))
     return changed
+
+
+def _write(curve: FCurve, frames: Floats, values: Floats, repeats: bool) -> None:
+    write_keyframes(curve, frames, values)
+    if repeats and not curve.modifiers:
+        curve.modifiers.new("CYCLES")
 
 
 def _differences(

@@ -15,15 +15,17 @@ from supple.progress import Job
 
 from . import untangled
 from .actions import animated_channels, animated_range, is_mixed
-from .bake_source import Flattened
+from .bake_source import Flattened, constrained_range
 from .objects import ObjectRef
 from .posing import BoneKeys, Trial
 from .sampling import Reader, channel_reader, sample, whole_frames
 
 
-def played_frames(rig: Object) -> Floats:
-    """Of a rig that has animation."""
-    first, last = animated_range(rig)
+def played_frames(rig: Object) -> Floats | None:
+    """None if nothing moves the rig's bones."""
+    if not (ends := animated_range(rig) or constrained_range(rig)):
+        return None
+    first, last = ends
     if not np.isfinite(last - first):
         raise SuppleError(f"{rig.name!r} has keys on frames that are not numbers (NaN): delete them")
     check_size(repr(rig.name), frames=round(last - first) + 1, bones=len(rig.pose.bones))
@@ -37,16 +39,17 @@ class OwnClip:
     rig: ObjectRef
     replaced: str | None  # that fix's action
     frames: Floats
+    covered: tuple[float, float]  # the frames to fix
     flattened: Flattened | None = None
 
     @classmethod
-    def of(cls, rig: Object, remedy: str) -> "OwnClip":
-        fix = untangled.replaced_fix(rig)
-        clip = cls(ObjectRef.to(rig), fix.name if fix else None, np.zeros(0))
+    def of(cls, rig: Object, remedy: str, covered: tuple[float, float] = untangled.EVERY_FRAME) -> "OwnClip":
+        fix = untangled.replaced_fix(rig, covered)
+        clip = cls(ObjectRef.to(rig), fix.name if fix else None, np.zeros(0), covered)
         with clip._copy() as copy:
-            if not animated_range(copy):
+            if (frames := played_frames(copy)) is None:
                 raise SuppleError(f"{rig.name!r} has no animation: give it an action, or {remedy}")
-            return replace(clip, frames=played_frames(copy))
+            return replace(clip, frames=frames)
 
     def flatten(self) -> "Job[OwnClip]":
         """With one curve for each channel, if it comes through the NLA."""
@@ -69,11 +72,12 @@ class OwnClip:
 
     def write(self, keys: BoneKeys, *, as_layer: bool) -> Action | None:
         """Play the clip with these keys over it; without any, the clip itself."""
+        replaced = bpy.data.actions[self.replaced] if self.replaced else None
         if keys.names:
-            fix = untangled.ClipFix(self.frames, keys, self.flattened)
-            return untangled.put_fix(self.rig.get(), fix, as_layer=as_layer)
-        if self.replaced:
-            untangled.remove_fix(self.rig.get(), bpy.data.actions[self.replaced])
+            fix = untangled.ClipFix(self.frames, keys, self.flattened, self.covered)
+            return untangled.put_fix(self.rig.get(), fix, replaced, as_layer=as_layer)
+        if replaced:
+            untangled.remove_fix(self.rig.get(), replaced)
         return None
 
     def _dress(self, copy: Object, keys: BoneKeys) -> Action | None:

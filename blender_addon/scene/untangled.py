@@ -3,21 +3,23 @@
 from dataclasses import dataclass
 
 import bpy
-from bpy.props import BoolProperty, IntProperty, PointerProperty, StringProperty
-from bpy.types import Action, NlaStrip, NlaTrack, Object
+from bpy.props import BoolProperty, FloatVectorProperty, IntProperty, PointerProperty, StringProperty
+from bpy.types import Action, Object
 
 from supple.arrays import Floats
 
 from .actions import Assignment, channelbag, drop_empty_animation, keep_from_purge, playing_strips
 from .bake_records import SuppleAssignment
 from .bake_source import Flattened, source_assignment
-from .clips import follow_rig
+from .clips import follow_rig, release_pose
+from .layers import is_as_stacked, layer_tracks, stack_layer
 from .overwriting import overwrite, write_layer
-from .posing import BoneKeys, read_pose, write_pose
+from .posing import BoneKeys, read_pose
 from .results import check_version, discard, is_made_for, stamp
 
 FORMAT_VERSION = 1
-_RECORD, _POSE = "supple_untangled", "pose"
+_RECORD = "supple_untangled"
+EVERY_FRAME = (-1e9, 1e9)
 _OTHER_RECORDS = ("supple_bake", "supple_retargeted", _RECORD)
 
 
@@ -26,6 +28,7 @@ class SuppleUntangled(bpy.types.PropertyGroup):
     target: StringProperty(description="The armature that it was made for")
     earlier: PointerProperty(type=SuppleAssignment)
     is_layer: BoolProperty(description="It adds to the strips below it, the last of which holds the earlier action")
+    covered: FloatVectorProperty(size=2, description="The first and last frame that were fixed")
     stamp: StringProperty(description="Fingerprint of the curves as they were written")
 
 
@@ -34,6 +37,7 @@ class ClipFix:
     frames: Floats
     keys: BoneKeys
     flattened: Flattened | None  # the clip, if it comes through the NLA
+    covered: tuple[float, float] = EVERY_FRAME
 
 
 def playing_fix(rig: Object) -> Action | None:
@@ -43,11 +47,15 @@ def playing_fix(rig: Object) -> Action | None:
     return next((action for action in candidates if action.supple_untangled.version), None)
 
 
-def replaced_fix(rig: Object) -> Action | None:
-    """The playing one, unless the user has worked on it: then it is their clip, and is fixed in turn."""
-    if action := playing_fix(rig):
-        check_version(action, action.supple_untangled.version, FORMAT_VERSION)
-    return action if action and not action.library and action.supple_untangled.stamp == stamp(action) else None
+def replaced_fix(rig: Object, covered: tuple[float, float]) -> Action | None:
+    """The playing one. But if the user has worked on it, or it reaches beyond these frames, it is fixed in turn."""
+    if not (action := playing_fix(rig)):
+        return None
+    record = action.supple_untangled
+    check_version(action, record.version, FORMAT_VERSION)
+    is_untouched = record.stamp == stamp(action) and (not record.is_layer or is_as_stacked(rig, action))
+    is_within = covered[0] <= record.covered[0] and record.covered[1] <= covered[1]
+    return action if is_untouched and is_within and is_made_for(rig, action, record.target) else None
 
 
 def play_unfixed(rig: Object, fix: Action | None) -> None:
@@ -57,10 +65,10 @@ def play_unfixed(rig: Object, fix: Action | None) -> None:
         return
     record = fix.supple_untangled
     if record.is_layer:
-        for track in _layer_tracks(rig, fix):
+        for track in layer_tracks(rig, fix):
             rig.animation_data.nla_tracks.remove(track)
     record.earlier.load().apply(rig)
-    write_pose(rig, record[_POSE].to_dict())
+    release_pose(rig, fix)
 
 
 def fixed_action(rig: Object, fix: ClipFix) -> Assignment:
@@ -79,14 +87,15 @@ def fixed_action(rig: Object, fix: ClipFix) -> Assignment:
     return clip
 
 
-def put_fix(rig: Object, fix: ClipFix, *, as_layer: bool) -> Action:
+def put_fix(rig: Object, fix: ClipFix, replaced: Action | None, *, as_layer: bool) -> Action:
     """Play a new action or layer, in place of the earlier one for the same clip."""
-    shown, old = Assignment.of(rig).action, replaced_fix(rig)
-    play_unfixed(rig, old)
+    shown = Assignment.of(rig).action
+    play_unfixed(rig, replaced)
     follow_rig(rig, shown)
     source = Assignment.of(rig)
-    old = old or fix_of(rig, source.action)
     name = f"{source.action.name if source.action else rig.name}.{'layer' if as_layer else 'untangled'}"
+    earlier = fix_of(rig, source.action)
+    old = replaced or (earlier if earlier and earlier.name.startswith(name[:50]) else None)  # unless it was renamed
     if as_layer:
         clip = fixed_action(rig, ClipFix(fix.frames, BoneKeys.none(fix.frames), fix.flattened))
         result = write_layer(rig, name, clip, fix.keys, fix.frames)
@@ -96,9 +105,10 @@ def put_fix(rig: Object, fix: ClipFix, *, as_layer: bool) -> Action:
     action, record = result.action, result.action.supple_untangled
     record.version, record.target, record.is_layer, record.stamp = FORMAT_VERSION, rig.name, as_layer, stamp(action)
     record.earlier.store(source)
-    record[_POSE], action.use_fake_user = read_pose(rig), True
+    record.covered = fix.covered
+    record["pose"], action.use_fake_user = read_pose(rig), True
     if as_layer:
-        _stack(rig, source, result)
+        stack_layer(rig, source, result)
     else:
         result.apply(rig)
         follow_rig(rig, source.action)
@@ -127,35 +137,3 @@ def fix_of(rig: Object, clip: Action | None) -> Action | None:
         if is_ours and record.earlier.action == clip and not record.is_layer:
             return action
     return None
-
-
-def _stack(rig: Object, source: Assignment, layer: Assignment) -> None:
-    """Push the clip down, for strips cannot lie over an active action."""
-    Assignment().apply(rig)
-    if source.slot:
-        strip = _add_strip(rig, source)
-        strip.blend_type, strip.extrapolation = source.blend_type, source.extrapolation
-        if source.influence < 1:
-            strip.use_animated_influence, strip.influence = True, source.influence
-            for point in strip.fcurves.find("influence").keyframe_points:
-                point.co.y = source.influence
-    _add_strip(rig, layer).blend_type = "COMBINE"
-
-
-def _add_strip(rig: Object, assignment: Assignment) -> NlaStrip:
-    tracks, action = rig.animation_data_create().nla_tracks, assignment.action
-    track = tracks.new(prev=tracks[-1] if tracks else None)
-    track.name = action.name
-    strip = track.strips.new(action.name, int(action.frame_range[0]), action)
-    strip.action_slot, strip.frame_start_ui = assignment.slot, action.frame_range[0]
-    return strip
-
-
-def _layer_tracks(rig: Object, layer: Action) -> list[NlaTrack]:
-    """The layer's track, and below it the one that its clip was pushed down to."""
-    tracks = list(rig.animation_data.nla_tracks)
-    held = [[strip.action for strip in track.strips] for track in tracks]
-    if [layer] not in held:
-        return []
-    top = held.index([layer])
-    return tracks[top - (top > 0 and held[top - 1] == [layer.supple_untangled.earlier.action]) : top + 1]

@@ -7,7 +7,7 @@ from bpy.types import Action, Object
 from .actions import Assignment, keep_from_purge
 from .bake_records import own_assignment
 from .bakes import remove_bake
-from .clips import bake_of_clip, follow_rig, play_clip
+from .clips import bake_of_clip, follow_rig, play_clip, release_pose
 from .retargets import earlier_result, remove_result
 from .untangled import fix_of, remove_fix
 
@@ -47,12 +47,12 @@ class Versions:
 
 def unfixed(action: Action | None) -> Action | None:
     """The clip that an untangled action was made from; or else the action."""
-    record = action.supple_untangled if action else None
-    return (
-        record.earlier.action
-        if record and record.version and (record.earlier.action or not record.earlier.slot_handle)
-        else action
-    )
+    while action and action.supple_untangled.version:
+        earlier = action.supple_untangled.earlier
+        if earlier.slot_handle and not earlier.action:  # which was deleted
+            break
+        action = earlier.action
+    return action
 
 
 def remove_derived(rig: Object, clip: Action | None) -> None:
@@ -72,6 +72,7 @@ def show_version(rig: Object, action: Action | None) -> None:
         play_clip(rig, action)
         return
     shown = Assignment.of(rig).action
+    release_pose(rig, own_assignment(rig).action)
     Assignment().apply(rig)
     keep_from_purge(shown)
     follow_rig(rig, shown)

@@ -80,9 +80,10 @@ _drawing: list[object] = []
 
 
 def show(rig: Object, findings: Findings, *, mark: bool) -> None:
-    """Markers that are there already are brought up to date in any case."""
-    latest[rig.session_uid], markers = findings, bpy.context.scene.timeline_markers
-    if _remove_markers() or mark:
+    """Markers from an earlier search of this rig are brought up to date in any case."""
+    markers, was_found = bpy.context.scene.timeline_markers, rig.session_uid in latest
+    latest[rig.session_uid] = findings
+    if ((mark or was_found) and _remove_markers()) or mark:
         for stretch in findings.stretches[:_MOST_MARKERS]:
             markers.new(f"{_MARKER}{stretch.parts} {stretch.frames}", frame=stretch.first).select = False
     if not _drawing and not bpy.app.background:

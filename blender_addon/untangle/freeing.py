@@ -13,7 +13,7 @@ from supple.untangle.settings import UntangleSettings
 from ..properties import read_settings
 from ..runner import load_torch
 from ..scene.colliders import Collider
-from ..scene.control_rigs import body_bone, body_parents, controls, follows_its_parents
+from ..scene.control_rigs import body_bone, body_parents, controls, driven_bones, follows_its_parents, ik_end, is_rigify
 from ..scene.objects import ObjectRef
 from ..scene.posing import BoneKeys, Trial, fit_keys, keys_alone
 from ..scene.sampling import scene_fps
@@ -71,8 +71,7 @@ def free_limbs(
         keys = keys.updated(turned) if turned.names else keys
         if not turned.names or _is_direct(trial.rig.get(), collider, turned):
             break
-    used_field = field is not None and settings.method != "GEOMETRY" and not results[0].notes
-    return Freed(keys, results[0].before, results[-1].after, used_field)
+    return Freed(keys, results[0].before, results[-1].after, results[0].used_field)
 
 
 def free_keys(ref: ObjectRef, keys: BoneKeys, collider: Collider, device: str, notes: list[str]) -> Job[Freed]:
@@ -96,17 +95,23 @@ def describe(freed: Freed, frames: Floats, notes: list[str]) -> tuple[str, dict[
 
 
 def _locked_joints(rig: Object) -> set[str]:
-    """A locked control locks the bone of the body that it moves."""
-    body, locked = body_parents(rig), {bone.name for bone in rig.pose.bones if bone.supple_locked}
-    followers = controls(rig, list(body)) if locked else {}
-    return locked | {followers.get(name) or body_bone(rig, name, body) or name for name in locked}
+    """A locked control locks the bone of the body that it moves. A locked IK target needs its whole chain to stay."""
+    body, followers = body_parents(rig), controls(rig, list(body_parents(rig)))
+    joints = {bone.name for bone in rig.pose.bones if all(bone.lock_rotation) and not bone.constraints}
+    joints = set() if is_rigify(rig) else joints | driven_bones(rig)
+    for name in (bone.name for bone in rig.pose.bones if bone.supple_locked):
+        joint = ik_end(rig, name) or followers.get(name) or body_bone(rig, name, body) or name
+        joints.add(joint)
+        while ik_end(rig, name) and (joint := body.get(joint, "")):
+            joints.add(joint)
+    return joints
 
 
 def _is_direct(rig: Object, collider: Collider, keys: BoneKeys) -> bool:
     """Whether the skin follows the keys by parenting alone."""
     skinned = np.unique(collider.character.weights.indices)
     names = [name for bone in skinned if (name := collider.character.skeleton.names[bone])]
-    return follows_its_parents(rig, names + keys.names)
+    return follows_its_parents(rig, names + keys.names) and not driven_bones(rig)
 
 
 def _turned_keys(

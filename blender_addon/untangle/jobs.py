@@ -20,6 +20,7 @@ from ..scene.overwriting import set_pose
 from ..scene.own_clips import OwnClip, played_frames
 from ..scene.posing import BoneKeys, Trial
 from ..scene.sampling import scene_fps
+from ..scene.untangled import EVERY_FRAME
 from . import findings
 from .cache import write_field
 from .findings import Findings
@@ -32,7 +33,8 @@ _LEARNED_FRAMES = 3000  # of all clips together
 def find_job(rig: Object, device: str, *, mark: bool = True) -> Job[Report]:
     """In what the rig plays, jiggle included; or in its pose, if it has no animation."""
     check_posed(rig)
-    trial = Trial(ObjectRef.to(rig), played_frames(rig), lambda *_: None) if animated_range(rig) else _pose_trial(rig)
+    frames = played_frames(rig)
+    trial = _pose_trial(rig) if frames is None else Trial(ObjectRef.to(rig), frames, lambda *_: None)
     return _find(trial, device, mark)
 
 
@@ -45,10 +47,12 @@ def fix_pose_job(rig: Object, device: str) -> Job[Report]:
 def fix_clip_job(rig: Object, device: str) -> Job[Report]:
     check_editable(rig)
     check_posed(rig)
-    settings, clip = read_settings(FixSettings, rig.supple_untangle), OwnClip.of(rig, "press Fix Pose")
-    frames = clip.frames
-    ends = (settings.frame_start - 0.01, settings.frame_end + 0.01) if settings.use_range else (-np.inf, np.inf)
-    chosen = slice(*np.searchsorted(frames, ends).tolist())
+    settings = read_settings(FixSettings, rig.supple_untangle)
+    if settings.result == "LAYER" and rig.animation_data and not rig.animation_data.use_nla:
+        raise SuppleError(f"The NLA of {rig.name!r} is switched off: switch it on, or choose New Action as the Result")
+    ends = (settings.frame_start - 0.01, settings.frame_end + 0.01) if settings.use_range else EVERY_FRAME
+    clip = OwnClip.of(rig, "press Fix Pose", (round(ends[0]), round(ends[1])))
+    frames, chosen = clip.frames, slice(*np.searchsorted(clip.frames, ends).tolist())
     if chosen.start >= chosen.stop:
         raise SuppleError(
             f"The frame range misses the clip of {rig.name!r}: choose from {frames[0]:g} to {frames[-1]:g}"
@@ -104,7 +108,7 @@ def _fix_pose(trial: Trial, settings: FixSettings, device: str) -> Job[Report]:
             bone.keyframe_insert(channel, group=bone.name)
     elif changed and animated_range(rig):
         notes.append("The pose is not keyed: key it before you change the frame, or turn on Auto Keying")
-    findings.show(rig, Findings(freed.after, trial.frames), mark=False)
+    findings.latest.pop(rig.session_uid, None)  # its dots are of the pose as it was
     summary, figures = describe(freed, trial.frames, notes)
     turned = len({bone.name for bone, _ in changed})
     return Report(f"Turned {turned} bones" if freed.before.events or turned else summary, notes, figures)
@@ -123,6 +127,10 @@ def _fix_clip(clip: OwnClip, chosen: slice, settings: FixSettings, device: str) 
     if action := clip.write(freed.keys, as_layer=settings.result == "LAYER"):
         notes += ["The new clip has no jiggle yet: bake it again"] * had_jiggle
         summary, figures["action"] = f"{summary}, in {action.name!r}", action.name
+    elif clip.replaced:
+        notes.append(f"Nothing had to turn, so the earlier {clip.replaced!r} no longer plays")
+    if settings.use_range and freed.after.events:
+        notes.append("A correction needs a quarter of a second at each end of the range to ease in: try a wider one")
     findings.show(rig, Findings(freed.after, frames), mark=False)
     figures |= {"frames": len(frames), "seconds": time.perf_counter() - started}
     return Report(summary, list(dict.fromkeys(notes)), figures)

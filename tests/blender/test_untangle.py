@@ -143,6 +143,49 @@ def test_an_edited_result_is_the_user_s_own(man):
     assert man.animation_data.action == edited
 
 
+@pytest.mark.parametrize("result", ["ACTION", "LAYER"])
+def test_switching_clips_shows_each_as_it_is_and_later_posing_is_kept(man, result):
+    plain, man.supple_untangle.result = skin_points(man, FRAMES), result
+    name = finish(fix_clip_job(man, "cpu")).figures["action"]
+    fixed = skin_points(man, FRAMES)
+    for clip, expected in (("Sink", plain), (name, fixed)):
+        bpy.ops.supple.play_clip(clip=clip)
+        assert np.abs(skin_points(man, FRAMES) - expected).max() < 1e-5
+    man.pose.bones["index_01_r"].rotation_quaternion = (0, 1, 0, 0)
+    bpy.ops.supple.remove_untangle()
+    assert man.pose.bones["index_01_r"].rotation_quaternion[:] == (0, 1, 0, 0)
+
+
+def test_a_second_range_keeps_the_first():
+    rig = add_body()
+    lower_arm(rig, angles=(0, 0, 0.7, 0, 0, 0.7, 0, 0), frames=(1, 5, 9, 13, 24, 28, 32, 36))
+    settings = rig.supple_untangle
+    for settings.use_range, settings.frame_start, settings.frame_end in ((True, 1, 18), (True, 19, 36), (True, 16, 20)):
+        bpy.ops.supple.fix_clip()
+    assert colliding(rig) == 0
+
+
+@pytest.mark.parametrize("result", ["ACTION", "LAYER"])
+def test_a_cycle_goes_on_cycling(result):
+    rig = add_body()
+    lower_arm(rig, angles=(0.3, 0.8, 0.3), frames=(1, 6, 11))
+    for curve in Assignment.of(rig).curves:
+        curve.modifiers.new("CYCLES")
+    rig.supple_untangle.result = result
+    bpy.ops.supple.fix_clip()
+    assert np.abs(np.diff(skin_points(rig, [6, 26]), axis=0)).max() < 1e-4
+
+
+def test_a_driven_bone_is_left_alone_and_the_report_is_true(man):
+    for name in ("upperarm_l", "clavicle_l"):
+        bone = man.pose.bones[name]
+        for curve, value in zip(bone.driver_add("rotation_quaternion"), bone.rotation_quaternion[:], strict=True):
+            curve.driver.expression = repr(value)
+    before = skin_points(man, FRAMES)
+    assert finish(fix_clip_job(man, "cpu")).figures["colliding_frames"] == colliding(man) == 8
+    assert np.abs(skin_points(man, FRAMES) - before).max() < 0.15  # no contortion for what cannot be freed
+
+
 def test_a_jiggled_clip_is_fixed_from_its_own_keys_and_checked_with_its_flesh(man):
     bpy.ops.supple.bake_jiggle()
     assert read_collider(man, man.animation_data.action, np.arange(1.0, 9)).shape_keys.values.any()
@@ -268,9 +311,14 @@ def test_rigify_s_controls_are_keyed(use_fk):
 def test_the_commands(man, tmp_path):
     raw, fixed, report = (str(tmp_path / name) for name in ("raw.blend", "fixed.glb", "report.json"))
     save_file(Path(raw), man)
-    for words, count in ((["check", raw], 8), (["untangle", raw, "-o", fixed], 0), (["check", fixed], 0)):
+    for words, count in (
+        (["check", raw], 8),
+        (["untangle", raw, "-o", fixed, "--result", "layer"], 0),
+        (["check", fixed], 0),
+    ):
         assert main([*words, "--report", report]) == 0
         assert json.loads(Path(report).read_text())["colliding_frames"] == count
+        assert json.loads(Path(report).read_text())["frames"] == 8
     assert main(["untangle", raw, "-o", fixed, "--lock", "tail"]) == 2
 
 

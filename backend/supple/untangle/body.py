@@ -121,8 +121,22 @@ def _prepare(character: Character, excluded: Bools | None, fingerprint: str) -> 
     tree = BoxTree(vertices, triangles, owners[sites][triangle_sites], triangle_sites, folds.may_collide)
     at_rest = pair_numbers(tree.crossings(to_tensor(vertices[:, None], torch.device("cpu"))).triangles)
     return Body(
-        *(character, fingerprint, to_body, joints, vertices, shares, triangles, triangle_sites, sampling),
-        *(sample_sites, sites, owners[sites], folds, hulls, tree, at_rest),
+        character=character,
+        fingerprint=fingerprint,
+        to_body=to_body,
+        joints=joints,
+        vertices=vertices,
+        shares=shares,
+        triangles=triangles,
+        triangle_sites=triangle_sites,
+        sampling=sampling,
+        sample_sites=sample_sites,
+        sites=sites,
+        site_segments=owners[sites],
+        folds=folds,
+        hulls=hulls,
+        tree=tree,
+        crossing_at_rest=at_rest,
     )
 
 

@@ -144,12 +144,15 @@ def _touches(body: Body, poses: Poses, sites: Floats, fps: float) -> list[tuple[
 
 
 def _floors(body: Body, sites: Floats, heights: Floats, ups: Floats) -> Gaps:
-    """The lowest site of each segment that is near the floor goes no further down than that."""
+    """The lowest site of each third of a segment goes no further down than the floor, or than it is."""
     floors = [Gaps.none(body.joints)]
     for segment in np.unique(body.site_segments[body.site_segments > 0]):
         own = np.flatnonzero(body.site_segments == segment)
-        frames = np.flatnonzero(heights[:, own].min(1) < 0.08)
-        lowest = own[heights[frames][:, own].argmin(1)]
-        spare = np.maximum(heights[frames, lowest] - 0.002, 2e-4)
-        floors.append(_rigid_gaps(body, frames, np.array([segment, 0]), sites[frames, lowest], ups[frames], -spare))
+        points = body.folds.sites[own]
+        thirds = np.linalg.norm(points[:, None] - points[far_apart(points, 3)], axis=-1).argmin(1)
+        for some in (own[thirds == third] for third in np.unique(thirds)):
+            frames = np.flatnonzero(heights[:, some].min(1) < 0.1)
+            lowest = some[heights[frames][:, some].argmin(1)]
+            spare = np.maximum(heights[frames, lowest] - 0.002, 2e-4)
+            floors.append(_rigid_gaps(body, frames, np.array([segment, 0]), sites[frames, lowest], ups[frames], -spare))
     return Gaps.joined(floors)

@@ -68,7 +68,7 @@ class Nearest:
         bent, costs = poses.bend(frames, angles), poses.joints.costs[poses.joints.freedoms][used]
         rough = roughness(len(frames), _EASE_SECONDS * self.timeline.fps)
         blocks, next_blocks, gradient = self._holding(frames, bent, used)
-        both = constraints(frames, bent), self.gap_constraints(self.holds.floors)(frames, bent)
+        both = constraints(frames, bent), self.gap_constraints(self.holds.floors, 20 * STRENGTH)(frames, bent)
         rows, slacks, derivatives, strengths = map(np.concatenate, zip(*both, strict=True))
         slacks, derivatives, strengths = _by_frame(len(frames), rows, slacks, derivatives[:, used], strengths)
         program = Program(

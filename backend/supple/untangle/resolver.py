@@ -15,11 +15,11 @@ from .gaps import Gaps
 from .nearest import STRENGTH, Constraints, Nearest
 from .poses import Bent
 from .scanning import batches, scan
+from .setbacks import Setbacks
 
-_MOST_ROUNDS, _ATTEMPTS = 20, 4
+_MOST_ROUNDS, _PATIENCE = 22, 16  # the rounds in between take back what was done for tangles that never opened
 _UNMET = 0.006  # a gap that falls this far short will not open
-_FIRM, _MILD = 500.0, 15.0  # the strength of a fold's gap, which must not push a foot away; and of one given up
-_DEAD_END = 0.15  # what it costs to try such a side again
+_FOLD_STRENGTH = 900.0  # less than others, so that a belly does not push a foot away
 _MARGIN, _GROWTH, _WIDEST = 0.0012, 1.6, 0.008  # of a gap: at first, at each failure, and at most
 _DEEP = 0.03  # a tangle in which the nearest way out may not be the best
 _PERSUASION = 0.03  # what it costs a deep tangle to open against the field's advice
@@ -32,9 +32,6 @@ class Resolver:
         """`movable` is (F, J): which joints may turn when. `wanted` is (F,): the frames that must end free."""
         self._detector, self._nearest, self._movable, self._wanted = detector, nearest, movable, wanted
         self._poses, self._joints, self._timeline = nearest.poses, nearest.poses.joints, nearest.timeline
-        self._needed = np.zeros(movable.shape, bool)
-        self._dead_ends = np.zeros((*movable.shape, _ATTEMPTS, 3), np.float32)  # the sides that each limb has tried
-        self._setbacks = np.zeros((*movable.shape, movable.shape[1]), np.int8)  # of each pair of segments
 
     def by_field(self, field: CollisionField, tangles: Tangles) -> Job[Floats]:
         """PoseShield's method: (F, D) angles that bring the field above a margin on the frames of the tangles."""
@@ -50,93 +47,69 @@ class Resolver:
         return angles
 
     def by_geometry(self, tangles: Tangles, field: CollisionField | None) -> Job[tuple[Floats, Tangles]]:
-        """(F, D) angles, and the tangles that remain. A field says which way the deep ones open."""
+        """(F, D) angles, and the tangles that remain. A field says which way the deep ones open.
+
+        A tangle that will not open is left as it was: that looks better than a contortion that still fails.
+        """
+        timeline, setbacks = self._timeline, Setbacks(self._joints, self._timeline, tangles)
         angles, gaps, failures = self._no_angles(), Gaps.none(self._joints), np.zeros(self._movable.shape)
         for number in range(_MOST_ROUNDS):
-            if not len(open_ones := self._open(tangles)):
-                break
             start, solved, stop = 1 - 0.7 ** (number + np.array([0.0, 0.5, 1.0]))
-            efforts = self._efforts(open_ones, angles)
+            open_ones = self._open(tangles.take(setbacks.has_hope(tangles)))
+            if number == _PATIENCE:
+                setbacks.give_up(open_ones)
+                open_ones = open_ones.take(setbacks.has_hope(open_ones))
+            hopeless = ~setbacks.has_hope(gaps)
+            where, gaps = timeline.mask(np.append(open_ones.frames, gaps.frames[hopeless])), gaps.take(~hopeless)
+            if not where.any():
+                break
+            efforts = self._efforts(open_ones, angles) + setbacks.reluctance(open_ones)
             if field and number == 0:
                 efforts += yield from span(self._advice(field, open_ones), start, start)
-            directions, sides = choose_directions(self._joints, open_ones, efforts, self._timeline.fps)
-            limbs = self._limbs(open_ones)
-            margins = np.minimum(_MARGIN * _GROWTH ** failures[limbs], _WIDEST)
-            failures[limbs] += 1
+            directions, sides = choose_directions(self._joints, open_ones, efforts, timeline.fps)
+            margins = np.minimum(_MARGIN * _GROWTH ** failures[setbacks.limbs(open_ones)], _WIDEST)
+            failures[setbacks.limbs(open_ones)] += 1
             gaps = Gaps.joined([gaps, *self._gaps(open_ones, directions, margins, angles)])
 
-            before, where = angles.copy(), self._timeline.mask(open_ones.frames)
-            free = self._free(open_ones)
+            before, free = angles.copy(), self._free(gaps)
+            angles[~free] = 0.0
             yield from span(self._nearest.improve(angles, free, where, self._constraints(gaps)), start, solved)
-            recent = gaps.take(where[gaps.frames] & self._has_hope(gaps))
-            unmet = recent.take(self._nearest.slacks(recent, angles) < -_UNMET)
-            is_fold = self._joints.fold_over[*unmet.segments.T] & (self._setbacks[unmet.frames, *unmet.segments.T] > 0)
-            if is_fold.any():
-                where |= self._give_up_folds(unmet.take(is_fold))
-                yield from span(self._nearest.improve(angles, free, where, self._constraints(gaps)), solved, solved)
-            stuck = self._note_dead_ends(unmet.take(~is_fold), open_ones, sides)
-            gaps, failures[stuck] = gaps.take(~stuck[self._limbs(gaps)]), 0
+            recent = gaps.take(where[gaps.frames])
+            stuck = setbacks.note(recent.take(self._nearest.slacks(recent, angles) < -_UNMET), open_ones, sides)
+            gaps, failures[stuck] = gaps.take(~(stuck[setbacks.limbs(gaps)] & setbacks.has_hope(gaps))), 0
             changed = (angles != before).any(1) | where
             found = yield from span(scan(self._detector, self._poses, np.flatnonzero(changed), angles), solved, stop)
             tangles = Tangles.joined([tangles.take(~changed[tangles.frames]), found])
         return angles, tangles
 
-    def _limbs(self, entries: Tangles | Gaps) -> tuple[Ints, Ints]:
-        """Where each one's frame and limb lie in an (F, J) table."""
-        return entries.frames, self._joints.limbs[entries.segments[:, 0]]
-
     def _efforts(self, tangles: Tangles, angles: Floats) -> Floats:
         """(G, directions) what it would take to open each tangle that way."""
+        if not len(tangles):
+            return tangles.slides
         frames, rows = np.unique(tangles.frames, return_inverse=True)
-        bent = self._poses.bend(frames, angles[frames])
-        efforts = tangles.slides * awkwardness(self._joints, tangles, bent, rows, self._movable[tangles.frames])
-        tried = self._dead_ends[self._limbs(tangles)] @ DIRECTIONS.T
-        total: Floats = efforts + _DEAD_END * (np.maximum(tried, 0.0) ** 2).sum(1)
-        return total
-
-    def _has_hope(self, entries: Tangles | Gaps) -> Bools:
-        has_hope: Bools = self._setbacks[entries.frames, *entries.segments.T] < _ATTEMPTS
-        return has_hope
+        bent, movable = self._poses.bend(frames, angles[frames]), self._movable[tangles.frames]
+        efforts: Floats = tangles.slides * awkwardness(self._joints, tangles, bent, rows, movable)
+        return efforts
 
     def _constraints(self, gaps: Gaps) -> Constraints:
         is_hip_or_knee = self._joints.fold_over[*gaps.segments.T] & ~self._joints.is_trunk[gaps.segments[:, 0]]
-        strengths = np.where(self._has_hope(gaps), np.where(is_hip_or_knee, _FIRM, STRENGTH), _MILD)
-        return self._nearest.gap_constraints(gaps, strengths)
-
-    def _give_up_folds(self, unmet: Gaps) -> Bools:
-        """(F,) the frames concerned. A belly on a thigh looks better than a contortion that still fails to part them."""
-        failed = np.zeros(self._setbacks.shape, bool)
-        failed[unmet.frames, *unmet.segments.T] = True
-        failed = self._timeline.widen(failed)
-        self._setbacks[failed] = _ATTEMPTS
-        concerned: Bools = failed.any((1, 2))
-        return concerned
-
-    def _note_dead_ends(self, unmet: Gaps, tangles: Tangles, sides: Ints) -> Bools:
-        """(F, J) limbs whose gaps contradict each other. Their sides are noted, so that they start again on others."""
-        self._setbacks[unmet.frames, *unmet.segments.T] += 1
-        stuck = np.zeros(self._movable.shape, bool)
-        stuck[self._limbs(unmet)] = True
-        self._dead_ends[stuck] = np.roll(self._dead_ends[stuck], 1, axis=1)
-        some = stuck[self._limbs(tangles)]
-        self._dead_ends[*self._limbs(tangles.take(some)), 0] = DIRECTIONS[sides[some]]
-        return stuck
+        return self._nearest.gap_constraints(gaps, np.where(is_hip_or_knee, _FOLD_STRENGTH, STRENGTH))
 
     def _no_angles(self) -> Floats:
         return np.zeros((self._timeline.count, len(self._joints.freedoms)))
 
     def _open(self, tangles: Tangles) -> Tangles:
-        """Those that are to be fixed, are not given up, and have a joint between their segments that may turn."""
+        """Those that are to be fixed, and have a joint between their segments that may turn."""
         between = self._joints.between[*tangles.segments.T]
         can_move = (between & self._movable[tangles.frames]).any(1)
-        return tangles.take(can_move & self._wanted[tangles.frames] & self._has_hope(tangles))
+        return tangles.take(can_move & self._wanted[tangles.frames])
 
-    def _free(self, tangles: Tangles) -> Bools:
-        """(F, D) the joints that have been between tangled segments, and those below them, around those frames."""
-        joints = self._joints
-        between = joints.between[*tangles.segments.T]
-        np.logical_or.at(self._needed, tangles.frames, between @ joints.lineage.T)
-        free: Bools = (self._timeline.widen(self._needed) & self._movable)[:, joints.freedoms]
+    def _free(self, gaps: Gaps) -> Bools:
+        """(F, D) the joints between the segments of a gap, and those below them, around its frame."""
+        joints, needed = self._joints, np.zeros(self._movable.shape, bool)
+        frames, first, second = np.unique(np.column_stack([gaps.frames, gaps.segments]), axis=0).T
+        np.logical_or.at(needed, frames, joints.between[first, second] @ joints.lineage.T)
+        free: Bools = (self._timeline.widen(needed) & self._movable)[:, joints.freedoms]
         return free
 
     def _gaps(self, tangles: Tangles, directions: Floats, margins: Floats, angles: Floats) -> Iterator[Gaps]:

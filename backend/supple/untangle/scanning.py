@@ -35,7 +35,7 @@ class Collisions:
 
 def batches(detector: Detector, poses: Poses, frames: Ints, angles: Floats) -> Iterator[tuple[Ints, Floats, Floats]]:
     """Some frames at a time, with their corrections and corrected transforms."""
-    for some in np.array_split(frames, -(-len(frames) // detector.batch)):
+    for some in np.array_split(frames, -(-len(frames) // detector.batch)) if len(frames) else ():
         corrections = poses.bend(some, angles[some]).corrections
         yield some, corrections, poses.corrected(some, corrections)
 

@@ -33,6 +33,7 @@ class UntangleResult:
     corrections: Floats  # (F, J, 4, 4) in the world: from where each joint's bone was to where it is
     before: Collisions
     after: Collisions
+    used_field: bool
     notes: list[str]
 
 
@@ -104,7 +105,7 @@ def untangle_motion(
             before = yield from span(scan(plain, poses, chosen, no_angles), 0.97, 0.98)
         if after is None or len(after) or detector is not plain or settings.strength < 1:
             after = yield from span(scan(plain, poses, chosen, angles), 0.98, 1.0)
-        return _result(body, motion, poses, angles, before, after, notes)
+        return _result(body, motion, poses, angles, before, after, bool(network), notes)
 
     return (yield from span(on_device(device, solve, notes), 0.04, 1.0))
 
@@ -142,11 +143,18 @@ def _without_ramps(frames: Ints, timeline: Timeline) -> Ints:
 
 
 def _result(
-    body: Body, motion: Motion, poses: Poses, angles: Floats, before: Tangles, after: Tangles, notes: list[str]
+    body: Body,
+    motion: Motion,
+    poses: Poses,
+    angles: Floats,
+    before: Tangles,
+    after: Tangles,
+    used_field: bool,
+    notes: list[str],
 ) -> UntangleResult:
     joints, to_world = body.joints, poses.to_world[:, None]
     corrections = to_world @ poses.bend(np.arange(len(poses)), angles).corrections @ np.linalg.inv(to_world)
     corrections[~((angles != 0) @ joints.lineage[:, joints.freedoms].T)] = np.eye(4)  # exactly, without rounding
     corrected = Motion(motion.name, corrections[:, joints.segments] @ motion.transforms, motion.fps)
     summaries = summarise(body, poses, before), summarise(body, poses, after)
-    return UntangleResult(corrected, joints.bones, corrections, *summaries, notes)
+    return UntangleResult(corrected, joints.bones, corrections, *summaries, used_field, notes)
