@@ -14,17 +14,9 @@ from typing import NoReturn
 import bpy
 
 import supple_addon
-from supple_addon.sample.hop import HopBones, add_hop
 from supple_addon.scene.files import main_rig, open_file
 
 ASSETS = Path(os.environ.get("SUPPLE_ASSETS", Path(__file__).parents[2] / "shared" / "assets")).absolute()
-
-
-def _pair(name: str) -> tuple[str, str]:
-    return f"{name}.L", f"{name}.R"
-
-
-HEAVY_BONES = HopBones("root", "spine03", _pair("upperleg01"), _pair("lowerleg01"), _pair("foot"), _pair("upperarm01"))
 
 
 def open_character(name: str) -> bpy.types.Object:
@@ -32,14 +24,6 @@ def open_character(name: str) -> bpy.types.Object:
     path = ASSETS / "characters" / name
     open_file(path)
     bpy.context.view_layer.objects.active = rig = main_rig(path)
-    return rig
-
-
-def reference_job(frames: int | None = 250, fps: int = 24) -> bpy.types.Object:
-    """The heavy man, hopping and swinging his limbs."""
-    rig = open_character("makehuman_heavy.blend")
-    bpy.context.scene.render.fps = fps
-    add_hop(rig, frames, HEAVY_BONES)
     return rig
 
 

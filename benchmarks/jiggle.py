@@ -1,4 +1,4 @@
-"""Jiggle's targets, on the reference job: the heavy man, hopping for 250 frames."""
+"""Jiggle's targets, on the reference job: the heavy man, doing captured jumping jacks for 250 frames."""
 
 import resource
 import statistics
@@ -19,14 +19,28 @@ from supple.linalg.sparse import row_argmax
 from supple.progress import finish
 from supple.rig.skinning import Skinning
 from supple_addon.scene.actions import Assignment
+from supple_addon.scene.bake_records import own_assignment
 from supple_addon.scene.bake_source import read_motion, read_timing
 from supple_addon.scene.characters import read_character
-from supple_addon.scene.curves import scale_curve, write_keyframes
+from supple_addon.scene.curves import read_keyframes, scale_curve, write_keyframes
 from supple_addon.scene.objects import character_meshes
 from tools.rendering import world_points
 
-from .common import reference_job, run_benchmarks, seconds
+from .common import open_character, run_benchmarks, seconds
+from .retarget import cut_clip, retarget
 from .unreduced import solve_unreduced
+
+
+def reference_job(frames: int = 250) -> bpy.types.Object:
+    """A longer job goes through the same capture again and again."""
+    rig = open_character("makehuman_heavy.blend")
+    bpy.context.scene.render.fps = 30
+    retarget(rig, cut_clip("cmu/14_06", min(frames, 250)))
+    bpy.data.objects.remove(rig.supple_retarget.source)
+    for curve in Assignment.of(rig).curves if frames > 250 else ():
+        values = read_keyframes(curve)[1]
+        write_keyframes(curve, 1.0 + np.arange(frames), np.resize(np.append(values, values[::-1]), frames))
+    return rig
 
 
 def solve(rig: bpy.types.Object) -> tuple[JiggleBody, Drive, JiggleSurface]:
@@ -91,7 +105,7 @@ def speed() -> None:
     rig = bpy.context.object
     rig.supple_jiggle.softness = 1.3
     after_slider = seconds(bpy.ops.supple.bake_jiggle)
-    scale_curve(Assignment(bpy.data.actions["Hop"], bpy.data.actions["Hop"].slots[0].handle).curves[1], 0.8)
+    scale_curve(own_assignment(rig).curves[1], 0.8)
     after_clip = seconds(bpy.ops.supple.bake_jiggle)
     dense, long = _first_bake(subdivisions=2), _first_bake(frames=2500)
 

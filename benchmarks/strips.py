@@ -4,15 +4,18 @@ from pathlib import Path
 
 import bpy
 import numpy as np
+from bpy.types import Object
 from PIL.Image import Image
 
 from supple_addon.scene.actions import animated_range
-from supple_addon.scene.clips import clips_of, play_clip
+from supple_addon.scene.clips import clips_of, find_clip, play_clip
+from supple_addon.scene.files import main_rig, open_file
 from supple_addon.scene.objects import character_meshes
 from tools.rendering import render_frame, set_stage, tile, world_points
 
 from .common import ASSETS, open_character, run_benchmarks
-from .retarget import HUMANS, OTHERS, retarget
+from .polish import BODIES, MOVES, polish
+from .retarget import HUMANS, OTHERS, cut_clip, retarget
 
 _FOLDER = Path(__file__).parents[1] / "out" / "strips"
 _LIVELY = ("sprint", "jog", "run", "jump", "dance")
@@ -51,11 +54,28 @@ def retargets() -> None:
 def _retarget_strip(character: str, clip: str) -> list[Image]:
     rig = open_character(character)
     retarget(rig, clip, root_motion="IN_PLACE")
+    return _strip(rig, Path(clip).name)
+
+
+def _strip(rig: Object, caption: str) -> list[Image]:
     first, last = animated_range(rig)
     frames = np.linspace(first, last, _PICTURES + 2).round().astype(int).tolist()[1:-1]
     set_stage(world_points(character_meshes(rig), frames), (230, 270), (1.0, -0.7, 0.0))
-    return [render_frame(frame, f"{Path(clip).name} {frame}") for frame in frames]
+    return [render_frame(frame, f"{caption} {frame}") for frame in frames]
+
+
+def polished() -> None:
+    """A walk, a run, a jump and a dance on each body, as they come back from one .glb."""
+    _FOLDER.mkdir(parents=True, exist_ok=True)
+    for body in BODIES:
+        output, rows = _FOLDER / f"{Path(body).stem}.glb", []
+        clips = [cut_clip(clip, 70) for clip in MOVES.values()]
+        for row in polish(clips, ASSETS / "characters" / body, output, "--root-motion", "in-place")["clips"]:
+            open_file(output, 30)
+            play_clip(rig := main_rig(output), find_clip(rig, row["action"]))
+            rows.append(_strip(rig, row["clip"]))
+        tile(rows).save(output.with_name(f"polished_{output.stem}.png"))
 
 
 if __name__ == "__main__":
-    run_benchmarks({"jiggle": jiggle, "retarget": retargets})
+    run_benchmarks({"jiggle": jiggle, "retarget": retargets, "polish": polished})

@@ -1,4 +1,4 @@
-"""A cycle of two hops with swinging limbs, for any biped that stands along Z and faces -Y."""
+"""A cycle of two hops with swinging limbs, for the sample's skeleton."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ _GRAVITY = 9.81 / 0.84  # leg lengths per second squared
 
 
 @dataclass(frozen=True)
-class HopBones:
+class _HopBones:
     """Bone names; the pairs are left, then right."""
 
     hips: str = "pelvis"
@@ -31,16 +31,15 @@ class HopBones:
     arms: tuple[str, str] = ("upperarm_l", "upperarm_r")
 
 
-SAMPLE_BONES = HopBones()
+_BONES = _HopBones()
 
 
-def add_hop(
-    rig: Object, frame_count: int | None = None, bones: HopBones = SAMPLE_BONES, arm_drop: float = 0.0
-) -> Action:
+def add_hop(rig: Object, frame_count: int | None = None, arm_drop: float = 0.0) -> Action:
     """Key and play the hop from frame 1: one cycle, whose last frame repeats the first, or `frame_count` frames.
 
     `arm_drop` lowers the arms towards the body, in radians.
     """
+    bones = _BONES
     times = np.arange(frame_count or round(CYCLE_SECONDS * scene_fps()) + 1) / scene_fps()
     leg = (rig.data.bones[bones.thighs[0]].head_local - rig.data.bones[bones.feet[0]].head_local).length
     height, airborne = _bounce(times)

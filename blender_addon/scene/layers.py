@@ -1,5 +1,7 @@
 """An additive layer in the NLA: its track, and below it the one that its clip was pushed down to."""
 
+import math
+
 import bpy
 from bpy.types import Action, NlaStrip, NlaTrack, Object
 
@@ -36,7 +38,9 @@ def is_as_stacked(rig: Object, layer: Action) -> bool:
     """Whether the user has left the strips where they were put."""
     strips = [track.strips[0] for track in layer_tracks(rig, layer)]
     return bool(strips) and all(
-        (strip.scale, strip.repeat) == (1, 1) and abs(strip.frame_start - strip.action_frame_start) < 0.01
+        strip.scale == 1
+        and abs(strip.frame_start - strip.action_frame_start) < 0.01
+        and (strip.repeat == 1 or Assignment(strip.action, strip.action_slot_handle).repeats)
         for strip in strips
     )
 
@@ -47,6 +51,7 @@ def _add_strip(rig: Object, assignment: Assignment) -> NlaStrip:
     track.name = action.name
     strip = track.strips.new(action.name, int(action.frame_range[0]), action)
     strip.action_slot, strip.frame_start_ui = assignment.slot, action.frame_range[0]
-    if assignment.repeats:  # a strip shows a Cycles modifier only as far as it reaches
-        strip.use_sync_length, strip.frame_end_ui = False, max(strip.frame_end, bpy.context.scene.frame_end)
+    if assignment.repeats:  # a strip ends with its keys, whatever their modifiers
+        laps = (bpy.context.scene.frame_end - strip.frame_start) / max(strip.frame_end - strip.frame_start, 1.0)
+        strip.repeat = max(1, math.ceil(laps))
     return strip

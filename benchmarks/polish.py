@@ -1,0 +1,88 @@
+"""Polish's targets, through the command, each run in a new process."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .common import ASSETS, load_yardstick, run_benchmarks
+from .retarget import cut_clip
+
+_HEAVY = ASSETS / "characters" / "makehuman_heavy.blend"
+MOVES = {"walk": "cmu/05_01", "run": "cmu/09_01", "jump": "cmu/16_05", "dance": "cmu/05_02"}
+BODIES = ("makehuman_heavy.blend", "bunny.glb", "sintel.glb")
+
+
+def polish(clips: list[Path], character: Path, output: Path, *flags: str, threads: int = 0) -> dict[str, Any]:
+    """The report, with the whole run's seconds, and its memory in GB every quarter of a second (Linux only)."""
+    report = output.with_name("report.json")
+    words = ["polish", *map(str, clips), str(character), "-o", str(output), "--fps", "30", "--report", str(report)]
+    environment = (
+        os.environ | {"SUPPLE_CACHE": str(output.parent)} | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
+    )
+    started, memory = time.perf_counter(), []
+    with subprocess.Popen([sys.executable, "-m", "supple_addon.cli", *words, *flags], env=environment, stdout=2) as run:
+        while run.poll() is None:
+            memory.append(int(Path(f"/proc/{run.pid}/statm").read_text().split()[1]) * 4096 / 1e9)
+            time.sleep(0.25)
+    figures: dict[str, Any] = json.loads(report.read_text())
+    return figures | {"wall": time.perf_counter() - started, "memory": np.array(memory)}
+
+
+def _library(count: int, frames: int) -> list[Path]:
+    names = sorted(path.name.split(".")[0] for path in (ASSETS / "motions" / "cmu").iterdir())
+    return [cut_clip(f"cmu/{name}", frames) for name in np.random.default_rng(0).permutation(names)[:count]]
+
+
+def speed() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for clip in ("cmu/05_02", "cmu/14_02", "cmu/29_01"):
+            run = polish([cut_clip(clip, 250)], _HEAVY, Path(folder, "out.blend"))
+            print(
+                f"{clip}, {run['colliding_frames_before']} of {run['frames']} frames colliding: "
+                f"{run['wall']:.0f} s, {run['memory'].max():.2f} GB (target 30 s, 2 GB)"
+            )
+
+
+def quality() -> None:
+    """By the yardstick, with the flesh moving. The results are kept for `benchmarks.strips`."""
+    names = ("foot_slide_cm_s", "foot_gap_cm", "below_floor_cm", "pose_error_deg", "colliding_frames_pct")
+    print("| |", " | ".join(names), "|")
+    for body in BODIES:
+        clips = [cut_clip(clip, 150) for clip in MOVES.values()]
+        output = Path(__file__).parents[1] / "out" / "polished" / f"{Path(body).stem}.blend"
+        rows = polish(clips, ASSETS / "characters" / body, output, "--per-clip")["clips"]
+        for move, clip, row in zip(MOVES, clips, rows, strict=True):
+            figures = load_yardstick().measure(Path(row["file"]), clip)
+            print(
+                f"| {body} {move} |", " | ".join(f"{figures.get(name, np.nan):.2f}" for name in names), "|", flush=True
+            )
+
+
+def library() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        run = polish(_library(100, 24), _HEAVY, Path(folder, "all.glb"))
+    done = [row for row in run["clips"] if row["status"] == "done"]
+    errors = [row["key_error"] for row in done]
+    tenths = " ".join(f"{part.max():.2f}" for part in np.array_split(run["memory"], 10))
+    print(f"{len(done)} clips in {run['wall']:.0f} s; peak GB in each tenth of the run: {tenths}")
+    print(f"{run['shape_keys']} keys (target 64); error median {np.median(errors):.0%}, worst {max(errors):.0%}")
+    before, after = (sum(row[name] for row in done) for name in ("colliding_frames_before", "colliding_frames"))
+    print(f"colliding frames: {before} to {after}")
+
+
+def jobs() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        clips, output = _library(16, 60), Path(folder, "all.blend")
+        one, two = (polish(clips, _HEAVY, output, "--jobs", count, threads=1)["wall"] for count in "12")
+    print(f"one single-threaded job {one:.0f} s, two {two:.0f} s: {one / two:.2f} times as fast (target 1.5)")
+
+
+if __name__ == "__main__":
+    run_benchmarks({run.__name__: run for run in (speed, quality, library, jobs)})
