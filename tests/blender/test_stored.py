@@ -5,10 +5,12 @@ from pathlib import Path
 import bpy
 import numpy as np
 
+from supple import finish
 from supple_addon.retarget.settings import stored_links
 from supple_addon.scene.bake_records import is_stale, was_edited
 from supple_addon.scene.files import open_file
 from supple_addon.scene.retargets import edited_contacts
+from supple_addon.untangle.jobs import find_job, fix_clip_job
 
 from .scenes import select, skin_points
 
@@ -31,3 +33,18 @@ def test_version_1_opens_whole():
     bpy.ops.supple.remove_retarget()
     assert sorted(bpy.data.actions.keys()) == ["Hop", "Wriggle"]
     assert not bpy.data.shape_keys
+
+
+def test_an_untangled_clip_and_a_field_of_version_1_open_whole(monkeypatch):
+    folder = Path(__file__).parent / "stored"
+    monkeypatch.setenv("SUPPLE_CACHE", str(folder))
+    open_file(folder / "untangle1.blend")
+    grub = bpy.data.objects["Grub"]
+    assert (grub.supple_untangle.clearance, grub.supple_untangle.result) == (0.5, "LAYER")
+    assert (grub.supple_polish.jiggle, grub.supple_polish.shared_keys) == (False, 20)
+    assert grub.pose.bones[1].supple_locked
+    assert not finish(find_job(grub, "cpu")).figures["collisions"]
+    assert finish(fix_clip_job(grub, "cpu")).figures["used_field"]
+    bpy.ops.supple.remove_untangle()
+    assert bpy.data.actions.keys() == ["Coil"]
+    assert finish(find_job(grub, "cpu")).figures["collisions"]

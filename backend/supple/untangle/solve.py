@@ -103,7 +103,12 @@ def untangle_motion(
             angles = settings.strength * angles[np.arange(len(poses)) % timeline.count]
         if detector is not plain:
             before = yield from span(scan(plain, poses, chosen, no_angles), 0.97, 0.98)
-        if after is None or len(after) or detector is not plain or settings.strength < 1:
+        if (
+            after is None
+            or (len(after) and timeline.count < len(poses))
+            or detector is not plain
+            or settings.strength < 1
+        ):
             after = yield from span(scan(plain, poses, chosen, angles), 0.98, 1.0)
         return _result(body, motion, poses, angles, before, after, bool(network), notes)
 
