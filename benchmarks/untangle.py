@@ -110,7 +110,7 @@ def learning() -> None:
         field, unseen = CollisionField.from_bytes(read_field(collider), body, _CPU), _labelled_poses(name)
         scores = [score_field(each, unseen) for each in (field, CollisionField(body, field.pairs, _CPU))]
         print(
-            f"{name}: {figures['seconds']:.0f} s (target 300), {figures['poses']} poses, {peak_gigabytes():.2f} GB; "
+            f"{name}: {figures['seconds']:.0f} s (target 300), {figures['poses']} poses; "
             "accuracy {:.3f} (target 0.92), slope {:.2f}; untrained {:.3f}, {:.2f}".format(*scores[0], *scores[1]),
             flush=True,
         )
@@ -152,12 +152,13 @@ def poses() -> None:
         for rig, is_noisy in _unseen_poses(name):
             if sum(counts) == _POSES:
                 break
-            measure = measure or _pose_measure(rig)
+            if not measure:
+                measure, has_field = _pose_measure(rig), bool(read_field(read_collider(rig)))
             if counts[is_noisy] >= (_POSES + is_noisy) // 2 or not (before := measure())[1]:
                 continue
             counts[is_noisy] += 1
             pose = read_pose(rig)
-            for method in ("GEOMETRY", "AUTO", "FIELD") if read_field(read_collider(rig)) else ("GEOMETRY",):
+            for method in ("GEOMETRY", "AUTO", "FIELD") if has_field else ("GEOMETRY",):
                 write_pose(rig, pose)
                 rig.supple_untangle.method = method
                 rows[name, method].append(_fix_pose(rig, measure, *before))
@@ -219,8 +220,8 @@ def bunny() -> None:
 
 
 def speed() -> None:
-    """On a clip in which every frame collides."""
-    for count in (250, 250, 1000):
+    """The first run only warms up."""
+    for count in (30, 250, 750):
         rig = _open(BODIES[0], cut_clip("cmu/14_10", count))
         figures = finish(fix_clip_job(rig, "cpu")).figures
         print(

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import bpy
+import numpy as np
 from bpy.types import ID, Action, Object
 
 from supple.errors import SuppleError
@@ -85,12 +86,12 @@ def release_pose(rig: Object, fix: Action | None) -> None:
         return
     stored = fix.supple_untangled["pose"].to_dict()
     paths = {curve.data_path for curve in curves_of(fix, rig_slot(fix, rig))}
+    if len(stored["location"]) != 3 * len(rig.pose.bones):  # bones were added since
+        return
     for channel, values in stored.items():
-        width = len(values) // len(rig.pose.bones)
-        for index, bone in enumerate(rig.pose.bones):
-            # Unless bones were added since.
-            if bone.path_from_id(channel) in paths and len(values) == len(getattr(bone, channel)) * len(rig.pose.bones):
-                setattr(bone, channel, values[width * index : width * (index + 1)])
+        for bone, row in zip(rig.pose.bones, np.reshape(values, (len(rig.pose.bones), -1)).tolist(), strict=True):
+            if bone.path_from_id(channel) in paths:
+                setattr(bone, channel, row)
 
 
 def _switch_layers(rig: Object, clip: Action) -> None:

@@ -15,7 +15,7 @@ from ..linalg.tensors import to_array, to_indices
 _FAN = 4  # children of a node
 _MOST_ROOTS = 160
 _MOST_MASKED = 2500  # nodes of a level that gets a table of the pairs worth testing
-_MOST_PAIRS = 100_000  # at a time, to bound the memory
+_MOST_PAIRS = 30_000  # at a time, to bound the memory
 
 
 @dataclass(frozen=True)
@@ -78,11 +78,7 @@ class BoxTree:
             pairs = torch.cat([_descend(some, children[level], boxes[level]) for some in pairs.split(_MOST_PAIRS)])
             if level and (mask := self._masks[level - 1]) is not None:
                 pairs = pairs[torch.from_numpy(mask).to(device)[pairs[:, 1], pairs[:, 2]]]
-        rows = triangles[pairs[:, 1:]] * points.shape[1] + pairs[:, :1, None]
-        corners = points.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
-        crossing, barycentric = intersect_triangles(corners)
-        pairs = pairs[crossing]
-        return Crossings(*(to_array(part) for part in (pairs[:, 0], pairs[:, 1:], corners[crossing], barycentric)))
+        return Crossings.joined([_crossing_ones(some, triangles, points) for some in pairs.split(_MOST_PAIRS)])
 
     @staticmethod
     def _refit(points: Tensor, triangles: Tensor, children: list[Tensor]) -> list[Tensor]:
@@ -95,6 +91,15 @@ class BoxTree:
                 torch.minimum(union, boxes[-1].index_select(0, other), out=union)
             boxes.append(union)
         return boxes[1:]
+
+
+def _crossing_ones(pairs: Tensor, triangles: Tensor, points: Tensor) -> Crossings:
+    """Of (n, 3) rows of a pose and two triangles."""
+    rows = triangles[pairs[:, 1:]] * points.shape[1] + pairs[:, :1, None]
+    corners = points.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    crossing, barycentric = intersect_triangles(corners)
+    pairs = pairs[crossing]
+    return Crossings(*(to_array(part) for part in (pairs[:, 0], pairs[:, 1:], corners[crossing], barycentric)))
 
 
 def intersect_triangles(corners: Tensor) -> tuple[Tensor, Tensor]:

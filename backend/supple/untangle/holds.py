@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from itertools import product
+from typing import TypeAlias
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial.distance import cdist
 
 from ..arrays import Floats, Ints, smoothstep
 from ..geometry.surface import far_apart
@@ -18,8 +20,10 @@ from .poses import Poses
 
 # Weights of a squared length, beside 1 for a squared radian of a shoulder.
 _PLACE, _HEIGHT, _STILL = 3000.0, 40_000.0, 15_000.0  # the last is of a squared speed
-_TOUCH, _REACH = 60.0, 70.0
+_TOUCH, _REACH = 60.0, 140.0  # the latter times the cost of the elbow or knee
 _TOUCHING = 0.012, 0.03  # from surely to surely not
+
+Held: TypeAlias = tuple[Gaps, Floats, Floats]  # one gap on every frame, with its weights and stillness
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ def find_holds(detector: Detector, poses: Poses, fps: float) -> Job[Holds]:
 
     parts = [
         *_planted_ends(body, sites, heights, to_world, axes, fps),
-        *_touches(body, poses, sites, fps),
+        *_touches(body, sites, fps),
         *_reaches(body, poses, fps),
     ]
     floors = _floors(body, sites, heights, axes[:, 2])
@@ -67,9 +71,7 @@ def _rigid_gaps(body: Body, frames: Ints, segments: Ints, points: Floats, normal
     return Gaps(frames, segments, points[:, None].repeat(2, 1), shares, normals, targets)
 
 
-def _planted_ends(
-    body: Body, sites: Floats, heights: Floats, to_world: Floats, axes: Floats, fps: float
-) -> list[tuple[Gaps, Floats, Floats]]:
+def _planted_ends(body: Body, sites: Floats, heights: Floats, to_world: Floats, axes: Floats, fps: float) -> list[Held]:
     """Three corners of each foot or hand keep their height while it is low, and their place while it is also still."""
     ends = {end: own for end in body.joints.ends if len(own := np.flatnonzero(body.site_segments == end))}
     if not ends:
@@ -79,6 +81,7 @@ def _planted_ends(
     velocities = [np.diff(path, axis=0, append=path[-1:]) * fps for path in paths]
     # A walk on the spot has a moving floor.
     floor_velocity = np.median(np.array([each.mean(1) for each in velocities])[lows.argmin(0), frames], axis=0)
+    floor_velocity *= np.linalg.norm(to_world[-1, :2, 3] - to_world[0, :2, 3]) < 0.1
     held = []
     for (end, own), low, velocity in zip(ends.items(), lows, velocities, strict=True):
         speed = np.minimum(*(np.linalg.norm(velocity - ground, axis=-1).min(1) for ground in (0.0, floor_velocity)))
@@ -96,45 +99,37 @@ def _planted_ends(
     return held
 
 
-def _reaches(body: Body, poses: Poses, fps: float) -> list[tuple[Gaps, Floats, Floats]]:
+def _reaches(body: Body, poses: Poses, fps: float) -> list[Held]:
     """Wrists and ankles would rather stay, so that an elbow or knee gives way without swinging the whole limb."""
     frames, held = np.arange(len(poses)), []
     for hinge, axis in product(body.joints.hinges, np.eye(3)):
-        normals, weights = (
-            np.tile(axis, (len(poses), 1)),
-            np.full(len(poses), _REACH * body.joints.costs[hinge.joint] / 0.5),
-        )
+        normals = np.tile(axis, (len(poses), 1))
+        weights = np.full(len(poses), _REACH * body.joints.costs[hinge.joint])
         gaps = _rigid_gaps(body, frames, np.array([hinge.end, 0]), poses.pivots[:, hinge.end], normals, 0.0 * frames)
         held.append((gaps, weights, weights * (0.15 * fps) ** 2))
     return held
 
 
-def _touches(body: Body, poses: Poses, sites: Floats, fps: float) -> list[tuple[Gaps, Floats, Floats]]:
+def _touches(body: Body, sites: Floats, fps: float) -> list[Held]:
     """A hand stays with what it rests on, and with the other hand however briefly they meet."""
     frames, held, hands = np.arange(len(sites)), [], body.joints.of_kind("hand")
+    after, before = np.minimum(frames + 1, frames[-1]), np.maximum(frames - 1, 0)
     for hand in hands:
-        own = np.flatnonzero(body.site_segments == hand)
-        others = np.flatnonzero(
-            (body.folds.by_skin[own] == 0).all(0) & (body.joints.limbs[body.site_segments] != body.joints.limbs[hand])
+        own, is_other_limb = (
+            body.site_segments == hand,
+            body.joints.limbs[body.site_segments] != body.joints.limbs[hand],
         )
-        if not len(own) or not len(others):
+        others = np.flatnonzero((body.folds.by_skin[own] == 0).all(0) & is_other_limb)
+        if not own.any() or not len(others):
             continue
-        nearest, distances = np.zeros((len(sites), 2), int), np.zeros(len(sites))
-        for frame, points in enumerate(sites):
-            squares = (
-                np.square(points[own]).sum(1)[:, None]
-                - 2 * points[own] @ points[others].T
-                + np.square(points[others]).sum(1)
-            )
-            ours, theirs = np.unravel_index(squares.argmin(), squares.shape)
-            nearest[frame], distances[frame] = (own[ours], others[theirs]), np.sqrt(max(squares.min(), 0.0))
-        touched, palms = body.site_segments[nearest[:, 1]], sites[:, own].mean(1)
-        steps = np.gradient(sites[:, own].mean(1), axis=0) if len(sites) > 1 else np.zeros((1, 3))
-        after, before = np.minimum(frames + 1, frames[-1]), np.maximum(frames - 1, 0)
-        steps -= (sites[after, nearest[:, 1]] - sites[before, nearest[:, 1]]) / np.maximum(after - before, 1)[:, None]
-        is_resting = np.maximum(
-            1 - smoothstep(0.05, 0.15, np.linalg.norm(steps, axis=1) * fps), np.isin(touched, hands)
+        apart = np.array([cdist(points[own], points[others]).min(0) for points in sites])
+        nearest, distances, palms = others[apart.argmin(1)], apart.min(1), sites[:, own].mean(1)
+        steps = palms[after] - palms[before] - sites[after, nearest] + sites[before, nearest]
+        speeds, touched = (
+            np.linalg.norm(steps, axis=1) * fps / np.maximum(after - before, 1),
+            body.site_segments[nearest],
         )
+        is_resting = np.maximum(1 - smoothstep(0.05, 0.15, speeds), np.isin(touched, hands))
         weights = _TOUCH * is_resting * (1 - smoothstep(*_TOUCHING, distances))
         segments = np.column_stack([np.full(len(sites), hand), touched])
         for axis in np.eye(3):
