@@ -79,7 +79,7 @@ def library() -> None:
 
 def jobs() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        clips, output = _library(16, 60), Path(folder, "all.blend")
+        clips, output = _library(12, 60), Path(folder, "all.blend")
         one, two = (polish(clips, _HEAVY, output, "--jobs", count, threads=1)["wall"] for count in "12")
     print(f"one single-threaded job {one:.0f} s, two {two:.0f} s: {one / two:.2f} times as fast (target 1.5)")
 

@@ -9,7 +9,7 @@ from scipy.linalg import cho_solve_banded, cholesky_banded
 from ..arrays import Bools, Floats
 
 _MOST_STEPS = 30
-_START, _GAP = 0.3, 3e-5  # the mean product of room and force, at first and at last
+_START, _GAP = 8.0, 3e-5  # the mean product of room and force, at first and at last
 _HARD = 1e5  # the strength of a bound
 
 

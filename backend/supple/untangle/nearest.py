@@ -17,7 +17,7 @@ _EASE_SECONDS = 0.11
 STRENGTH = 1500.0  # of a gap: enough to shift a planted foot as a whole, but not to slide it
 _FEWEST_ROWS, _MOST_ROWS, _LOOSE = 8, 64, 0.008  # of a frame; a looser one is unlikely to bind in one step
 _DAMPING = 0.15
-_LONGEST_STEP, _SETTLED, _MOST_STEPS = 0.6, 0.06, 4  # radians
+_LONGEST_STEP, _SETTLED, _MOST_STEPS = 0.6, 0.08, 4  # radians
 
 # For some frames as they are bent: the rows that the constraints are on, their slacks, derivatives and strengths.
 Constraints = Callable[[Ints, Bent], tuple[Ints, Floats, Floats, Floats]]
@@ -47,18 +47,18 @@ class Nearest:
 
     def improve(self, angles: Floats, free: Bools, where: Bools, constraints: Constraints) -> Job[None]:
         """Change the `free` ones of (F, D) angles, on and around the frames `where`."""
-        windows = list(self.timeline.windows(self.timeline.widen(where) & free.any(1)))
-        for number, (frames, inner) in enumerate(windows):
-            loose, trial = free[frames], angles[frames]
-            loose[: min(2, inner.start)] = loose[max(inner.stop, len(frames) - 2) :] = False
-            for _ in range(_MOST_STEPS):
-                yield Progress(number / len(windows), "Freeing the limbs")
-                step = self._step(frames, trial, loose, constraints)
-                trial += step
-                if np.abs(step).max() < _SETTLED:
-                    break
-            # The overlap is written too, for it carries the change smoothly into what is not solved again.
-            angles[frames], angles[frames[inner]] = trial, trial[inner]
+        for count in range(_MOST_STEPS):
+            windows = list(self.timeline.windows(self.timeline.widen(where) & free.any(1)))
+            where = np.zeros_like(where)  # only what has not settled takes another step
+            for number, (frames, inner) in enumerate(windows):
+                yield Progress(1 - 0.5 ** (count + number / len(windows)), "Freeing the limbs")
+                loose = free[frames]
+                loose[: min(2, inner.start)] = loose[max(inner.stop, len(frames) - 2) :] = False
+                step = self._step(frames, angles[frames], loose, constraints)
+                trial = angles[frames] + step
+                # The overlap is written too, for it carries the change smoothly into what is not solved again.
+                angles[frames], angles[frames[inner]] = trial, trial[inner]
+                where[frames[np.abs(step).max(1) > _SETTLED]] = True
 
     def _step(self, frames: Ints, angles: Floats, free: Bools, constraints: Constraints) -> Floats:
         """Of the (f, D) angles of some frames."""

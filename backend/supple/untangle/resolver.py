@@ -53,6 +53,7 @@ class Resolver:
         """
         timeline, setbacks = self._timeline, Setbacks(self._joints, self._timeline, tangles)
         angles, gaps, failures = self._no_angles(), Gaps.none(self._joints), np.zeros(self._movable.shape)
+        margin = _MARGIN * (2 if timeline.count > 1 else 1)  # a round saved is worth more in a clip
         for number in range(_MOST_ROUNDS):
             start, solved, stop = 1 - 0.7 ** (number + np.array([0.0, 0.5, 1.0]))
             open_ones = self._open(tangles.take(setbacks.has_hope(tangles)))
@@ -67,7 +68,7 @@ class Resolver:
             if field and number == 0:
                 efforts += yield from span(self._advice(field, open_ones), start, start)
             directions, sides = choose_directions(self._joints, open_ones, efforts, timeline.fps)
-            margins = np.minimum(_MARGIN * _GROWTH ** failures[setbacks.limbs(open_ones)], _WIDEST)
+            margins = np.minimum(margin * _GROWTH ** failures[setbacks.limbs(open_ones)], _WIDEST)
             failures[setbacks.limbs(open_ones)] += 1
             gaps = Gaps.joined([gaps, *self._gaps(open_ones, directions, margins, angles)])
 

@@ -8,7 +8,7 @@ from .gaps import Gaps
 from .joints import Joints
 from .timeline import Timeline
 
-_ATTEMPTS, _FOLD_ATTEMPTS = 4, 2  # a fold has no other side to try
+_ATTEMPTS = 4
 _DEAD_END = 0.15  # what it costs to try a side again
 _SHALLOW = 0.012  # a tangle that is not worth going round the other way for
 
@@ -18,9 +18,7 @@ class Setbacks:
         """`tangles` are those at the start."""
         self._joints, self._timeline, count = joints, timeline, len(joints.bones)
         self._sides = np.zeros((timeline.count, count, _ATTEMPTS, 3), np.float32)
-        self._attempts = np.tile(
-            np.where(joints.fold_over, _FOLD_ATTEMPTS, _ATTEMPTS).astype(np.int8), (timeline.count, 1, 1)
-        )
+        self._attempts = np.full((timeline.count, count, count), _ATTEMPTS, np.int8)
         self._depths = np.zeros((timeline.count, count))
         np.maximum.at(self._depths, self.limbs(tangles), tangles.depths)
 
