@@ -90,7 +90,7 @@ def main() -> None:
         run("ruff", "check")
         run("ruff", "format", "--check", "--quiet")
         run("mypy")
-        run("pytest", *options.arguments)
+        run("pytest", "--numprocesses=auto", "--maxprocesses=4", *options.arguments)
     elif options.command == "package":
         sys.exit(
             subprocess.call(
