@@ -15,7 +15,7 @@ from .common import ASSETS, load_yardstick, run_benchmarks
 from .retarget import cut_clip
 
 _HEAVY = ASSETS / "characters" / "makehuman_heavy.blend"
-MOVES = {"walk": "cmu/05_01", "run": "cmu/09_01", "jump": "cmu/16_05", "dance": "cmu/05_02"}
+MOVES = {"walk": "cmu/05_01", "run": "cmu/09_01", "jump": "cmu/16_05", "dance": "cmu/05_03"}
 BODIES = ("makehuman_heavy.blend", "bunny.glb", "sintel.glb")
 
 
@@ -55,7 +55,7 @@ def quality() -> None:
     names = ("foot_slide_cm_s", "foot_gap_cm", "below_floor_cm", "pose_error_deg", "colliding_frames_pct")
     print("| |", " | ".join(names), "|")
     for body in BODIES:
-        clips = [cut_clip(clip, 150) for clip in MOVES.values()]
+        clips = [cut_clip(clip, 120) for clip in MOVES.values()]
         output = Path(__file__).parents[1] / "out" / "polished" / f"{Path(body).stem}.blend"
         rows = polish(clips, ASSETS / "characters" / body, output, "--per-clip")["clips"]
         for move, clip, row in zip(MOVES, clips, rows, strict=True):

@@ -185,7 +185,9 @@ def _fix_clip(name: str, clip: str) -> tuple[dict[str, float], dict[str, float],
     with tempfile.TemporaryDirectory() as folder, quiet():
         raw, fixed = Path(folder, "raw.blend"), Path(folder, "fixed.blend")
         save_file(raw, _open(name, source))
-        if not (before := yardstick.measure(raw, source))["colliding_frames_pct"]:
+        with patch.object(yardstick, "MOST_COLLISION_FRAMES", 25):  # enough for the input; the result gets them all
+            before = yardstick.measure(raw, source)
+        if not before["colliding_frames_pct"]:
             return None
         open_file(raw)
         figures = finish(fix_clip_job(main_rig(raw), "cpu")).figures
