@@ -19,7 +19,9 @@ from .setbacks import Setbacks
 
 _MOST_ROUNDS, _PATIENCE = 22, 16  # the rounds in between take back what was done for tangles that never opened
 _UNMET = 0.006  # a gap that falls this far short will not open
-_FOLD_STRENGTH = 900.0  # less than others, so that a belly does not push a foot away
+# The strength of a gap at a hip or knee, and how far it may fall short. In a pose it must not push a foot away. In a
+# clip it also works against the smoothing, and one frame that is given up takes its neighbours with it.
+_FOLD_IN_POSE, _FOLD_IN_CLIP = (900.0, _UNMET), (3000.0, 0.015)
 _MARGIN, _GROWTH, _WIDEST = 0.0012, 1.6, 0.008  # of a gap: at first, at each failure, and at most
 _DEEP = 0.03  # a tangle in which the nearest way out may not be the best
 _PERSUASION = 0.03  # what it costs a deep tangle to open against the field's advice
@@ -74,9 +76,11 @@ class Resolver:
 
             before, free = angles.copy(), self._free(gaps)
             angles[~free] = 0.0
-            yield from span(self._nearest.improve(angles, free, where, self._constraints(gaps)), start, solved)
+            constraints = self._nearest.gap_constraints(gaps, self._firmness(gaps)[0])
+            yield from span(self._nearest.improve(angles, free, where, constraints), start, solved)
             recent = gaps.take(where[gaps.frames])
-            stuck = setbacks.note(recent.take(self._nearest.slacks(recent, angles) < -_UNMET), open_ones, sides)
+            unmet = recent.take(self._nearest.slacks(recent, angles) < -self._firmness(recent)[1])
+            stuck = setbacks.note(unmet, open_ones, sides)
             gaps, failures[stuck] = gaps.take(~(stuck[setbacks.limbs(gaps)] & setbacks.has_hope(gaps))), 0
             changed = (angles != before).any(1) | where
             found = yield from span(scan(self._detector, self._poses, np.flatnonzero(changed), angles), solved, stop)
@@ -92,9 +96,11 @@ class Resolver:
         efforts: Floats = tangles.slides * awkwardness(self._joints, tangles, bent, rows, movable)
         return efforts
 
-    def _constraints(self, gaps: Gaps) -> Constraints:
+    def _firmness(self, gaps: Gaps) -> Floats:
+        """(2, n) each gap's strength, and how far it may fall short."""
         is_hip_or_knee = self._joints.fold_over[*gaps.segments.T] & ~self._joints.is_trunk[gaps.segments[:, 0]]
-        return self._nearest.gap_constraints(gaps, np.where(is_hip_or_knee, _FOLD_STRENGTH, STRENGTH))
+        of_fold = _FOLD_IN_CLIP if self._timeline.count > 1 else _FOLD_IN_POSE
+        return np.where(is_hip_or_knee[:, None], of_fold, (STRENGTH, _UNMET)).T
 
     def _no_angles(self) -> Floats:
         return np.zeros((self._timeline.count, len(self._joints.freedoms)))
