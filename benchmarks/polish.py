@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from supple_addon.scene.files import quiet
+
 from .common import ASSETS, load_yardstick, run_benchmarks
 from .retarget import cut_clip
 
@@ -51,7 +53,7 @@ def speed() -> None:
 
 
 def quality() -> None:
-    """By the yardstick, with the flesh moving. The results are kept for `benchmarks.strips`."""
+    """By the yardstick, with the flesh moving."""
     names = ("foot_slide_cm_s", "foot_gap_cm", "below_floor_cm", "pose_error_deg", "colliding_frames_pct")
     print("| |", " | ".join(names), "|")
     for body in BODIES:
@@ -59,7 +61,8 @@ def quality() -> None:
         output = Path(__file__).parents[1] / "out" / "polished" / f"{Path(body).stem}.blend"
         rows = polish(clips, ASSETS / "characters" / body, output, "--per-clip")["clips"]
         for move, clip, row in zip(MOVES, clips, rows, strict=True):
-            figures = load_yardstick().measure(Path(row["file"]), clip)
+            with quiet():
+                figures = load_yardstick().measure(Path(row["file"]), clip)
             print(
                 f"| {body} {move} |", " | ".join(f"{figures.get(name, np.nan):.2f}" for name in names), "|", flush=True
             )
