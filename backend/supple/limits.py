@@ -3,6 +3,7 @@
 from .errors import SuppleError
 
 MOST_VERTICES = 2_000_000
+MOST_POINTS = 5_000_000
 MOST_BONES = 2_000
 MOST_FRAMES = 100_000
 MOST_BYTES = 8 * 2**30
@@ -13,17 +14,25 @@ _BYTES_PER_KEY_VERTEX = 48
 
 
 def check_size(
-    name: str, *, vertices: int = 0, bones: int = 0, frames: int = 0, keys: int = 0, bytes_per_frame: int = 0
+    name: str,
+    *,
+    vertices: int = 0,
+    points: int = 0,
+    bones: int = 0,
+    frames: int = 0,
+    keys: int = 0,
+    bytes_per_frame: int = 0,
 ) -> None:
     """Raise if one count, or the memory that their products need, is over its limit."""
     for count, most, what, remedy in (
         (vertices, MOST_VERTICES, "vertices", "decimate its meshes or work on a proxy"),
+        (points, MOST_POINTS, "points", "thin it out or crop it"),
         (bones, MOST_BONES, "bones", "delete the bones that it does not use"),
         (frames, MOST_FRAMES, "frames", "choose a shorter frame range"),
     ):
         if count > most:
             raise SuppleError(f"{name} has {count:,} {what}, over the limit of {most:,}: {remedy}")
-    needed = (_BYTES_PER_POSE * bones + bytes_per_frame) * frames + _BYTES_PER_KEY_VERTEX * keys * vertices
+    needed = (_BYTES_PER_POSE * bones + bytes_per_frame) * frames + _BYTES_PER_KEY_VERTEX * keys * (vertices + points)
     if needed > MOST_BYTES:
         raise SuppleError(
             f"{name} would need about {needed / 2**30:.0f} GB of memory, over the limit of {MOST_BYTES // 2**30} GB: "

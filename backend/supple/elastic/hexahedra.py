@@ -16,11 +16,12 @@ def _shape_gradients(point: Floats) -> Floats:
 
 
 _AT_CENTRE = _shape_gradients(np.full(3, 0.5))
+_AT_GAUSS = np.array([_shape_gradients(point) for point in 0.5 + (CORNERS - 0.5) / np.sqrt(3)])
 
 
 def _cube_stiffness(lame_ratio: float) -> Floats:
     """(8, 8, 3, 3) for a shear modulus of 1. Volume is measured at the centre alone, which avoids locking."""
-    gauss = np.array([_shape_gradients(point) for point in 0.5 + (CORNERS - 0.5) / np.sqrt(3)])
+    gauss = _AT_GAUSS
     shear = np.einsum("qak,qbk,ij->abij", gauss, gauss, np.eye(3)) + np.einsum("qaj,qbi->abij", gauss, gauss)
     stiffness: Floats = shear / 8 + lame_ratio * np.einsum("ai,bj->abij", _AT_CENTRE, _AT_CENTRE)
     return stiffness
@@ -34,6 +35,13 @@ def stiffness_matrix(elements: Ints, moduli: Floats, lame_ratio: float, node_cou
     rows, columns = np.divmod(pairs, node_count)
     row_starts = np.searchsorted(rows, np.arange(node_count + 1))
     return sparse.bsr_array((blocks.reshape(-1, 3, 3), columns, row_starts), shape=(3 * node_count,) * 2).tocsr()
+
+
+def laplacian_matrix(elements: Ints, fill: Floats, node_count: int) -> sparse.csr_array:
+    """(N, N): the integral of a scalar field's squared gradient over (E, 8) elements, each counted by its `fill`."""
+    entries = fill[:, None] * np.einsum("qak,qbk->ab", _AT_GAUSS, _AT_GAUSS).ravel() / 8
+    places = np.repeat(elements, 8, axis=1).ravel(), np.tile(elements, 8).ravel()
+    return sparse.csr_array((entries.ravel(), places), shape=(node_count, node_count))
 
 
 def gradient_matrix(elements: Ints, node_count: int, averages: sparse.csr_array) -> sparse.csr_array:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft, ndimage, sparse
+from scipy.sparse import csgraph
 
 from ..arrays import Bools, Floats, Ints
 
@@ -40,6 +41,16 @@ def corner_weights(fractions: Floats) -> Floats:
     """(N, 8) trilinear weights of (N, 3) positions within a unit cell."""
     x, y, z = np.stack([1 - fractions, fractions], axis=-1).swapaxes(0, 1)
     return (x[:, :, None, None] * y[:, None, :, None] * z[:, None, None, :]).reshape(-1, 8)
+
+
+def share_nodes(positions: Ints, first: Ints, second: Ints) -> Ints:
+    """(P, 8) node numbers for cells at (P, 3) positions. Only the listed pairs share their common corners."""
+    seen_from_second = (positions[first] - positions[second]).astype(np.int8)[:, None] + CORNERS.astype(np.int8)
+    pair, corner = np.nonzero(((seen_from_second == 0) | (seen_from_second == 1)).all(-1))
+    other_corner = seen_from_second[pair, corner] @ np.array([4, 2, 1])
+    ends = (8 * first[pair] + corner, 8 * second[pair] + other_corner)
+    graph = sparse.coo_array((np.ones(len(pair), bool), ends), shape=(8 * len(positions),) * 2)
+    return csgraph.connected_components(graph, directed=False)[1].reshape(-1, 8).astype(np.int64)
 
 
 def inner_cells(grid: Grid, cells: Ints, area_vectors: Floats) -> Bools:

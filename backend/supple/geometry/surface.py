@@ -1,5 +1,6 @@
 """Evenly spaced samples of a triangle mesh."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,8 @@ from scipy import sparse
 
 from ..arrays import Floats, Ints
 from ..linalg.sparse import table_to_matrix
+
+_BATCH = 250_000
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,34 @@ def sample_surface(vertices: Floats, triangles: Ints, area_vectors: Floats, spac
     )
 
 
+def scatter_points(vertices: Floats, triangles: Ints, spacing: float) -> Iterator[tuple[Floats, Floats]]:
+    """Batches of (S, 3) points at most `spacing` apart, and their area vectors. Slivers cost only their length."""
+    for start in range(0, len(triangles), _BATCH):
+        corners = vertices[triangles[start : start + _BATCH]].astype(np.float64)
+        lengths = np.linalg.norm(np.roll(corners, 1, axis=1) - np.roll(corners, -1, axis=1), axis=2)
+        # Rows run parallel to the shortest edge, from the corner opposite.
+        turned = (lengths.argmin(1)[:, None] + np.arange(3)) % 3
+        apex, left, right = corners[np.arange(len(corners))[:, None], turned].swapaxes(0, 1)
+        rows, columns = (
+            np.ceil(length / spacing).astype(np.int64).clip(1) for length in (lengths.max(1), lengths.min(1))
+        )
+        counts, areas = rows * columns, np.cross(left - apex, right - apex) / 2
+        for group in np.split(np.arange(len(counts)), np.flatnonzero(np.diff(counts.cumsum() // _BATCH)) + 1):
+            owners = np.repeat(group, counts[group])
+            numbers = np.arange(len(owners)) - np.repeat(counts[group].cumsum() - counts[group], counts[group])
+            row, column = np.divmod(numbers, columns[owners])
+            down, across = ((row + 0.5) / rows[owners])[:, None], ((column + 0.5) / columns[owners])[:, None]
+            points = apex[owners] + down * ((left - apex)[owners] + across * (right - left)[owners])
+            yield points, 2 * down * (areas / counts[:, None])[owners]
+
+
 def far_apart(points: Floats, count: int) -> list[int]:
     """Indices of some of (N, 3) points, each as far as can be from those before it."""
     chosen = [int(np.linalg.norm(points - points.mean(0), axis=1).argmax())]
+    columns, gaps = np.ascontiguousarray(points.T), np.full(len(points), np.inf)
     while len(chosen) < count:
-        chosen.append(int(np.linalg.norm(points[:, None] - points[chosen], axis=-1).min(1).argmax()))
+        gaps = np.minimum(gaps, np.square(columns - columns[:, chosen[-1], None]).sum(0))
+        chosen.append(int(gaps.argmax()))
     return chosen
 
 

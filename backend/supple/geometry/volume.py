@@ -17,7 +17,7 @@ from ..linalg.sparse import group_sums, normalise_rows, row_argmax, table_to_mat
 from ..progress import Job, Progress
 from ..rig.anatomy import Anatomy
 from ..rig.character import Character
-from .grid import CORNERS, Grid, corner_weights, inner_cells
+from .grid import CORNERS, Grid, corner_weights, inner_cells, share_nodes
 from .surface import sample_surface
 
 _CELLS_ALONG_BODY = 72
@@ -131,11 +131,4 @@ def _share_nodes(positions: Ints, weights: sparse.csr_array, bones: Ints, is_inn
     joined = (is_inner[first] & is_inner[second]) | anatomy.are_jointed(bones[first], bones[second])
     unsure = np.flatnonzero(~joined)
     joined[unsure] = weights[first[unsure]].minimum(weights[second[unsure]]).sum(axis=1) > _SAME_FLESH
-    first, second = first[joined], second[joined]
-
-    seen_from_second = (positions[first] - positions[second]).astype(np.int8)[:, None] + CORNERS.astype(np.int8)
-    pair, corner = np.nonzero(((seen_from_second == 0) | (seen_from_second == 1)).all(-1))
-    other_corner = seen_from_second[pair, corner] @ np.array([4, 2, 1])
-    ends = (8 * first[pair] + corner, 8 * second[pair] + other_corner)
-    graph = sparse.coo_array((np.ones(len(pair), bool), ends), shape=(8 * len(positions),) * 2)
-    return csgraph.connected_components(graph, directed=False)[1].reshape(-1, 8).astype(np.int64)
+    return share_nodes(positions, first[joined], second[joined])

@@ -1,0 +1,91 @@
+"""A shape's volume as cubic elements, each made of connected voxels, so that a narrow gap stays a gap."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+from scipy import ndimage, sparse
+from scipy.spatial import KDTree
+
+from ..arrays import Floats, Ints
+from ..linalg.sparse import table_to_matrix
+from .grid import CORNERS, corner_weights, share_nodes
+from .voxels import TOUCHING, Voxels
+
+_MOST_ELEMENTS = 6000
+
+
+@dataclass(frozen=True, eq=False)
+class Solid:
+    """E elements on N nodes."""
+
+    voxels: Voxels
+    width: int  # of an element, in voxels
+    elements: Ints  # (E, 8) nodes, in the order of CORNERS
+    node_positions: Ints  # (N, 3) in elements from the grid's origin; nodes on two sides of a gap may coincide
+    voxel_elements: Ints  # of the grid's shape; -1 where it is empty
+
+    @property
+    def spacing(self) -> float:
+        return self.width * self.voxels.grid.spacing
+
+    @cached_property
+    def nodes(self) -> Floats:
+        """(N, 3) in the shape's space."""
+        return self.voxels.grid.origin + self.node_positions * self.spacing
+
+    @cached_property
+    def fill(self) -> Floats:
+        """(E,) share of each element that is material."""
+        return np.bincount(self.voxel_elements[self.voxels.filled], self.voxels.shares) / self.width**3
+
+    def locate(self, points: Floats) -> tuple[Ints, Floats]:
+        """The element of each of (P, 3) points, or the nearest one, and the (P, 3) place within it, from 0 to 1."""
+        owners = self.voxel_elements.ravel()[self.voxels.grid.cell_numbers(points)]
+        if (outside := owners < 0).any():
+            skin = self.voxels.on_skin
+            nearest = KDTree(self.voxels.centres[skin]).query(points[outside], eps=0.2)[1]
+            owners[outside] = self.voxel_elements[self.voxels.filled][skin][nearest]
+        return owners, ((points - self.nodes[self.elements[owners, 0]]) / self.spacing).clip(0.0, 1.0)
+
+    def interpolation(self, points: Floats) -> sparse.csr_array:
+        """(P, N): takes values at the nodes to (P, 3) points."""
+        owners, within = self.locate(points)
+        return table_to_matrix(self.elements[owners], corner_weights(within), len(self.node_positions))
+
+
+def build_solid(voxels: Voxels) -> Solid:
+    width = next(width for width in range(1, 100) if _block_count(voxels.positions, width) <= _MOST_ELEMENTS)
+    # With an empty plane between blocks, one labelling finds the connected pieces within every block.
+    spread = tuple((voxels.positions + voxels.positions // width).T)
+    apart = np.zeros([count + count // width for count in voxels.grid.shape], bool)
+    apart[spread] = True
+    labels, count = ndimage.label(apart, TOUCHING)
+    pieces = labels[spread].astype(np.int64) - 1
+    voxel_elements = np.full(voxels.grid.shape, -1, np.int64)
+    voxel_elements[voxels.filled] = pieces
+    positions = np.empty((count, 3), np.int64)
+    positions[pieces] = voxels.positions // width
+
+    elements = share_nodes(positions, *_touching_pairs(voxel_elements, count))
+    node_positions = np.empty((elements.max() + 1, 3), np.int64)
+    node_positions[elements] = positions[:, None] + CORNERS
+    return Solid(voxels, width, elements, node_positions, voxel_elements)
+
+
+def _block_count(positions: Ints, width: int) -> int:
+    blocks = (positions // width).T
+    return np.count_nonzero(np.bincount(np.ravel_multi_index(tuple(blocks), blocks.max(1) + 1)))
+
+
+def _touching_pairs(labels: Ints, count: int) -> tuple[Ints, Ints]:
+    padded = np.pad(labels, 1, constant_values=-1)
+    flat = padded.ravel()
+    places = np.flatnonzero(flat >= 0)
+    own, pairs = flat[places], []
+    for offset in np.array(list(product((-1, 0, 1), repeat=3))[14:]) @ padded.strides // padded.itemsize:
+        other = flat[places + offset]
+        differs = (other >= 0) & (other != own)
+        pairs.append(np.unique(own[differs] * count + other[differs]))
+    return np.divmod(np.concatenate(pairs), count)

@@ -1,0 +1,1 @@
+"""The trained models: their training code, and their cards."""

@@ -1,0 +1,32 @@
+"""Scores on shapes that training has not seen. The test shapes are not among them."""
+
+import numpy as np
+import torch
+
+from supple.geometry.solid import build_solid
+from supple.geometry.voxels import voxelise
+from supple.skinning.network import SkinningNetwork
+from supple.skinning.prediction import Prediction
+from supple.skinning.spectrum import Spectrum, gram_figures
+
+from .shapes import generate_shape
+
+_HANDLES = 16
+
+
+class Validation:
+    def __init__(self, count: int = 24) -> None:
+        self._cases = []
+        for seed in range(count):
+            solid = build_solid(voxelise(generate_shape(np.random.default_rng([1, seed, 1]))).largest_part())
+            spectrum = Spectrum.of(solid.elements, solid.fill)
+            self._cases.append((solid, spectrum, spectrum.quotients(spectrum.eigenmodes(_HANDLES)).sum()))
+
+    def measure(self, network: SkinningNetwork) -> dict[str, float]:
+        """Medians over the shapes."""
+        rows = []
+        for solid, spectrum, exact in self._cases:
+            with torch.no_grad():
+                fields = Prediction(network, solid.voxels, _HANDLES).weights(solid.nodes)
+            rows.append({"score": spectrum.quotients(fields).sum() / exact, **gram_figures(spectrum.gram(fields))})
+        return {name: round(float(np.median([row[name] for row in rows])), 4) for name in rows[0]}
