@@ -50,6 +50,7 @@ def build_extension(target: Target, folder: Path) -> Path:
 
 def _build_backend(version: str, stage: Path, wheels: Path) -> None:
     shutil.copytree(ROOT / "backend" / "supple", stage / "supple", ignore=_CACHES)
+    shutil.copytree(ROOT / "models", stage / "supple" / "models", ignore=shutil.ignore_patterns("*.py", "__pycache__"))
     shutil.copy(ROOT / "LICENSE", stage)
     package = stage / "supple" / "__init__.py"
     package.write_text(package.read_text().replace(f'"{supple.__version__}"', f'"{version}"'))

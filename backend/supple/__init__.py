@@ -34,6 +34,10 @@ _HOMES = {
     "find_collisions": "untangle.solve",
     "untangle_motion": "untangle.solve",
     "learn_field": "untangle.learning",
+    "Shape": "geometry.shape",
+    "HandleSettings": "skinning.settings",
+    "Handles": "skinning.handles",
+    "compute_handles": "skinning.handles",
 }
 __all__ = list(_HOMES)
 

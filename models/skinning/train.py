@@ -17,8 +17,10 @@ import torch
 from torch import Tensor, distributed
 from torch.nn.utils import clip_grad_norm_, parameters_to_vector
 
-from supple.skinning.network import MOST_HANDLES, SkinningNetwork
+from supple.skinning.network import SkinningNetwork
 from supple.skinning.objective import conflict_free_mix
+from supple.skinning.settings import MOST_HANDLES
+from supple.skinning.trained import network_bytes
 
 from .dataset import TRAINING_SET
 from .losses import Batch, draw_batch, losses, sample_fields
@@ -29,7 +31,7 @@ _REMIX = 8  # steps between solves of ConFIG, each of which takes a backward pas
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 20_000
+    steps: int = 16_000
     batch: int = 4  # shapes a step, on each process
     rate: float = 2e-3
     seed: int = 0
@@ -145,6 +147,7 @@ def main() -> None:
         mean = torch.stack([trainer.advance() for _ in range(stretch)]).mean(0)
         if validation:
             trainer.save(checkpoint)
+            checkpoint.with_suffix(".safetensors").write_bytes(network_bytes(trainer.network))
             row = {"step": trainer.step, "seconds": round(time.monotonic() - start)}
             row |= {
                 name: round(float(value), 4)

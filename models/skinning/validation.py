@@ -19,7 +19,7 @@ class Validation:
         self._cases = []
         for seed in range(count):
             solid = build_solid(voxelise(generate_shape(np.random.default_rng([1, seed, 1]))).largest_part())
-            spectrum = Spectrum.of(solid.elements, solid.fill)
+            spectrum = Spectrum.of(solid)
             self._cases.append((solid, spectrum, spectrum.quotients(spectrum.eigenmodes(_HANDLES)).sum()))
 
     def measure(self, network: SkinningNetwork) -> dict[str, float]:

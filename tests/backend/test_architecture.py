@@ -10,10 +10,10 @@ import supple
 
 ROOT = Path(__file__).parents[2]
 LAYERS = (
-    {"arrays", "errors", "progress", "settings", "limits", "devices", "workers", "linalg"},
-    {"rig", "geometry"},
+    {"arrays", "errors", "progress", "settings", "limits", "devices", "workers", "weights", "linalg"},
+    {"rig", "geometry", "splats"},
     {"skinning", "elastic", "baking"},
-    {"jiggle", "retarget", "untangle"},
+    {"jiggle", "retarget", "untangle", "softbody"},
 )
 
 

@@ -21,8 +21,8 @@ _AT_GAUSS = np.array([_shape_gradients(point) for point in 0.5 + (CORNERS - 0.5)
 
 def _cube_stiffness(lame_ratio: float) -> Floats:
     """(8, 8, 3, 3) for a shear modulus of 1. Volume is measured at the centre alone, which avoids locking."""
-    gauss = _AT_GAUSS
-    shear = np.einsum("qak,qbk,ij->abij", gauss, gauss, np.eye(3)) + np.einsum("qaj,qbi->abij", gauss, gauss)
+    slopes = np.einsum("qai,qbj->abij", _AT_GAUSS, _AT_GAUSS)
+    shear = np.einsum("abkk,ij->abij", slopes, np.eye(3)) + slopes.swapaxes(2, 3)
     stiffness: Floats = shear / 8 + lame_ratio * np.einsum("ai,bj->abij", _AT_CENTRE, _AT_CENTRE)
     return stiffness
 

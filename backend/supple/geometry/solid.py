@@ -40,6 +40,11 @@ class Solid:
         """(E,) share of each element that is material."""
         return np.bincount(self.voxel_elements[self.voxels.filled], self.voxels.shares) / self.width**3
 
+    @cached_property
+    def node_fill(self) -> Floats:
+        """(N,) the material that each node carries, in elements."""
+        return np.bincount(self.elements.ravel(), np.repeat(self.fill / 8, 8))
+
     def locate(self, points: Floats) -> tuple[Ints, Floats]:
         """The element of each of (P, 3) points, or the nearest one, and the (P, 3) place within it, from 0 to 1."""
         owners = self.voxel_elements.ravel()[self.voxels.grid.cell_numbers(points)]

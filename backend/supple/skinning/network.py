@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-MOST_HANDLES = 32
+from .settings import MOST_HANDLES
+
 _WIDTH, _HEADS, _BLOCKS, _ROUNDS = 64, 3, 6, 3
 _KEY, _VALUE, _READERS = 22, 16, 2
 _MONOMIALS = 10

@@ -10,8 +10,9 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 from torch import Tensor
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats
 from ..elastic.hexahedra import laplacian_matrix
+from ..geometry.solid import Solid
 from ..linalg.tensors import SparseMatrix, leading_directions, symmetric_eigen, to_array, to_tensor
 from ..progress import Job, Progress
 
@@ -27,9 +28,11 @@ class Spectrum:
     masses: Floats  # (N,)
 
     @classmethod
-    def of(cls, elements: Ints, fill: Floats) -> "Spectrum":
-        masses = np.bincount(elements.ravel(), np.repeat(fill / 8, 8))
-        return cls(laplacian_matrix(elements, fill, len(masses)) / masses.sum(), masses / masses.sum())
+    def of(cls, solid: Solid, stiffness: Floats | None = None) -> "Spectrum":
+        """`stiffness` is (E,), and otherwise follows the fill."""
+        masses = solid.node_fill
+        laplacian = laplacian_matrix(solid.elements, solid.fill if stiffness is None else stiffness, len(masses))
+        return cls(laplacian / masses.sum(), masses / masses.sum())
 
     def gram(self, fields: Floats) -> Floats:
         return fields.T * self.masses @ fields

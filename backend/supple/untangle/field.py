@@ -5,11 +5,6 @@ learned gap for each pair of segments. An MLP, which also sees the rotations, co
 radians. The field is the least of them.
 """
 
-import hashlib
-import json
-from importlib import import_module
-from types import ModuleType
-
 import numpy as np
 import roma
 import torch
@@ -20,6 +15,7 @@ from ..errors import SuppleError
 from ..geometry.surface import far_apart
 from ..linalg.tensors import to_array, to_indices, to_tensor
 from ..rig.kinematics import ForwardKinematics
+from ..weights import pack_weights, unpack_weights
 from .body import Body
 
 FORMAT_VERSION = 1
@@ -89,50 +85,29 @@ class CollisionField(nn.Module):
         return values, gradients
 
     def to_bytes(self) -> bytes:
-        tensors = {name: value.cpu() for name, value in self.state_dict().items()} | {
-            "pairs": torch.tensor(self.pairs.tolist())
-        }
-        about = {"version": str(FORMAT_VERSION), "character": self.fingerprint, "checksum": _checksum(tensors)}
-        about["joints"] = self._joint_bones
-        data: bytes = safetensors().torch.save(tensors, about)
-        return data
+        about = {"version": str(FORMAT_VERSION), "character": self.fingerprint, "joints": self._joint_bones}
+        return pack_weights(self.state_dict() | {"pairs": torch.tensor(self.pairs.tolist())}, about)
 
     @classmethod
     def from_bytes(cls, data: bytes, body: Body, device: torch.device) -> "CollisionField":
-        name, library = body.character.name, safetensors()
+        name = body.character.name
         try:
-            tensors = library.torch.load(data)
-            about = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
+            tensors, about = unpack_weights(data)
             if int(about["version"]) > FORMAT_VERSION:
                 raise SuppleError(f"The field of {name!r} was learned by a newer Supple: update the add-on")
             if (about["character"], about["joints"]) != (body.fingerprint, repr(body.joints.bones.tolist())):
                 raise SuppleError(f"The field was learned for another character than {name!r}: learn it again")
-            if about["checksum"] != _checksum(tensors):
-                raise ValueError("wrong checksum")
             field = cls(body, tensors.pop("pairs").numpy(), device)
             field.load_state_dict(tensors)
-        except (library.SafetensorError, KeyError, ValueError, RuntimeError) as error:
+        except (KeyError, ValueError, RuntimeError) as error:
             raise SuppleError(f"The learned field of {name!r} is damaged: press Learn Character again") from error
         return field
-
-
-def safetensors() -> ModuleType:
-    """Imported late, so that a Blender which brings its own torch can do without it until a field is wanted."""
-    try:
-        import_module("safetensors.torch")
-    except ImportError as error:
-        raise SuppleError("Learned fields need the safetensors package: install it into Blender's Python") from error
-    return import_module("safetensors")
 
 
 def turned(poses: Tensor, vectors: Tensor) -> Tensor:
     """By (n, J, 3) rotation vectors."""
     rotations: Tensor = roma.rotvec_to_rotmat(vectors) @ poses
     return rotations
-
-
-def _checksum(tensors: dict[str, Tensor]) -> str:
-    return hashlib.sha256(b"".join(tensors[name].numpy().tobytes() for name in sorted(tensors))).hexdigest()
 
 
 def _first_anchors(body: Body) -> Floats:

@@ -15,9 +15,10 @@ from ..linalg.tensors import to_tensor
 from ..progress import Job, Progress, span
 from ..rig.character import Character, Motion
 from ..rig.rotations import turn_vectors
+from ..weights import safetensors
 from .body import Body, prepare_body
 from .detector import Detector
-from .field import CollisionField, safetensors, turned
+from .field import CollisionField, turned
 from .poses import Poses
 
 _POSES, _STEPS = 9000, 1500
