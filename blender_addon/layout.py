@@ -7,15 +7,33 @@ import bpy
 
 from supple.errors import SuppleError
 
-from .scene.objects import character_meshes, selected_rig
+from .scene.objects import character_meshes, selected_rig, skinning_rig
+from .scene.shapes import active_shape
 
 
-class CharacterPanel(bpy.types.Panel):
-    """A sidebar panel about the selected character."""
-
+class _SidebarPanel(bpy.types.Panel):
     bl_space_type = "VIEW_3D"
     bl_region_type = "UI"
     bl_category = "Supple"
+
+
+class ShapePanel(_SidebarPanel):
+    """A sidebar panel about the active mesh or point cloud, unless that is skinned to a rig."""
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        return bool((obj := active_shape(context)) and not skinning_rig(obj))
+
+    def draw_shape(self, context: bpy.types.Context, obj: bpy.types.Object) -> None:
+        raise NotImplementedError
+
+    def draw(self, context: bpy.types.Context) -> None:
+        self.layout.use_property_split, self.layout.use_property_decorate = True, False
+        self.draw_shape(context, active_shape(context))
+
+
+class CharacterPanel(_SidebarPanel):
+    """A sidebar panel about the selected character."""
 
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:

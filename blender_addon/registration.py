@@ -7,6 +7,9 @@ import bpy
 from bpy.props import BoolProperty, IntProperty, PointerProperty
 
 from . import clip_list, preferences, runner
+from .handles import operators as handle_operators
+from .handles import panel as handle_panel
+from .handles.settings import SuppleHandleSettings
 from .jiggle import operators as jiggle_operators
 from .jiggle import panel as jiggle_panel
 from .jiggle.settings import SuppleJiggleSettings
@@ -37,6 +40,7 @@ _CLASSES = (
     SuppleUntangled,
     SuppleUntangleSettings,
     SupplePolishSettings,
+    SuppleHandleSettings,
     *preferences.CLASSES,
     *polish_operators.CLASSES,
     *polish_panel.CLASSES,
@@ -48,6 +52,8 @@ _CLASSES = (
     *untangle_panel.CLASSES,
     *jiggle_operators.CLASSES,
     *jiggle_panel.CLASSES,
+    *handle_operators.CLASSES,
+    *handle_panel.CLASSES,
     *clip_list.CLASSES,
 )
 _STORED: dict[str, Any] = {"override": {"LIBRARY_OVERRIDABLE"}, "options": set()}
@@ -59,6 +65,7 @@ _PROPERTIES = (
     (bpy.types.Object, "supple_retarget", PointerProperty(type=SuppleRetargetSettings, **_STORED)),
     (bpy.types.Object, "supple_untangle", PointerProperty(type=SuppleUntangleSettings, **_STORED)),
     (bpy.types.Object, "supple_jiggle", PointerProperty(type=SuppleJiggleSettings, **_STORED)),
+    (bpy.types.Object, "supple_handles", PointerProperty(type=SuppleHandleSettings, **_STORED)),
     (
         bpy.types.Object,
         "supple_no_collisions",

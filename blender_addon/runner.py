@@ -19,6 +19,7 @@ from supple.progress import Job, Progress, finish
 
 from .scene.files import whole_file
 from .scene.objects import check_editable, selected_rig
+from .scene.shapes import check_changeable, selected_shapes
 
 _SLICE_SECONDS = 0.1
 _NAVIGATION = {
@@ -142,6 +143,15 @@ class SuppleOperator(bpy.types.Operator):
         for note in report.notes:
             self.report({"WARNING"}, note)
         return {"FINISHED"}
+
+
+class ShapeOperator(SuppleOperator):
+    """Acts on the selected meshes and point clouds, rather than on a character."""
+
+    @classmethod
+    def require(cls, context: bpy.types.Context) -> None:
+        for obj in selected_shapes(context):
+            check_changeable(obj)
 
 
 class JobOperator(SuppleOperator):

@@ -9,6 +9,7 @@ import bpy
 import supple_addon
 from supple.settings import Settings
 from supple_addon.cli.main import make_parser
+from supple_addon.handles.settings import ViewedHandleSettings
 from supple_addon.jiggle.settings import BakeSettings
 from supple_addon.polish.settings import PolishSettings
 from supple_addon.retarget.settings import ClipSettings
@@ -19,6 +20,7 @@ _GROUPS = {
     "supple_retarget": ClipSettings,
     "supple_untangle": FixSettings,
     "supple_jiggle": BakeSettings,
+    "supple_handles": ViewedHandleSettings,
 }
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 
@@ -61,7 +63,7 @@ def _commands(settings: set[str]) -> list[str]:
 
 def reference() -> str:
     introduction = (
-        "Written by `python -m tools.reference`. Settings are stored on the character's armature object. "
+        "Written by `python -m tools.reference`. Settings are stored on the character's armature object, or on the shape's own. "
         "Each is also a flag of its tool's command: `pre_roll` is `--pre-roll`, and `PER_FRAME` is `per-frame`; "
         "the frame range is `--frames`. Commands exit with 2 and one line on bad input."
     )

@@ -16,6 +16,7 @@ from ..properties import read_settings, write_settings
 from ..scene import files
 from ..scene.clips import find_clip, play_clip
 from ..scene.objects import check_editable
+from ..scene.shapes import SHAPE_TYPES, rest_points
 
 _DEFAULT_FPS = 30
 RANGE_SETTINGS = ("use_range", "frame_start", "frame_end")  # which --frames stands for
@@ -90,6 +91,28 @@ def open_character(arguments: argparse.Namespace) -> Object:
         render = bpy.context.scene.render
         render.fps, render.fps_base = round(arguments.fps), round(arguments.fps) / arguments.fps
     return files.main_rig(arguments.character)
+
+
+def add_shape_arguments(parser: argparse.ArgumentParser) -> None:
+    """For a command that works on meshes, point clouds and splats."""
+    parser.add_argument("input", type=Path, metavar="IN", help="A file with meshes, point clouds or Gaussian splats")
+    _add_output(parser)
+    parser.add_argument("--object", action="append", metavar="NAME", help="Only this object; may be repeated")
+
+
+def open_shapes(arguments: argparse.Namespace) -> list[Object]:
+    """The objects that those arguments name."""
+    files.check_writable(arguments.output)
+    files.open_file(arguments.input)
+    shapes = {obj.name: obj for obj in bpy.context.scene.objects if obj.type in SHAPE_TYPES}
+    if missing := [name for name in arguments.object or () if name not in shapes]:
+        raise SuppleError(
+            f"{arguments.input.name!r} has no mesh {missing[0]!r}: choose from {', '.join(map(repr, shapes))}"
+        )
+    shown = [obj for obj in shapes.values() if not obj.hide_render and len(rest_points(obj))]
+    if not (arguments.object or shown):
+        raise SuppleError(f"{arguments.input.name!r} has no points: give a file with a mesh, a point cloud or splats")
+    return [shapes[name] for name in dict.fromkeys(arguments.object)] if arguments.object else shown
 
 
 def prefer_unit_keys(rig: Object, output: Path) -> None:

@@ -15,10 +15,17 @@ from .. import register
 from ..preferences import DEVICES
 from ..runner import Report
 from ..scene.files import check_writable
-from . import check, jiggle, polish, retarget, untangle, worker
+from . import check, jiggle, polish, retarget, skin, untangle, worker
 from .flags import Parser
 
-_COMMANDS = {"polish": polish, "retarget": retarget, "untangle": untangle, "jiggle": jiggle, "check": check}
+_COMMANDS = {
+    "polish": polish,
+    "retarget": retarget,
+    "untangle": untangle,
+    "jiggle": jiggle,
+    "check": check,
+    "skin": skin,
+}
 _BAD_INPUT, _INTERRUPTED = 2, 130
 
 

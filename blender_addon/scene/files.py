@@ -146,7 +146,7 @@ def whole_file(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def save_file(path: Path, rig: Object, *, all_clips: bool = False) -> None:
+def save_file(path: Path, rig: Object | None = None, *, all_clips: bool = False) -> None:
     """Write the scene by the path's suffix. An export holds the clip that the rig plays, or all of its clips."""
     check_writable(path)
     with whole_file(path) as partial, quiet():
@@ -244,28 +244,30 @@ def _check_bvh_length(path: Path) -> None:
             raise RuntimeError(f"it has {found} of its {int(header[1])} frames")
 
 
-def _export_gltf(path: Path, rig: Object, all_clips: bool) -> None:
-    playing = Assignment.of(rig).action
-    is_nla = not playing and playing_strips(rig)
+def _export_gltf(path: Path, rig: Object | None, all_clips: bool) -> None:
+    playing = rig and Assignment.of(rig).action
+    is_nla = rig and not playing and playing_strips(rig)
     bpy.ops.export_scene.gltf(
         filepath=str(path),
         use_renderable=True,
         use_active_scene=True,
         export_all_influences=True,
+        export_attributes=not rig,
+        use_mesh_vertices=not rig,
         export_animation_mode="ACTIONS" if all_clips else "SCENE" if is_nla else "ACTIVE_ACTIONS",
         export_anim_scene_split_object=False,
         export_nla_strips_merged_animation_name=playing.name if playing else "Animation",
     )
 
 
-def _export_fbx(path: Path, rig: Object, all_clips: bool) -> None:
-    before = {owner: Assignment.of(owner) for owner in animation_owners(rig)}
-    shown = Assignment.of(rig).action
+def _export_fbx(path: Path, rig: Object | None, all_clips: bool) -> None:
+    before = {owner: Assignment.of(owner) for owner in (animation_owners(rig) if rig else ())}
+    shown = Assignment.of(rig).action if rig else None
 
     def follow(*_: object) -> None:
         # The exporter steps the rig through its actions, and would leave the meshes on one of them.
         nonlocal shown
-        if Assignment.of(rig).action != shown:
+        if rig and Assignment.of(rig).action != shown:
             previous, shown = shown, Assignment.of(rig).action
             follow_rig(rig, previous)
 
@@ -273,7 +275,7 @@ def _export_fbx(path: Path, rig: Object, all_clips: bool) -> None:
     try:
         bpy.ops.export_scene.fbx(
             filepath=str(path),
-            use_visible=rig.visible_get(),
+            use_visible=not rig or rig.visible_get(),
             use_mesh_modifiers=False,  # applying them would drop the shape keys
             add_leaf_bones=False,
             bake_anim_use_nla_strips=False,

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..errors import SuppleError
 from ..limits import check_size
 
@@ -15,6 +15,7 @@ class Shape:
     name: str
     points: Floats  # (V, 3), in any unit
     triangles: Ints = field(default_factory=lambda: np.zeros((0, 3), np.int64))  # (T, 3); none for a cloud
+    solid: Bools | None = None  # (V,) those points of a cloud that show where its body is, if not all do
 
     def __post_init__(self) -> None:
         if self.points.ndim != 2 or self.points.shape[1] != 3 or not len(self.points):
@@ -28,6 +29,10 @@ class Shape:
         _, middle, widest = np.linalg.eigvalsh(centred.T @ centred)
         if middle <= 1e-10 * widest:
             raise SuppleError(f"All points of {self.name!r} lie on one line: give it some width")
+
+    @property
+    def solid_points(self) -> Floats:
+        return self.points if self.solid is None else self.points[self.solid]
 
     @cached_property
     def has_surface(self) -> bool:

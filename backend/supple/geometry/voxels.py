@@ -61,7 +61,7 @@ class Voxels:
 
 
 def voxelise(shape: Shape) -> Voxels:
-    return _fill_surface(shape) if shape.has_surface else _fill_cloud(shape.points.astype(np.float64))
+    return _fill_surface(shape) if shape.has_surface else _fill_cloud(shape.solid_points.astype(np.float64))
 
 
 def _grid_around(points: Floats, margin: float = 0.0) -> Grid:

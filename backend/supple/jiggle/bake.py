@@ -62,7 +62,7 @@ def bake_jiggle(
     notes: list[str] = []
 
     def bake(on: torch.device) -> Job[JiggleResult]:
-        body = yield from span(prepare_body(character, softness, on), 0.0, 0.55)
+        body = yield from span(prepare_body(character, softness, on, settings.basis), 0.0, 0.55)
         drive = find_drive(body.flesh, character.size, motion, settings)
         track = yield from span(simulate(body, drive, settings.loop, notes), 0.55, 0.85)
         baked = slice(first, first + frame_count)

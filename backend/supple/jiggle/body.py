@@ -19,6 +19,7 @@ from ..rig.anatomy import find_anatomy
 from ..rig.character import Character
 from ..skinning.responses import response_modes
 from .flesh import MATERIAL, Flesh, model_flesh
+from .learned import learn_fields
 from .softness import automatic_softness
 
 _RESPONSES = (144, 96, 48)  # of the first, second and third order
@@ -33,18 +34,25 @@ class JiggleBody:
     loads: Tensor  # (12 b, R) modal force per acceleration of the bones
 
 
-_latest: dict[tuple[bytes, torch.device], JiggleBody] = {}
+_latest: dict[tuple[bytes, torch.device, str], JiggleBody] = {}
 
 
-def prepare_body(character: Character, painted_softness: Floats | None, device: torch.device) -> Job[JiggleBody]:
+def prepare_body(
+    character: Character, painted_softness: Floats | None, device: torch.device, basis: str = "RESPONSES"
+) -> Job[JiggleBody]:
     """The latest body is kept, and served again for as long as the character and its paint are the same."""
     paint = b"" if painted_softness is None else painted_softness.tobytes()
-    key = hashlib.sha256(character.fingerprint + paint).digest(), device
+    key = hashlib.sha256(character.fingerprint + paint).digest(), device, basis
     if key not in _latest:
         forget_body()
-        flesh = yield from span(_model(character, painted_softness), 0.0, 0.3)
-        body = yield from span(_reduce(flesh, device), 0.3, 1.0)
-        _latest[key] = body
+        modelled, learned = (0.3, 0.3) if basis == "RESPONSES" else (0.05, 0.85)
+        flesh = yield from span(_model(character, painted_softness), 0.0, modelled)
+        fields = None
+        if basis != "RESPONSES":
+            motions = (yield from span(learn_fields(character, flesh, device), modelled, learned)).motions
+            fields = torch.kron(motions, torch.eye(3, device=device))
+        reducing = _reduce(flesh, () if basis == "NEURAL" else _RESPONSES, fields, device)
+        _latest[key] = yield from span(reducing, learned, 1.0)
     return _latest[key]
 
 
@@ -66,14 +74,16 @@ def _model(character: Character, painted: Floats | None) -> Job[Flesh]:
     return flesh
 
 
-def _reduce(flesh: Flesh, device: torch.device) -> Job[JiggleBody]:
+def _reduce(flesh: Flesh, counts: tuple[int, ...], fields: Tensor | None, device: torch.device) -> Job[JiggleBody]:
     def dense(matrix: sparse.csr_array) -> Tensor:
         return to_tensor(matrix.astype(np.float32).toarray(), device)
 
     layers = np.repeat(thinnest_layers(flesh.volume.node_positions[flesh.free_nodes]), 3)
     solver = yield from span(factorise(flesh.stiffness, layers, device), 0.0, 0.3)
     stiffness, masses = SparseMatrix(flesh.stiffness, device), to_tensor(flesh.masses, device)
-    search = response_modes(solver, stiffness, masses, dense(flesh.typical_loads), dense(flesh.constraints), _RESPONSES)
+    search = response_modes(
+        solver, stiffness, masses, dense(flesh.typical_loads), dense(flesh.constraints), counts, fields
+    )
     modes = yield from span(search, 0.3, 1.0)
     gradients, moduli = flesh.clusters(_CLUSTER_WIDTH)
     modal = ModalBody(

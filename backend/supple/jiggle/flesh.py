@@ -41,6 +41,9 @@ class Flesh:
     volume: Volume
     moduli: Floats  # (E,) shear modulus times fill
     free_nodes: Ints  # (n,)
+    softness: Floats  # (n,)
+    leak: Floats  # (n,) D
+    carrier_weights: sparse.csr_array  # (n, a few dozen at most) skin weights, light bones merged into their parents
     masses: Floats  # (U,)
     stiffness: sparse.csr_array  # (U, U)
     bones: Ints  # (b,)
@@ -90,7 +93,8 @@ def model_flesh(character: Character, anatomy: Anatomy, volume: Volume, vertex_s
     loads, centres, radii = _moments(shares[:, bones], points)
 
     carried = shares @ _merge_light_bones(anatomy, shares.sum(axis=0))
-    held = sparse.diags_array((volume.to_nodes @ core)[free]) @ carried
+    leak = (volume.to_nodes @ core)[free]
+    held = sparse.diags_array(leak) @ carried
     holding = held[:, np.flatnonzero(held.sum(axis=0) > _LEAST_CORE * carried.sum(axis=0))]
 
     # Passing through the element centres smooths away the cells' edges and the flutter of their lightest corners.
@@ -101,6 +105,9 @@ def model_flesh(character: Character, anatomy: Anatomy, volume: Volume, vertex_s
         volume=volume,
         moduli=moduli,
         free_nodes=free,
+        softness=node_softness[free],
+        leak=leak,
+        carrier_weights=normalise_rows(carried),
         masses=np.repeat(node_masses, 3),
         stiffness=sparse.csr_array(elasticity + tether),
         bones=bones,

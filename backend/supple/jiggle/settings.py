@@ -57,6 +57,16 @@ class JiggleSettings(Settings):
     most_keys: int = setting(
         128, "Most New Keys", "Stop adding shape keys at this number, even if detail is lost", bounds=(1, 1000)
     )
+    basis: str = setting(
+        "RESPONSES",
+        "Basis",
+        "The ways in which the flesh can move",
+        choices={
+            "RESPONSES": ("Responses", "How this flesh answers its own rig: quick and accurate"),
+            "NEURAL": ("Neural", "The skinning network, tuned to this rig: broad wobbles, far from the full solve"),
+            "JOINED": ("Both", "The two together: slower, and little different from Responses"),
+        },
+    )
 
     @property
     def frequency(self) -> float:

@@ -60,7 +60,7 @@ class SkinningNetwork(nn.Module):
             handles, centres, fields = attend(handles, centres, tokens, seats, masses, far)
         fields = fields[..., 1:]  # they sum to 1, so the constant handle stands in for the first
         for block in self.blocks:
-            mean, mixing = _whitening(fields, masses)
+            mean, mixing = _standardising(fields, masses)
             tokens, fields = block(tokens, (fields - mean) @ mixing, seats, reaches)
 
         shapes, values = self.offer(tokens).unflatten(2, (_READERS, -1)).transpose(1, 2).split([_MONOMIALS, _VALUE], 3)
@@ -68,7 +68,7 @@ class SkinningNetwork(nn.Module):
         values = torch.cat([values, fields[:, None].expand(-1, _READERS, -1, -1)], 3)
         own = self.own(handles[:, 1:])
         plain = Encoding(keys, values, own, torch.zeros_like(mean), torch.eye(count - 1, device=seats.device))
-        return Encoding(keys, values, own, *_whitening(self.decode(plain, seats)[0], masses))
+        return Encoding(keys, values, own, *_standardising(self.decode(plain, seats)[0], masses))
 
     def decode(self, encoding: Encoding, points: Tensor) -> tuple[Tensor, Tensor]:
         """(B, P, m - 1) weights at (B, P, 3) points, without the constant handle; and the MLP's (B, P, C) features."""
@@ -177,11 +177,17 @@ def _gaussians(centres: Tensor, shapes: Tensor, reaches: Tensor) -> Tensor:
     return torch.cat([-squares, -2 * stretch * shear, 2 * linear, height - rooted.square().sum(3, keepdim=True)], 3)
 
 
-def _whitening(fields: Tensor, masses: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean of (B, T, m) fields, and a mix that makes the rest orthonormal. It leaves their span as it is."""
+def _standardising(fields: Tensor, masses: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean of (B, T, m) fields, and a mix that makes the rest orthonormal."""
     mean = masses[:, None] @ fields
-    gram = (fields - mean).mT * masses[:, None] @ (fields - mean)
+    return mean, whitening(fields - mean, masses)
+
+
+def whitening(fields: Tensor, masses: Tensor) -> Tensor:
+    """(B, m, m) mixes that make (B, T, m) fields orthonormal. They leave the fields' span as it is."""
+    gram = fields.mT * masses[:, None] @ fields
     identity = torch.eye(fields.shape[2], device=fields.device)
     floor = 1e-5 * gram.diagonal(dim1=1, dim2=2).mean(1)[:, None, None] + 1e-12
     root = torch.linalg.cholesky_ex(gram + floor * identity).L
-    return mean, torch.linalg.solve_triangular(root, identity, upper=False).mT
+    mixing: Tensor = torch.linalg.solve_triangular(root, identity, upper=False).mT
+    return mixing

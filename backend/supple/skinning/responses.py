@@ -29,8 +29,12 @@ def response_modes(
     loads: Tensor,
     constraints: Tensor,
     counts: tuple[int, ...],
+    further: Tensor | None = None,
 ) -> Job[Modes]:
-    """Modes u with constraintsᵀ u = 0, from `counts[k]` responses of order k to (unknowns, L) `loads`."""
+    """Modes u with constraintsᵀ u = 0, from `counts[k]` responses of order k to (unknowns, L) `loads`.
+
+    The (unknowns, S) `further` shapes join them, each as near to itself as the constraints allow.
+    """
     root_masses = masses.sqrt()[:, None]
     total, done = constraints.shape[1] + loads.shape[1] + sum(counts[:-1]), 0
 
@@ -50,16 +54,22 @@ def response_modes(
     schur_inverse = (directions[:, :rank] / compliances[:rank]) @ directions[:, :rank].T
 
     basis = loads[:, :0]  # scaled by the root of the mass, so that orthogonality is Euclidean
-    for count in counts:
-        free = yield from solve(loads)
-        block = root_masses * (free - reactions @ (schur_inverse @ (constraints.T @ free)))
+
+    def whats_new(shapes: Tensor, count: int) -> Tensor:
+        block = root_masses * (shapes - reactions @ (schur_inverse @ (constraints.T @ shapes)))
         before = block.square().sum()
         block -= basis @ (basis.T @ block)
-        if block.square().sum() <= 1e-8 * before:  # a very small body has no more ways to move
+        is_spent = block.square().sum() <= 1e-8 * before  # a very small body has no more ways to move
+        return block[:, :0] if is_spent else block @ leading_directions(block, count)
+
+    for count in counts:
+        block = whats_new((yield from solve(loads)), count)
+        if not block.shape[1]:
             break
-        block = block @ leading_directions(block, count)
         basis, loads = torch.cat([basis, block], dim=1), root_masses * block
         yield Progress(done / total, "Finding how the flesh moves")
+    if further is not None:
+        basis = torch.cat([basis, whats_new(further, further.shape[1])], dim=1)
 
     whitening = leading_directions(basis, basis.shape[1], cutoff=1e-3)  # removes what rounding left of the overlap
     basis /= root_masses

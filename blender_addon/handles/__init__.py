@@ -1,0 +1,1 @@
+"""Compute Handles: neural skinning on the selected objects."""
