@@ -38,6 +38,14 @@ _HOMES = {
     "HandleSettings": "skinning.settings",
     "Handles": "skinning.handles",
     "compute_handles": "skinning.handles",
+    "Obstacle": "geometry.obstacles",
+    "SoftSettings": "softbody.settings",
+    "SoftBody": "softbody.inputs",
+    "Surroundings": "softbody.inputs",
+    "ForceField": "softbody.fields",
+    "SoftResult": "softbody.simulate",
+    "Deformation": "softbody.deformation",
+    "simulate_soft_bodies": "softbody.simulate",
 }
 __all__ = list(_HOMES)
 

@@ -44,3 +44,11 @@ class Table:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+def between_frames(samples: Floats, frame: float) -> Floats:
+    """Linear between (frames, ...) samples, counted from 0. The last one holds."""
+    first = min(int(frame), len(samples) - 1)
+    if first == len(samples) - 1:
+        return samples[first]
+    return samples[first] + (frame - first) * (samples[first + 1] - samples[first])

@@ -44,7 +44,12 @@ def laplacian_matrix(elements: Ints, fill: Floats, node_count: int) -> sparse.cs
     return sparse.csr_array((entries.ravel(), places), shape=(node_count, node_count))
 
 
+def slope_matrices(elements: Ints, node_count: int) -> list[sparse.csr_array]:
+    """Three of (E, N): a scalar field's derivative along each axis, at the elements' centres."""
+    return [table_to_matrix(elements, slopes, node_count) for slopes in _AT_CENTRE.T]
+
+
 def gradient_matrix(elements: Ints, node_count: int, averages: sparse.csr_array) -> sparse.csr_array:
     """(9C, 3N): the displacement gradient du_i/dx_j of C averages over the elements, in the order (i, j, C)."""
-    along = sparse.vstack([averages @ table_to_matrix(elements, slopes, node_count) for slopes in _AT_CENTRE.T])
+    along = sparse.vstack([averages @ slopes for slopes in slope_matrices(elements, node_count)])
     return sparse.csr_array(sparse.vstack([sparse.kron(along, axis[None], format="csr") for axis in np.eye(3)]))

@@ -10,6 +10,9 @@ import torch
 from torch import Tensor
 from torch.linalg import cross
 
+# The model alone resists being flattened only so much, and a hard landing would turn a body inside out.
+_CRUSHED, _CRUSH_STIFFNESS = 0.6, 30.0
+
 
 @dataclass(frozen=True)
 class NeoHookean:
@@ -27,7 +30,7 @@ class NeoHookean:
         """
         bulk = self.lame_ratio + 1
         identity = torch.eye(3, dtype=gradients.dtype, device=gradients.device)[:, :, None]
-        cofactors = cross(gradients.roll(-1, 0), gradients.roll(1, 0), dim=1)
+        cofactors = cofactor_matrices(gradients)
         first = gradients.diagonal().sum(1)
         second = cofactors.diagonal().sum(1)
         third = (gradients[0] * cofactors[0]).sum(0)
@@ -36,3 +39,19 @@ class NeoHookean:
         energy = bulk * excess * (first + excess / 2) - third
         stress = (pressure - 1) * cofactors - pressure * gradients.transpose(0, 1)
         return energy, stress + (bulk * excess + pressure * first) * identity
+
+    def volume_energy(self, volumes: Tensor) -> Tensor:
+        """All but the term in |F|², at values of J; with a further term against crushing."""
+        growth, crush = volumes - 1, (_CRUSHED - volumes).clamp_min(0.0)
+        return growth * ((self.lame_ratio + 1) / 2 * growth - 1) + _CRUSH_STIFFNESS * crush**3
+
+    def volume_response(self, volumes: Tensor) -> tuple[Tensor, Tensor]:
+        """The first and second derivatives of that."""
+        bulk, crush = self.lame_ratio + 1, (_CRUSHED - volumes).clamp_min(0.0)
+        return bulk * (volumes - 1) - 1 - 3 * _CRUSH_STIFFNESS * crush**2, bulk + 6 * _CRUSH_STIFFNESS * crush
+
+
+def cofactor_matrices(matrices: Tensor) -> Tensor:
+    """Of (3, 3, C): the derivatives of their determinants."""
+    cofactors: Tensor = cross(matrices.roll(-1, 0), matrices.roll(1, 0), dim=1)
+    return cofactors

@@ -36,6 +36,11 @@ class Solid:
         return self.voxels.grid.origin + self.node_positions * self.spacing
 
     @cached_property
+    def centres(self) -> Floats:
+        """(E, 3)"""
+        return self.nodes[self.elements[:, 0]] + self.spacing / 2
+
+    @cached_property
     def fill(self) -> Floats:
         """(E,) share of each element that is material."""
         return np.bincount(self.voxel_elements[self.voxels.filled], self.voxels.shares) / self.width**3

@@ -1,0 +1,66 @@
+"""What every implicit step shares: the backward differences, and Newton's method with a line search."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+_STABLE_GROWTH = 2.3  # BDF2 is unstable where a step is much longer than the one before
+_MOST_ITERATIONS, _MOST_HALVINGS = 30, 12
+
+
+@dataclass(frozen=True)
+class Step:
+    """At its end, velocity = rate (position - coasting), and acceleration = rate (velocity - drifting)."""
+
+    seconds: float
+    rate: float
+    coasting: Tensor
+    drifting: Tensor
+
+
+class History:
+    """The last two states, for BDF2. It damps far less than backward Euler, so the damping seen is that asked for."""
+
+    def __init__(self, position: Tensor, velocity: Tensor, seconds: float = 0.0) -> None:
+        """As it has been for so many `seconds`."""
+        self.position, self.velocity = position, velocity
+        self._before, self._seconds = (position, velocity), seconds
+
+    def plan(self, seconds: float, *, second_order: bool = True) -> Step:
+        growth = seconds / self._seconds if second_order and seconds < _STABLE_GROWTH * self._seconds else 0.0
+        beyond = 1 + growth**2 / (1 + 2 * growth)
+        coasting, drifting = self._before[0].lerp(self.position, beyond), self._before[1].lerp(self.velocity, beyond)
+        return Step(seconds, (1 + 2 * growth) / ((1 + growth) * seconds), coasting, drifting)
+
+    def accept(self, step: Step, position: Tensor) -> None:
+        self._before, self._seconds = (self.position, self.velocity), step.seconds
+        self.position, self.velocity = position, step.rate * (position - step.coasting)
+
+
+class Potential(Protocol):
+    def energy(self, position: Tensor) -> float: ...
+
+    def descend(self, position: Tensor) -> tuple[float, Tensor, Tensor]:
+        """The energy there, its gradient, and Newton's step."""
+
+
+def minimise(potential: Potential, position: Tensor, tolerance: float) -> tuple[Tensor, bool]:
+    """The least place found, and whether the last step was shorter than `tolerance`."""
+    for _ in range(_MOST_ITERATIONS):
+        energy, gradient, step = potential.descend(position)
+        slope, length, share = float(torch.vdot(gradient.flatten(), step.flatten())), float(step.norm()), 1.0
+        for _ in range(_MOST_HALVINGS):
+            trial = position.add(step, alpha=share)
+            if potential.energy(trial) <= energy + 1e-4 * share * slope:
+                position = trial
+                break
+            if length * share < 0.1 * tolerance:
+                return position, length < 10 * tolerance
+            share /= 2
+        else:
+            return position, False
+        if length < tolerance:
+            return position, True
+    return position, length < 10 * tolerance

@@ -1,0 +1,1 @@
+"""Soft Body: any shape made elastic on its handles, with pins, forces and contact."""

@@ -1,0 +1,104 @@
+"""A simulated body's motion, and its forms as keyframes and shape keys."""
+
+import io
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING
+from zipfile import BadZipFile
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from ..arrays import Floats, Ints
+from ..baking.keys import FittedKeys, VertexMotion, principal_keys
+from ..errors import SuppleError
+from ..geometry.grid import corner_weights
+from ..linalg.sparse import table_to_matrix
+from ..linalg.tensors import SparseMatrix, to_tensor
+from ..progress import Job
+from ..rig.rotations import nearest_rotations
+
+if TYPE_CHECKING:
+    from .body import Body
+
+FORMAT_VERSION = 1
+_KEY_TOLERANCE = 0.01  # of the deformation
+_NOISE = 1e-4  # of the body's size
+
+
+@dataclass(frozen=True, eq=False)
+class Deformation:
+    """The V points of a shape ride in a cage of E cubes on N nodes, which lie at `functions @ track[frame]`."""
+
+    points: Floats  # (V, 3) at rest, in the world
+    owners: Ints  # (V,) the element of each
+    nodes: Floats  # (N, 3) at rest
+    elements: Ints  # (E, 8)
+    functions: Floats  # (N, K)
+    track: Floats  # (frames, K, 3)
+    rigid_motion: Floats  # (frames, 4, 4) from the first frame: that of the pins, or else the one that fits best
+
+    @classmethod
+    def of(cls, body: "Body", track: Floats) -> "Deformation":
+        subspace, solid, points = body.subspace, body.subspace.solid, body.given.shape.points
+        rigid = np.tile(np.eye(4), (len(track), 1, 1))
+        if subspace.is_pinned:
+            rigid[:, :3] = np.linalg.solve(subspace.affine[-4:], track[:, -4:]).swapaxes(1, 2)
+        else:  # the functions are orthonormal, and the first is the centre of mass
+            rigid[:, :3, :3] = nearest_rotations(track[:, 1:].swapaxes(1, 2) @ track[0, 1:] / body.size**2)
+            rigid[:, :3, 3] = track[:, 0] - rigid[:, :3, :3] @ track[0, 0]
+        return cls(points, solid.locate(points)[0], solid.nodes, solid.elements, subspace.functions, track, rigid)
+
+    @property
+    def spacing(self) -> float:
+        return float(np.ptp(self.nodes[self.elements[0], 0]))
+
+    def interpolation(self, vertices: Ints | slice = slice(None)) -> sparse.csr_array:
+        """(n, N). A stray point outside the cage moves with the nearest place on it."""
+        corners = self.elements[self.owners[vertices]]
+        within = ((self.points[vertices] - self.nodes[corners[:, 0]]) / self.spacing).clip(0.0, 1.0)
+        return table_to_matrix(corners, corner_weights(within), len(self.nodes))
+
+    def positions(self, frame: int) -> Floats:
+        """(V, 3) in the world."""
+        rigid = self.rigid_motion[frame]
+        bent = self.functions @ self.track[frame] - (self.nodes @ rigid[:3, :3].T + rigid[:3, 3])
+        return self.points @ rigid[:3, :3].T + rigid[:3, 3] + self.interpolation() @ bent
+
+    def shape_keys(self, placements: Floats, most: int, device: torch.device) -> Job[FittedKeys]:
+        """For an object that is placed by these (frames, 4, 4) matrices, in its own space."""
+        inverses = np.linalg.inv(placements)
+        constant = np.linalg.lstsq(self.functions, np.ones(len(self.nodes)), rcond=None)[0]
+        local = self.track @ inverses[:, :3, :3].swapaxes(1, 2) + constant[:, None] * inverses[:, None, :3, 3]
+        changes = to_tensor((local - local[0]).transpose(1, 2, 0), device)
+        functions = to_tensor(self.functions, device)
+
+        def offsets(vertices: Ints, frames: slice) -> Tensor:
+            rows = SparseMatrix(self.interpolation(vertices), device) @ functions
+            return (rows @ changes[..., frames].flatten(1)).unflatten(1, (3, -1))
+
+        count, size = len(self.points), float(np.ptp(self.nodes @ inverses[0, :3, :3].T, axis=0).max())
+        motion = VertexMotion(count, len(self.track), np.arange(count), offsets, device)
+        return (
+            yield from principal_keys(motion, np.zeros((0, count, 3), np.float32), _KEY_TOLERANCE, most, _NOISE * size)
+        )
+
+    def to_bytes(self) -> bytes:
+        """Without the points, which their object holds."""
+        arrays = {entry.name: getattr(self, entry.name) for entry in fields(self)[1:]}
+        np.savez_compressed(buffer := io.BytesIO(), version=FORMAT_VERSION, **arrays)
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes, name: str, points: Floats) -> "Deformation":
+        try:
+            arrays = dict(np.load(io.BytesIO(data), allow_pickle=False))
+            if arrays.pop("version") > FORMAT_VERSION:
+                raise SuppleError(f"{name!r} was simulated by a newer Supple: update the add-on")
+            deformation = cls(points, **arrays)
+        except (ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+            raise SuppleError(f"The simulation that {name!r} holds is damaged: press Make Soft again") from error
+        if len(deformation.owners) != len(points):
+            raise SuppleError(f"{name!r} has gained or lost points since it was simulated: press Make Soft again")
+        return deformation

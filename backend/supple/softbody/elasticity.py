@@ -1,0 +1,104 @@
+"""A body's elastic energy in its reduced coordinates, by cubature over clusters of its elements.
+
+Each cluster feels its mean deformation gradient. What varies within one is charged as a quadratic energy, scaled to the
+cluster's thinness so that a sheet bends as a sheet. No rigid motion costs anything.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.sparse import csgraph
+from torch import Tensor
+
+from ..arrays import Ints
+from ..elastic.hexahedra import laplacian_matrix, slope_matrices
+from ..elastic.material import NeoHookean, cofactor_matrices
+from ..geometry.solid import Solid
+from ..geometry.surface import far_apart
+from ..linalg.sparse import group_sums, normalise_rows
+from .subspace import Subspace
+
+_CLUSTERS_PER_FUNCTION = 5
+_PERMUTATION = torch.from_numpy(np.cross(np.eye(3)[:, None], np.eye(3)))  # Levi-Civita's symbol
+
+
+@dataclass(frozen=True)
+class Strain:
+    """The state of C clusters at some coordinates."""
+
+    energy: Tensor
+    gradients: Tensor  # (3, 3, C) F
+    cofactors: Tensor  # (3, 3, C)
+    determinants: Tensor  # (C,)
+    stretching: Tensor  # (K, 3) gradient of the quadratic part
+
+
+class Elasticity:
+    """For a shear modulus of 1, in double precision: a stiff body's forces are small differences of large ones."""
+
+    def __init__(self, subspace: Subspace, material: NeoHookean) -> None:
+        solid, functions, self._material, self._free = subspace.solid, subspace.functions, material, subspace.free
+        labels = _cluster(solid, _CLUSTERS_PER_FUNCTION * subspace.free)
+        sums = group_sums(labels, labels.max() + 1, subspace.stiffness)
+        means, volumes = normalise_rows(sums), sums.sum(axis=1) * solid.spacing**3
+        slopes = np.stack([means @ along @ functions for along in slope_matrices(solid.elements, len(functions))])
+        slopes /= solid.spacing
+
+        arms = (solid.centres - (means @ solid.centres)[labels]) / solid.spacing
+        spreads = (means @ (arms[:, :, None] * arms[:, None]).reshape(-1, 9)).reshape(-1, 3, 3)
+        thinnest, _, longest = np.linalg.eigvalsh(spreads).T + 1 / 12
+        # These factors match the bending energy of a plate, and of a cube out of a beam.
+        inner = np.minimum(1.5 * thinnest / longest, 0.75)
+        laplacian = laplacian_matrix(solid.elements, subspace.stiffness * inner[labels] * solid.spacing, len(functions))
+        flat = slopes.reshape(-1, functions.shape[1])
+        quadratic = functions.T @ (laplacian @ functions) + flat.T * np.tile((1 - inner) * volumes, 3) @ flat
+
+        masses = group_sums(labels, len(volumes), solid.fill)
+        self.shares = torch.from_numpy(masses.sum(axis=1) / solid.fill.sum())  # (C,) of the mass
+        self.centres = torch.from_numpy(normalise_rows(masses) @ functions[solid.elements].mean(1))  # (C, K)
+        self._volumes, self._slopes, self._quadratic = map(torch.from_numpy, (volumes, flat, quadratic))
+        self._free_slopes = torch.from_numpy(slopes[..., : self._free].swapaxes(0, 1).copy())  # (C, 3, free)
+        self._constant = torch.kron(self._quadratic[: self._free, : self._free].contiguous(), torch.eye(3).double())
+        self._at_rest = 1.5 * volumes.sum()
+
+    def strain(self, coordinates: Tensor) -> Strain:
+        gradients = (coordinates.T @ self._slopes.T).view(3, 3, -1)
+        cofactors, stretching = cofactor_matrices(gradients), self._quadratic @ coordinates
+        determinants = (gradients[0] * cofactors[0]).sum(0)
+        energy = (coordinates * stretching).sum() / 2 + self._volumes @ self._material.volume_energy(determinants)
+        return Strain(energy - self._at_rest, gradients, cofactors, determinants, stretching)
+
+    def gradient(self, strain: Strain) -> Tensor:
+        """(free, 3)"""
+        pressures = self._volumes * self._material.volume_response(strain.determinants)[0]
+        return strain.stretching.addmm(self._slopes.T, (pressures * strain.cofactors).view(3, -1).T)[: self._free]
+
+    def hessian(self, strain: Strain, *, definite: bool = False) -> Tensor:
+        """(3 free, 3 free). `definite` caps the pressure's part at what each cluster's shear stiffness outweighs."""
+        slopes, gradients = self._free_slopes, strain.gradients.permute(2, 0, 1)
+        pressures, bulks = self._material.volume_response(strain.determinants)
+        swelling = slopes.mT @ ((self._volumes * bulks).sqrt() * strain.cofactors).permute(2, 1, 0).contiguous()
+        hessian = self._constant.addmm(swelling.flatten(1).T, swelling.flatten(1))
+        if definite:
+            most = (gradients.mT @ gradients).abs().sum(2).amax(1).rsqrt()  # under 1 / the largest stretch
+            pressures = pressures.clamp(-most, 0.5 * most)
+        # The second derivative of det F by F[i, a] and F[j, b] is e[i, j, m] e[a, b, c] F[m, c].
+        turning = torch.einsum("abc,nmc->namb", _PERMUTATION, (self._volumes * pressures)[:, None, None] * gradients)
+        turned = (turning.flatten(1, 2) @ slopes).view(-1, 3 * self._free)
+        blocks = (slopes.flatten(0, 1).T @ turned).view(self._free, 3, self._free)
+        hessian.view(self._free, 3, self._free, 3).add_(torch.einsum("ijm,kml->kilj", _PERMUTATION, blocks))
+        return hessian
+
+
+def _cluster(solid: Solid, count: int) -> Ints:
+    """(E,) labels: each element goes to the seed that is nearest through the body, so no cluster spans a gap."""
+    corners = sparse.csr_array(
+        (np.ones(solid.elements.size), solid.elements.ravel(), 8 * np.arange(len(solid.fill) + 1))
+    )
+    neighbours = corners @ corners.T
+    neighbours.data = np.sqrt(3.001 - np.log2(neighbours.data))  # sharing 1, 2 or 4 nodes tells how far apart they are
+    seeds = np.unique(far_apart(solid.centres, min(count, len(solid.fill))))
+    nearest = csgraph.dijkstra(neighbours, indices=seeds, min_only=True, return_predecessors=True)[2]
+    return np.unique(nearest, return_inverse=True)[1]
