@@ -23,7 +23,11 @@ from .retarget.settings import SuppleBoneLink, SuppleRetargetSettings
 from .scene.bake_records import SuppleAssignment, SuppleBake
 from .scene.overrides import keep_overridden_settings
 from .scene.retargets import SuppleContact, SuppleRetargeted
+from .scene.soft_bakes import SuppleSoftAction, SuppleSoftBake
 from .scene.untangled import SuppleUntangled
+from .softbody import operators as soft_operators
+from .softbody import panel as soft_panel
+from .softbody.settings import SuppleSoftSettings, SuppleSoftWorld
 from .untangle import findings
 from .untangle import operators as untangle_operators
 from .untangle import panel as untangle_panel
@@ -41,6 +45,10 @@ _CLASSES = (
     SuppleUntangleSettings,
     SupplePolishSettings,
     SuppleHandleSettings,
+    SuppleSoftSettings,
+    SuppleSoftWorld,
+    SuppleSoftAction,
+    SuppleSoftBake,
     *preferences.CLASSES,
     *polish_operators.CLASSES,
     *polish_panel.CLASSES,
@@ -52,6 +60,8 @@ _CLASSES = (
     *untangle_panel.CLASSES,
     *jiggle_operators.CLASSES,
     *jiggle_panel.CLASSES,
+    *soft_operators.CLASSES,
+    *soft_panel.CLASSES,
     *handle_operators.CLASSES,
     *handle_panel.CLASSES,
     *clip_list.CLASSES,
@@ -66,6 +76,10 @@ _PROPERTIES = (
     (bpy.types.Object, "supple_untangle", PointerProperty(type=SuppleUntangleSettings, **_STORED)),
     (bpy.types.Object, "supple_jiggle", PointerProperty(type=SuppleJiggleSettings, **_STORED)),
     (bpy.types.Object, "supple_handles", PointerProperty(type=SuppleHandleSettings, **_STORED)),
+    (bpy.types.Object, "supple_soft", PointerProperty(type=SuppleSoftSettings, **_STORED)),
+    (bpy.types.Object, "supple_soft_bake", PointerProperty(type=SuppleSoftBake)),
+    (bpy.types.Action, "supple_soft", PointerProperty(type=SuppleSoftAction)),
+    (bpy.types.Scene, "supple_soft", PointerProperty(type=SuppleSoftWorld)),
     (
         bpy.types.Object,
         "supple_no_collisions",
@@ -123,10 +137,12 @@ def register() -> None:
         setattr(owner, name, definition)
     for handlers, handler in _HANDLERS:
         handlers.append(handler)
+    bpy.types.TOPBAR_MT_file_import.append(soft_operators.draw_import_entry)
 
 
 def unregister() -> None:
     bpy.utils.unregister_cli_command(_commands.pop())
+    bpy.types.TOPBAR_MT_file_import.remove(soft_operators.draw_import_entry)
     runner.interrupt()
     _forget_file()
     for handlers, handler in _HANDLERS:

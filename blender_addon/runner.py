@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -203,10 +204,44 @@ class JobOperator(SuppleOperator):
         try:
             while time.perf_counter() < deadline and run.progress.stage == stage:
                 run.progress = next(run.job)
+                if run.progress.is_endless:
+                    break
         except StopIteration as end:
             return self._conclude(end.value)
-        _show_status(context, f"{self.bl_label}: {run.progress.stage}, {run.progress.fraction:.0%}. Esc to cancel")
+        share = "" if run.progress.is_endless else f", {run.progress.fraction:.0%}"
+        _show_status(context, f"{self.bl_label}: {run.progress.stage}{share}. Esc to cancel")
         return {"RUNNING_MODAL"}
+
+
+class FileJobOperator(JobOperator):
+    """One that first asks for a path, in the file browser."""
+
+    path_property = "filepath"
+
+    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
+        if getattr(self, self.path_property):
+            return super().invoke(context, event)
+        self._is_browsing = True
+        context.window_manager.fileselect_add(self)
+        return {"RUNNING_MODAL"}
+
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        if not getattr(self, "_is_browsing", False):
+            return super().execute(context)
+        # The browser's window is closing, so the work starts anew in the main one, with its progress bar.
+        path, window = {self.path_property: getattr(self, self.path_property)}, context.window_manager.windows[0]
+        operator = attrgetter(type(self).bl_idname)(bpy.ops)
+
+        def start() -> None:
+            with bpy.context.temp_override(window=window):
+                operator("INVOKE_DEFAULT", True, **path)
+
+        bpy.app.timers.register(start, first_interval=0.2)
+        return {"CANCELLED"}
+
+    def cancel(self, context: bpy.types.Context) -> None:
+        if not getattr(self, "_is_browsing", False):
+            super().cancel(context)
 
 
 def _show_status(context: bpy.types.Context, text: str | None) -> None:

@@ -13,14 +13,17 @@ from supple_addon.handles.settings import ViewedHandleSettings
 from supple_addon.jiggle.settings import BakeSettings
 from supple_addon.polish.settings import PolishSettings
 from supple_addon.retarget.settings import ClipSettings
+from supple_addon.softbody.settings import BodySettings, WorldSettings
 from supple_addon.untangle.settings import FixSettings
 
 _GROUPS = {
-    "supple_polish": PolishSettings,
-    "supple_retarget": ClipSettings,
-    "supple_untangle": FixSettings,
-    "supple_jiggle": BakeSettings,
-    "supple_handles": ViewedHandleSettings,
+    "Object.supple_polish": PolishSettings,
+    "Object.supple_retarget": ClipSettings,
+    "Object.supple_untangle": FixSettings,
+    "Object.supple_jiggle": BakeSettings,
+    "Object.supple_handles": ViewedHandleSettings,
+    "Object.supple_soft": BodySettings,
+    "Scene.supple_soft": WorldSettings,
 }
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 
@@ -63,12 +66,13 @@ def _commands(settings: set[str]) -> list[str]:
 
 def reference() -> str:
     introduction = (
-        "Written by `python -m tools.reference`. Settings are stored on the character's armature object, or on the shape's own. "
-        "Each is also a flag of its tool's command: `pre_roll` is `--pre-roll`, and `PER_FRAME` is `per-frame`; "
-        "the frame range is `--frames`. Commands exit with 2 and one line on bad input."
+        "Written by `python -m tools.reference`. A character's settings are stored on its armature object. "
+        "`Object.supple_soft` also has `is_soft`, `pin_target`, `velocity` and `spin`. "
+        "Each setting is also a flag of its tool's command: `pre_roll` is `--pre-roll`, and `PER_FRAME` is "
+        "`per-frame`; the frame range is `--frames`. Commands exit with 2 and one line on bad input."
     )
     lines = ["# Reference", "", introduction, ""]
-    lines += [line for name, settings in _GROUPS.items() for line in _settings(f"`Object.{name}`", settings)]
+    lines += [line for name, settings in _GROUPS.items() for line in _settings(f"`{name}`", settings)]
     return "\n".join(lines + _operators() + _commands({name for each in _GROUPS.values() for name in each.declared()}))
 
 

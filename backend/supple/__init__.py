@@ -46,6 +46,9 @@ _HOMES = {
     "SoftResult": "softbody.simulate",
     "Deformation": "softbody.deformation",
     "simulate_soft_bodies": "softbody.simulate",
+    "Gaussians": "splats.gaussians",
+    "read_gaussians": "splats.files",
+    "deform_gaussians": "softbody.gaussians",
 }
 __all__ = list(_HOMES)
 

@@ -11,6 +11,7 @@ Result = TypeVar("Result")
 class Progress:
     fraction: float  # 0 to 1
     stage: str
+    is_endless: bool = False  # it goes on until the user stops it
 
 
 Job: TypeAlias = Generator[Progress, None, Result]

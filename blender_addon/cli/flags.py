@@ -19,6 +19,7 @@ from ..scene.objects import check_editable
 from ..scene.shapes import SHAPE_TYPES, rest_points
 
 _DEFAULT_FPS = 30
+_OUTPUTS = "A .blend, .glb or .fbx file"
 RANGE_SETTINGS = ("use_range", "frame_start", "frame_end")  # which --frames stands for
 
 
@@ -93,16 +94,16 @@ def open_character(arguments: argparse.Namespace) -> Object:
     return files.main_rig(arguments.character)
 
 
-def add_shape_arguments(parser: argparse.ArgumentParser) -> None:
+def add_shape_arguments(parser: argparse.ArgumentParser, outputs: str = _OUTPUTS) -> None:
     """For a command that works on meshes, point clouds and splats."""
     parser.add_argument("input", type=Path, metavar="IN", help="A file with meshes, point clouds or Gaussian splats")
-    _add_output(parser)
+    _add_output(parser, outputs)
     parser.add_argument("--object", action="append", metavar="NAME", help="Only this object; may be repeated")
 
 
-def open_shapes(arguments: argparse.Namespace) -> list[Object]:
+def open_shapes(arguments: argparse.Namespace, outputs: tuple[str, ...] = files.WRITABLE) -> list[Object]:
     """The objects that those arguments name."""
-    files.check_writable(arguments.output)
+    files.check_writable(arguments.output, outputs)
     files.open_file(arguments.input)
     shapes = {obj.name: obj for obj in bpy.context.scene.objects if obj.type in SHAPE_TYPES}
     if missing := [name for name in arguments.object or () if name not in shapes]:
@@ -115,14 +116,20 @@ def open_shapes(arguments: argparse.Namespace) -> list[Object]:
     return [shapes[name] for name in dict.fromkeys(arguments.object)] if arguments.object else shown
 
 
+def add_copy_meshes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--copy-meshes", action="store_true", help="Bake onto copies of mirrored, shared or linked meshes"
+    )
+
+
 def prefer_unit_keys(rig: Object, output: Path) -> None:
     """Most importers clamp the negative values of shape keys."""
     if output.suffix.lower() != ".blend" and rig.supple_jiggle.keys == "SHARED":
         rig.supple_jiggle.keys = "UNIT"
 
 
-def _add_output(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", type=Path, metavar="OUT", required=True, help="A .blend, .glb or .fbx file")
+def _add_output(parser: argparse.ArgumentParser, kinds: str = _OUTPUTS) -> None:
+    parser.add_argument("-o", "--output", type=Path, metavar="OUT", required=True, help=kinds)
 
 
 def frame_range(text: str) -> tuple[int, int]:

@@ -10,14 +10,20 @@ from ..runner import Report
 from ..scene import files
 from ..scene.copies import obstacle, replace_with_copies
 from ..scene.objects import character_meshes
-from .flags import RANGE_SETTINGS, add_clip_arguments, add_settings, apply_flags, open_clip, prefer_unit_keys
+from .flags import (
+    RANGE_SETTINGS,
+    add_clip_arguments,
+    add_copy_meshes,
+    add_settings,
+    apply_flags,
+    open_clip,
+    prefer_unit_keys,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_clip_arguments(parser, "bake")
-    parser.add_argument(
-        "--copy-meshes", action="store_true", help="Bake onto copies of mirrored, shared or linked meshes"
-    )
+    add_copy_meshes(parser)
     add_settings(parser, BakeSettings, skipped=RANGE_SETTINGS)
 
 

@@ -15,7 +15,7 @@ from .. import register
 from ..preferences import DEVICES
 from ..runner import Report
 from ..scene.files import check_writable
-from . import check, jiggle, polish, retarget, skin, untangle, worker
+from . import check, jiggle, polish, retarget, simulate, skin, untangle, worker
 from .flags import Parser
 
 _COMMANDS = {
@@ -25,6 +25,7 @@ _COMMANDS = {
     "jiggle": jiggle,
     "check": check,
     "skin": skin,
+    "simulate": simulate,
 }
 _BAD_INPUT, _INTERRUPTED = 2, 130
 

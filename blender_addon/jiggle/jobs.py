@@ -18,6 +18,7 @@ from ..scene.characters import SceneCharacter, read_character
 from ..scene.copies import check_takes_keys
 from ..scene.meshes import write_group
 from ..scene.objects import character_meshes, check_editable
+from ..scene.obstacles import jiggle_obstacles
 from .settings import BakeSettings
 
 _SOFTNESS_GROUP = "Jiggle Softness"
@@ -43,7 +44,8 @@ def _bake(reading: Job[SceneCharacter], timing: bake_source.Timing, settings: Ba
     frames = np.concatenate([timing.frames[0] + np.arange(-settings.pre_roll, 0), timing.frames])
     motion = yield from span(bake_source.read_motion(character, frames, timing.fps), 0.03, 0.1)
     measured = yield from span(bake_source.measure_skinning(character, frames, notes), 0.1, 0.18)
-    flattened = yield from span(bake_source.flatten_nla(character, timing), 0.18, 0.2)
+    flattened = yield from span(bake_source.flatten_nla(character, timing), 0.18, 0.19)
+    obstacles = yield from span(jiggle_obstacles(character.rig.get(), frames), 0.19, 0.2)
     reused = [] if settings.keys == "PER_FRAME" else _keys_of_other_clips(character.rig.get())
     reusable_keys = key_pool.read_keys(character, reused)
 
@@ -57,6 +59,7 @@ def _bake(reading: Job[SceneCharacter], timing: bake_source.Timing, settings: Ba
         softness=character.painted,
         reusable_keys=reusable_keys,
         measured=measured,
+        obstacles=obstacles,
         device=device,
     )
     result = yield from span(solving, 0.2, 0.98)

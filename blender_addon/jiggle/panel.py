@@ -50,6 +50,7 @@ class SUPPLE_PT_jiggle_advanced(CharacterPanel):
         if not settings.loop:
             layout.prop(settings, "pre_roll")
         layout.separator()
+        layout.prop(settings, "collide")
         layout.prop(settings, "basis")
         layout.prop(settings, "keys")
         if settings.keys != "PER_FRAME":

@@ -10,7 +10,7 @@ from supple.progress import Job
 
 from ..preferences import preferred_device
 from ..retarget.operators import offered_source
-from ..runner import JobOperator, Report, SuppleOperator, remembered
+from ..runner import FileJobOperator, JobOperator, Report, SuppleOperator, remembered
 from ..sample.scene import add_sample
 from ..scene.objects import selected_rig
 from ..scene.versions import Versions, remove_versions, show_version
@@ -33,39 +33,16 @@ class SUPPLE_OT_polish(JobOperator):
         return remembered(polish_job(offered_source(context), rig, preferred_device(context)), rig, latest_reports)
 
 
-class SUPPLE_OT_polish_folder(JobOperator):
+class SUPPLE_OT_polish_folder(FileJobOperator):
     """Polish every clip in a folder onto the character, each as its own action, with shared shape keys"""
 
     bl_idname = "supple.polish_folder"
     bl_label = "Polish Folder"
+    path_property = "directory"
 
     directory: StringProperty(
         name="Folder", description="Holds .bvh, .fbx, .glb or .blend clips", subtype="DIR_PATH", options={"SKIP_SAVE"}
     )
-
-    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
-        if self.directory:
-            return super().invoke(context, event)
-        self._is_browsing = True
-        context.window_manager.fileselect_add(self)
-        return {"RUNNING_MODAL"}
-
-    def execute(self, context: bpy.types.Context) -> set[str]:
-        if not getattr(self, "_is_browsing", False):
-            return super().execute(context)
-        # The browser's window is closing, so the work starts anew in the main one, with its progress bar.
-        directory, window = self.directory, context.window_manager.windows[0]
-
-        def start() -> None:
-            with bpy.context.temp_override(window=window):
-                bpy.ops.supple.polish_folder("INVOKE_DEFAULT", True, directory=directory)
-
-        bpy.app.timers.register(start, first_interval=0.2)
-        return {"CANCELLED"}
-
-    def cancel(self, context: bpy.types.Context) -> None:
-        if not getattr(self, "_is_browsing", False):
-            super().cancel(context)
 
     def start(self, context: bpy.types.Context) -> Job[Report]:
         rig, folder = selected_rig(context), Path(bpy.path.abspath(self.directory))

@@ -36,6 +36,7 @@ from ..scene.colliders import Collider, read_collider
 from ..scene.copies import check_takes_keys
 from ..scene.figures import read_figure
 from ..scene.objects import ObjectRef, character_meshes, check_editable, check_posed
+from ..scene.obstacles import jiggle_obstacles
 from ..scene.posing import Trial, find_keys, keys_alone, playing_keys
 from ..scene.sampling import scene_fps
 from ..untangle.freeing import describe, free_limbs
@@ -143,6 +144,7 @@ def jiggle(subject: Subject, draft: Draft, trial: Trial) -> Job[Draft]:
         playing = partial(playing_keys, keys=draft.keys, frames=trial.frames)
     notes = list(draft.notes)
     measured = yield from span(measure_skinning(character, trial.frames, notes, playing), 0.1, 0.15)
+    obstacles = yield from span(jiggle_obstacles(subject.rig.get(), trial.frames), 0.15, 0.15)
     first, last = nearest_rotations(bases[[0, -1], :, :3, :3])
     is_loop = draft.is_loop or subject.jiggle.loop or bool(np.abs(last - first).max() < 1e-3)
     solving = bake_jiggle(
@@ -152,6 +154,7 @@ def jiggle(subject: Subject, draft: Draft, trial: Trial) -> Job[Draft]:
         softness=character.painted,
         reusable_keys=subject.reusable,
         measured=measured,
+        obstacles=obstacles,
         device=subject.device,
     )
     result = yield from span(solving, 0.15, 1.0)

@@ -16,6 +16,7 @@ from bpy.types import Object
 
 from supple.errors import SuppleError
 from supple.rig.vrm import humanoid_table
+from supple.splats.files import holds_gaussians, read_gaussians
 
 from .actions import Assignment, animated_range, playing_strips
 from .bake_records import animation_owners
@@ -24,8 +25,9 @@ from .figures import HUMANOID
 from .meshes import widen_sliders
 from .objects import character_meshes, kept_selection
 from .sampling import scene_fps
+from .splats import add_splats
 
-READABLE = (".blend", ".glb", ".gltf", ".vrm", ".fbx", ".bvh", ".obj", ".ply")
+READABLE = (".blend", ".glb", ".gltf", ".vrm", ".fbx", ".bvh", ".obj", ".ply", ".spz")
 CLIP_FPS = "supple_fps"  # on an imported action: the rate of its frames
 WRITABLE = (".blend", ".glb", ".fbx")
 
@@ -226,6 +228,8 @@ def _import(path: Path) -> None:
             _check_bvh_length(path)
         case ".obj":
             bpy.ops.wm.obj_import(filepath=str(path))
+        case ".ply" | ".spz" if holds_gaussians(path):
+            add_splats(read_gaussians(path))
         case ".ply":
             bpy.ops.wm.ply_import(filepath=str(path))
         case _:

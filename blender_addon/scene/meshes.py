@@ -78,7 +78,7 @@ def write_offsets(key: ShapeKey, offsets: Floats) -> None:
     key.id_data.user.update()
 
 
-def add_key(obj: Object, name: str, offsets: Floats) -> None:
+def new_key(obj: Object, name: str, offsets: Floats) -> ShapeKey:
     """A key at value 0 whose slider clamps nothing."""
     active = obj.active_shape_key_index
     if not obj.data.shape_keys:
@@ -87,10 +87,16 @@ def add_key(obj: Object, name: str, offsets: Floats) -> None:
     key = obj.shape_key_add(name=name, from_mix=False)
     key.slider_min, key.slider_max, key.value = -10.0, 10.0, 0.0
     write_offsets(key, offsets)
+    obj.active_shape_key_index = active
+    return key
+
+
+def add_key(obj: Object, name: str, offsets: Floats) -> None:
+    """The same, and recorded as one of Jiggle's."""
+    key = new_key(obj, name, offsets)
     if not obj.data.shape_keys.get(_OUR_KEYS):
         obj.data.shape_keys[_OUR_KEYS] = {}
     obj.data.shape_keys[_OUR_KEYS][key.name] = True
-    obj.active_shape_key_index = active
 
 
 def remove_keys(obj: Object, names: set[str]) -> None:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeAlias
 
 import bpy
@@ -12,6 +12,8 @@ from bpy.types import ID, Depsgraph, Object
 
 from supple.arrays import Floats
 from supple.progress import Job, Progress
+
+from .objects import ObjectRef
 
 _SLICE_SECONDS = 0.2
 
@@ -52,6 +54,27 @@ def sample(stage: Stage, frames: Floats, label: str) -> Job[Floats]:
                 if time.perf_counter() > deadline:
                     break
     return samples
+
+
+def sample_placements(
+    objects: list[ObjectRef],
+    frames: Floats,
+    state: Callable[[list[Object]], AbstractContextManager[object]] = nullcontext,
+) -> Job[Floats]:
+    """(frames, objects, 2, 4, 4): the world matrix of each, then its basis, with the objects in some `state`."""
+
+    @contextmanager
+    def stage() -> Iterator[tuple[list[Object], Reader]]:
+        found = [each.get() for each in objects]
+
+        def read(depsgraph: Depsgraph) -> Floats:
+            evaluated = [obj.evaluated_get(depsgraph) for obj in found]
+            return np.array([(obj.matrix_world, obj.matrix_basis) for obj in evaluated], np.float64)
+
+        with state(distinct := list(dict.fromkeys(found))):
+            yield distinct, read
+
+    return sample(stage, frames, "Reading the animation")
 
 
 def pose_reader(rig: Object, *, bases: bool = False) -> Reader:

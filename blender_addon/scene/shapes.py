@@ -1,5 +1,7 @@
 """Any mesh or point cloud as a shape, and point attributes on it."""
 
+from typing import Any
+
 import bpy
 import numpy as np
 from bpy.types import Object
@@ -73,7 +75,7 @@ def read_attribute(obj: Object, name: str) -> Floats:
 def write_attribute(obj: Object, name: str, values: Floats) -> None:
     """(V,) numbers or (V, 4) colours, in place of any attribute of that name."""
     remove_attributes(obj, [name])
-    kind = "FLOAT_COLOR" if values.ndim == 2 else "FLOAT" if values.dtype.kind == "f" else "INT"
+    kind: Any = "FLOAT_COLOR" if values.ndim == 2 else "FLOAT" if values.dtype.kind == "f" else "INT"
     flat = values.astype(np.int32 if kind == "INT" else np.float32).ravel()
     obj.data.attributes.new(name, kind, "POINT").data.foreach_set("color" if values.ndim == 2 else "value", flat)
     obj.data.update_tag()

@@ -136,7 +136,7 @@ def _furniture(random: Random) -> Parts:
 
 
 def _plant(random: Random) -> Parts:
-    parts, leaves, levels = [], random.choice([0.0, 0.0, _between(random, 0.08, 0.35)]), random.integers(1, 4)
+    parts, leaves, levels = Parts(), random.choice([0.0, 0.0, _between(random, 0.08, 0.35)]), random.integers(1, 4)
     shoots = [(np.zeros(3), _UP, 1.0, _between(random, 0.025, 0.17), 0)]
     while shoots and len(parts) < 120:
         start, heading, length, radius, level = shoots.pop(0)
@@ -186,6 +186,7 @@ def _gadget(random: Random) -> Parts:
         parts.append(part)
     if random.random() < 0.5:
         host, heading, radius = parts[0], random.normal(size=3), _between(random, 0.03, 0.12)
-        for start in np.linspace(*random.choice(host, 2, replace=False), random.integers(2, 7)):
+        first, last = random.choice(host, 2, replace=False)
+        for start in np.linspace(first, last, random.integers(2, 7)):
             parts += _limb(random, 0.9 * start, heading + start, _between(random, 0.5, 1.2), radius)[0]
     return parts

@@ -125,7 +125,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in asdict(Recipe()).items():
         kind = {"action": argparse.BooleanOptionalAction} if isinstance(default, bool) else {"type": type(default)}
-        parser.add_argument(f"--{name}", default=default, **kind)  # type: ignore[arg-type]
+        parser.add_argument(f"--{name}", default=default, **kind)
     parser.add_argument("--shapes", type=Path, default=TRAINING_SET)
     parser.add_argument("--checkpoint", type=Path, default=TRAINING_SET.with_name("run.pt"))
     arguments = vars(parser.parse_args())
@@ -148,7 +148,7 @@ def main() -> None:
         if validation:
             trainer.save(checkpoint)
             checkpoint.with_suffix(".safetensors").write_bytes(network_bytes(trainer.network))
-            row = {"step": trainer.step, "seconds": round(time.monotonic() - start)}
+            row: dict[str, float] = {"step": trainer.step, "seconds": round(time.monotonic() - start)}
             row |= {
                 name: round(float(value), 4)
                 for name, value in zip(("elastic", "smooth", "orthogonal"), mean, strict=True)

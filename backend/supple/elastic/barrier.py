@@ -1,8 +1,8 @@
 """The logarithmic barrier that keeps things apart, after IPC (Li et al., 2020).
 
-With d the gap in widths of the barrier, it is (d - 1) ln d below 1. IPC squares the first factor; without that, contacts
-come and go in far fewer of Newton's iterations. Below a knee it goes on as a parabola, so that things which start
-overlapped have a finite energy and a way out.
+With d the gap in widths of the barrier, it is (d - 1) ln d below 1. IPC squares the first factor; without that,
+contacts come and go in fewer of Newton's iterations. Below a knee it goes on as a parabola, so that things which
+start overlapped have a finite energy and a way out.
 """
 
 from torch import Tensor

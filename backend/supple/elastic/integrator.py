@@ -1,19 +1,32 @@
 """Implicit time stepping of a modal body."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
+from .barrier import barrier, barrier_response
 from .modal import ModalBody
+from .stepping import History, minimise
 
 _TOLERANCE = 2e-3  # of the displacement
 _MOST_EVALUATIONS = 40
+_CONTACT_STIFFNESS = 0.5  # of one contact, against the body's own at that place
+
+
+@dataclass(frozen=True)
+class Pressure:
+    """n contacts over a stretch of time. Their gaps, in widths of the barrier, grow by `rows @ coordinates`."""
+
+    rows: Tensor  # (n, R)
+    first_gaps: Tensor  # (n,)
+    last_gaps: Tensor  # (n,)
 
 
 class Integrator:
-    """BDF2, which damps far less than backward Euler, so that the damping seen is the damping asked for.
+    """Each step minimises the incremental potential by a quasi-Newton method with a line search.
 
-    Each step minimises the incremental potential by a quasi-Newton method with a line search. Its Hessian is that of
-    the body at rest, which is diagonal in modal coordinates.
+    Its Hessian is that of the body at rest, which is diagonal in modal coordinates until something touches it.
     """
 
     def __init__(self, body: ModalBody, stiffness_scale: float, damping: Tensor, step: float) -> None:
@@ -22,19 +35,29 @@ class Integrator:
         self._rate = 1.5 / step
         self._drag = self._rate * (self._rate + damping)
         self._hessian = self._drag + stiffness_scale * body.stiffnesses
-        self._positions = self._velocities = self._forces = (torch.zeros_like(damping),) * 2  # previous, current
+        rest = torch.zeros_like(damping)
+        self._history, self._seconds = History(rest, rest, step), step
+        self._forces = rest, rest  # previous, current
         self.unconverged_steps = 0
 
     @property
     def position(self) -> Tensor:
-        return self._positions[1]
+        return self._history.position
 
-    def advance(self, load: Tensor) -> None:
-        """Take one step, under the (R,) load at its end."""
-        coasting, drifting = torch.lerp(*self._positions, 4 / 3), torch.lerp(*self._velocities, 4 / 3)
-        position, force = self._minimise(load + self._drag * coasting + self._rate * drifting)
-        self._positions = self._positions[1], position
-        self._velocities = self._velocities[1], self._rate * (position - coasting)
+    def advance(self, load: Tensor, pressure: Pressure | None = None, share: float = 1.0) -> None:
+        """Take one step, under the (R,) load at its end, which lies a `share` of the way through the pressure."""
+        step = self._history.plan(self._seconds)
+        pull = load + self._drag * step.coasting + self._rate * step.drifting
+        if pressure:
+            gaps = pressure.first_gaps.lerp(pressure.last_gaps, share)
+            pressed = _Pressed(self._body, self._stiffness_scale, self._hessian, pull, pressure.rows, gaps)
+            tolerance = 2 * _TOLERANCE * float(self.position.norm() + (pull / self._hessian).norm() + pressed.unit)
+            position, converged = minimise(pressed, step.coasting, tolerance)
+            force = self._stiffness_scale * self._body.beyond_linear(position)[1]
+            self.unconverged_steps += not converged
+        else:
+            position, force = self._minimise(pull)
+        self._history.accept(step, position)
         self._forces = self._forces[1], force
 
     def _minimise(self, pull: Tensor) -> tuple[Tensor, Tensor]:
@@ -61,3 +84,37 @@ class Integrator:
                 trial = (best + trial) / 2
         self.unconverged_steps += 1
         return (best, best_force) if lowest < torch.inf else (self.position, self._forces[1])
+
+
+class _Pressed:
+    """The potential of a step with contacts."""
+
+    def __init__(
+        self, body: ModalBody, scale: float, hessian: Tensor, pull: Tensor, rows: Tensor, gaps: Tensor
+    ) -> None:
+        self._body, self._scale, self._hessian, self._pull, self._rows, self._gaps = (
+            body,
+            scale,
+            hessian,
+            pull,
+            rows,
+            gaps,
+        )
+        self._stiffnesses = _CONTACT_STIFFNESS / (rows.square() @ hessian.reciprocal()).clamp_min(1e-20)
+        self.unit = rows.norm(dim=1).max().reciprocal()  # the least change that closes a gap by one width
+
+    def energy(self, position: Tensor) -> float:
+        return self._terms(position)[0]
+
+    def descend(self, position: Tensor) -> tuple[float, Tensor, Tensor]:
+        energy, gradient, gaps = self._terms(position)
+        forces, stiffnesses = (self._stiffnesses * part for part in barrier_response(gaps))
+        gradient, rows = gradient - forces @ self._rows, self._rows[gaps < 1]
+        hessian = self._hessian.diag().addmm(rows.T * stiffnesses[gaps < 1], rows)
+        return energy, gradient, -torch.cholesky_solve(gradient[:, None], torch.linalg.cholesky_ex(hessian).L)[:, 0]
+
+    def _terms(self, position: Tensor) -> tuple[float, Tensor, Tensor]:
+        beyond, force = self._body.beyond_linear(position)
+        restoring, gaps = self._hessian * position, self._gaps.addmv(self._rows, position)
+        energy = position @ (restoring / 2 - self._pull) + self._scale * beyond + self._stiffnesses @ barrier(gaps)
+        return float(energy), restoring - self._pull + self._scale * force, gaps

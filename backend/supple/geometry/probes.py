@@ -38,7 +38,7 @@ def place_probes(shape: Shape, field: DistanceField) -> Probes:
 
     heights, normals = field.at(candidates)
     order = np.argsort(-heights - bonus, kind="stable")
-    order = order[heights[order] > min(np.quantile(heights, 0.9), 0.0) - 1.5 * field.spacing]
+    order = order[heights[order] > min(float(np.quantile(heights, 0.9)), 0.0) - 1.5 * field.spacing]
     candidates, normals = candidates[order], normals[order]
     axes = np.abs(normals).argmax(1)
     sides = 2 * axes + (normals[np.arange(len(axes)), axes] > 0)  # both faces of a slab need probes of their own

@@ -1,5 +1,6 @@
 """Jiggle's entry point."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,12 +11,14 @@ from ..arrays import Floats, Ints
 from ..baking.keys import VertexMotion, per_frame_keys, principal_keys
 from ..devices import on_device
 from ..errors import SuppleError
+from ..geometry.obstacles import Obstacle
 from ..limits import check_size
 from ..linalg.tensors import SparseMatrix
 from ..progress import Job, span
 from ..rig.character import Character, MeasuredSkinning, Motion
 from ..rig.skinning import Skinning
 from .body import JiggleBody, prepare_body
+from .contact import SkinContact
 from .settings import PRESETS, JiggleSettings
 from .simulate import find_drive, simulate
 
@@ -42,12 +45,14 @@ def bake_jiggle(
     softness: Floats | None = None,
     reusable_keys: Floats | None = None,
     measured: MeasuredSkinning | None = None,
+    obstacles: Sequence[Obstacle] = (),
     device: str = "auto",
 ) -> Job[JiggleResult]:
     """Simulate the character's flesh through a motion, whose first `settings.pre_roll` frames are not baked.
 
     `softness` is (V,) from 0 to 1, and automatic where it is NaN. `reusable_keys` is (reused, V, 3): the keys of the
-    character's other clips. One key per frame reuses none.
+    character's other clips. One key per frame reuses none. Soft flesh gives way to `obstacles`, which have the
+    motion's frames.
     """
     settings = settings or JiggleSettings()
     first = 0 if settings.loop else settings.pre_roll
@@ -64,7 +69,9 @@ def bake_jiggle(
     def bake(on: torch.device) -> Job[JiggleResult]:
         body = yield from span(prepare_body(character, softness, on, settings.basis), 0.0, 0.55)
         drive = find_drive(body.flesh, character.size, motion, settings)
-        track = yield from span(simulate(body, drive, settings.loop, notes), 0.55, 0.85)
+        amount = PRESETS[settings.preset].amount
+        contact = SkinContact(character, body, motion, obstacles, amount) if obstacles and settings.collide else None
+        track = yield from span(simulate(body, drive, settings.loop, notes, contact), 0.55, 0.85)
         baked = slice(first, first + frame_count)
         skinning = Skinning(
             character,
@@ -72,7 +79,7 @@ def bake_jiggle(
             on,
             measured and replace(measured, jacobians=measured.jacobians[baked]),
         )
-        surface = JiggleSurface(body, track[baked] * PRESETS[settings.preset].amount, skinning)
+        surface = JiggleSurface(body, track[baked] * amount, skinning)
         moving = np.flatnonzero(np.diff(body.flesh.to_vertices.indptr))
         offsets = VertexMotion(vertex_count, frame_count, moving, surface.rest_offsets, on)
         if settings.keys == "PER_FRAME":

@@ -57,6 +57,7 @@ class JiggleSettings(Settings):
     most_keys: int = setting(
         128, "Most New Keys", "Stop adding shape keys at this number, even if detail is lost", bounds=(1, 1000)
     )
+    collide: bool = setting(True, "Colliders", "Let soft flesh flatten against the scene's colliders, such as a seat")
     basis: str = setting(
         "RESPONSES",
         "Basis",

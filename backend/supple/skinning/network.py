@@ -152,8 +152,8 @@ def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """Padded to one width, which the fused kernels ask for."""
     width = max(keys.shape[3], values.shape[3])
-    padded = [pad(part, (0, width - part.shape[3])) for part in (queries, keys, values)]
-    return scaled_dot_product_attention(*padded, scale=1.0)[..., : values.shape[3]]
+    asking, answering, carried = (pad(part, (0, width - part.shape[3])) for part in (queries, keys, values))
+    return scaled_dot_product_attention(asking, answering, carried, scale=1.0)[..., : values.shape[3]]
 
 
 def _monomials(points: Tensor) -> Tensor:

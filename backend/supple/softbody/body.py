@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import between_frames
+from ..arrays import Floats, between_frames
 from ..elastic.material import NeoHookean
 from ..elastic.stepping import History, Step
 from ..geometry.solid import build_solid
@@ -76,6 +76,10 @@ class Body:
     @property
     def coordinates(self) -> Tensor:
         return self.history.position
+
+    @property
+    def nodes(self) -> Floats:
+        return (torch.from_numpy(self.subspace.functions) @ self.coordinates).numpy()
 
     def restart(self) -> None:
         solid = self.subspace.solid

@@ -54,11 +54,14 @@ class Deformation:
     def spacing(self) -> float:
         return float(np.ptp(self.nodes[self.elements[0], 0]))
 
+    def corner_weights(self, vertices: Ints | slice = slice(None)) -> Floats:
+        """(n, 8). A stray point outside the cage moves with the nearest place on it."""
+        origins = self.nodes[self.elements[self.owners[vertices], 0]]
+        return corner_weights(((self.points[vertices] - origins) / self.spacing).clip(0.0, 1.0))
+
     def interpolation(self, vertices: Ints | slice = slice(None)) -> sparse.csr_array:
-        """(n, N). A stray point outside the cage moves with the nearest place on it."""
-        corners = self.elements[self.owners[vertices]]
-        within = ((self.points[vertices] - self.nodes[corners[:, 0]]) / self.spacing).clip(0.0, 1.0)
-        return table_to_matrix(corners, corner_weights(within), len(self.nodes))
+        """(n, N)"""
+        return table_to_matrix(self.elements[self.owners[vertices]], self.corner_weights(vertices), len(self.nodes))
 
     def positions(self, frame: int) -> Floats:
         """(V, 3) in the world."""

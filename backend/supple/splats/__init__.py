@@ -1,0 +1,1 @@
+"""3D Gaussians: their files, and deforming them."""

@@ -1,0 +1,53 @@
+"""An object's motion through the world, as keyframes of its location and rotation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from bpy.types import Object
+from mathutils import Euler, Matrix
+
+from supple.arrays import Floats
+from supple.rig.rotations import nearest_rotations
+
+CHANNELS = ("location", "rotation_euler", "rotation_quaternion", "rotation_axis_angle", "scale")
+
+
+@dataclass(frozen=True)
+class Keyed:
+    tracks: dict[str, Floats]  # property to (frames, components)
+    placements: Floats  # (frames, 4, 4) that they give, in the world
+
+
+def can_be_keyed(obj: Object) -> bool:
+    """Whether keyframes alone would decide where it is."""
+    is_driven = any(curve.data_path in CHANNELS for curve in (obj.animation_data.drivers if obj.animation_data else ()))
+    has_deltas = Matrix.LocRotScale(obj.delta_location, obj.delta_rotation_euler, obj.delta_scale) != Matrix()
+    is_constrained = any(constraint.enabled for constraint in obj.constraints)
+    return not (is_driven or has_deltas or is_constrained or obj.delta_rotation_quaternion.angle)
+
+
+def key_placements(obj: Object, wanted: Floats, worlds: Floats, bases: Floats) -> Keyed:
+    """As near to the wanted (frames, 4, 4) as it can come at its first scale, given its own matrices."""
+    parents = worlds @ np.linalg.inv(bases)
+    scale = np.copysign(np.linalg.norm(bases[0, :3, :3], axis=0), obj.scale[:])
+    keyed = np.linalg.inv(parents) @ wanted
+    rotations = nearest_rotations(keyed[:, :3, :3] / scale)
+    keyed[:, :3, :3] = rotations * scale
+    tracks = {"location": keyed[:, :3, 3], **_rotation_track(obj, rotations), "scale": scale[None]}
+    return Keyed(tracks, parents @ keyed)
+
+
+def _rotation_track(obj: Object, rotations: Floats) -> dict[str, Floats]:
+    matrices = [Matrix(rotation) for rotation in rotations.tolist()]
+    if obj.rotation_mode not in {"QUATERNION", "AXIS_ANGLE"}:
+        eulers: list[Euler] = [obj.rotation_euler]
+        for matrix in matrices:
+            eulers.append(matrix.to_euler(obj.rotation_mode, eulers[-1]))
+        return {"rotation_euler": np.array(eulers[1:])}
+    quaternions = np.array([matrix.to_quaternion() for matrix in matrices])
+    quaternions[1:] *= np.cumprod(np.copysign(1.0, (quaternions[1:] * quaternions[:-1]).sum(1)))[:, None]
+    if obj.rotation_mode == "QUATERNION":
+        return {"rotation_quaternion": quaternions}
+    sines = np.linalg.norm(quaternions[:, 1:], axis=1, keepdims=True)
+    axes = np.where(sines > 0, quaternions[:, 1:] / (sines + 1e-30), (0, 0, 1))
+    return {"rotation_axis_angle": np.hstack([2 * np.arctan2(sines, quaternions[:, :1]), axes])}

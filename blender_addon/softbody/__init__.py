@@ -1,0 +1,1 @@
+"""Soft Body in Blender."""

@@ -1,0 +1,151 @@
+"""Reading the scene for a simulation, as it would be without the bakes that it is to replace."""
+
+from dataclasses import dataclass
+
+import bpy
+import numpy as np
+from bpy.types import Object
+
+from supple.arrays import Floats
+from supple.errors import SuppleError
+from supple.limits import check_size
+from supple.progress import Job, span
+from supple.softbody.inputs import SoftBody, Surroundings
+
+from ..properties import read_settings
+from ..scene.copies import check_takes_keys
+from ..scene.force_fields import read_force_fields
+from ..scene.meshes import read_groups
+from ..scene.objects import ObjectRef, skinning_rig
+from ..scene.obstacles import is_collider, read_obstacles, scene_colliders
+from ..scene.sampling import sample_placements, scene_fps
+from ..scene.shapes import check_changeable, read_shape
+from ..scene.soft_bakes import has_bake, unbaked
+from .settings import BodySettings, WorldSettings
+
+_COARSE = 60  # vertices
+
+
+@dataclass(frozen=True)
+class SceneBody:
+    obj: ObjectRef
+    body: SoftBody
+    worlds: Floats  # (frames, 4, 4) as it moves without a bake
+    bases: Floats  # the same, against its parent
+    follows_itself: bool
+
+
+@dataclass(frozen=True)
+class Setup:
+    bodies: list[SceneBody]
+    surroundings: Surroundings
+    frames: Floats
+    settings: WorldSettings
+    notes: list[str]
+
+
+def with_other_soft_bodies(chosen: list[Object]) -> list[Object]:
+    """All that must be simulated together. A collider that is selected along with other things stays a collider."""
+    chosen = [obj for obj in chosen if not is_collider(obj)] or chosen
+    others = [
+        obj for obj in bpy.context.view_layer.objects if obj and obj.supple_soft.is_soft and not obj.hide_viewport
+    ]
+    return sorted({*chosen, *others}, key=lambda obj: obj.name)
+
+
+def read_setup(objects: list[Object]) -> Job[Setup]:
+    """Bad input is refused at once."""
+    scene = bpy.context.scene
+    settings = read_settings(WorldSettings, scene.supple_soft)
+    first, last = (
+        (settings.frame_start, settings.frame_end) if settings.use_range else (scene.frame_start, scene.frame_end)
+    )
+    if last <= first:
+        raise SuppleError(f"Frames {first} to {last} are too few to simulate: widen the frame range")
+    for obj in objects:
+        _check(obj, objects)
+        keys = min(settings.most_keys, last - first) * (1 + settings.unit_keys)
+        check_size(repr(obj.name), points=len(obj.data.vertices), frames=last - first + 1, keys=keys // 2)
+    targets = [ObjectRef.to(obj.supple_soft.pin_target or obj) for obj in objects]
+    return _read(
+        list(map(ObjectRef.to, objects)), targets, scene_colliders(objects), np.arange(first, last + 1.0), settings
+    )
+
+
+def _check(obj: Object, objects: list[Object]) -> None:
+    check_changeable(obj)
+    if obj.type != "MESH":
+        raise SuppleError(
+            f"{obj.name!r} is a Point Cloud object, which takes no shape keys: choose Object > Convert > Mesh"
+        )
+    check_takes_keys(obj)
+    has_bake(obj)
+    settings = obj.supple_soft
+    if skinning_rig(obj):
+        raise SuppleError(f"{obj.name!r} is skinned to a rig: use Jiggle on it, or apply its Armature modifier")
+    if obj.rigid_body and obj.rigid_body.type == "ACTIVE" and not obj.rigid_body.kinematic:
+        raise SuppleError(f"{obj.name!r} is one of Blender's rigid bodies: remove that, and choose the Rigid material")
+    for group in filter(None, (settings.pin, settings.stiffness_group)):
+        if group not in obj.vertex_groups:
+            raise SuppleError(f"{obj.name!r} has no vertex group {group!r}: choose another, or none")
+    if settings.pin and settings.preset == "RIGID":
+        raise SuppleError(f"{obj.name!r} is rigid and pinned, so it cannot move: make it a collider instead")
+    for leader in filter(None, (settings.pin_target if settings.pin else None, *_ancestors(obj))):
+        if leader in objects:
+            raise SuppleError(f"{obj.name!r} follows {leader.name!r}, which is soft too: join them, or let it go")
+
+
+def _ancestors(obj: Object) -> list[Object]:
+    return [obj.parent, *_ancestors(obj.parent)] if obj.parent else []
+
+
+def _read(
+    objects: list[ObjectRef],
+    targets: list[ObjectRef],
+    colliders: list[ObjectRef],
+    frames: Floats,
+    settings: WorldSettings,
+) -> Job[Setup]:
+    notes: list[str] = []
+    placements = yield from span(sample_placements(objects + targets, frames, unbaked), 0.0, 0.4)
+    obstacles = yield from span(read_obstacles(colliders, frames), 0.4, 0.9)
+    fields = yield from span(read_force_fields(frames, notes), 0.9, 1.0)
+    bodies = [
+        _read_body(obj.get(), placements[:, index], placements[:, len(objects) + index, 0], notes)
+        for index, obj in enumerate(objects)
+    ]
+    floor = settings.floor if settings.ground == "HEIGHT" else None
+    if settings.ground == "AUTO" and any(each.body.pinned is None for each in bodies):
+        solids = [each.body.shape.solid_points for each in bodies] + [obstacle.at(0.0) for obstacle in obstacles]
+        floor = min(0.0, *(float(points[:, 2].min()) for points in solids))
+    scene = bpy.context.scene
+    gravity = scene.gravity[:] if scene.use_gravity else (0.0, 0.0, 0.0)
+    surroundings = Surroundings(scene_fps(), gravity, floor, obstacles, fields, settings.substeps)  # type: ignore[arg-type]
+    return Setup(bodies, surroundings, frames, settings, notes)
+
+
+def _read_body(obj: Object, placements: Floats, followed: Floats, notes: list[str]) -> SceneBody:
+    stored, settings = obj.supple_soft, read_settings(BodySettings, obj.supple_soft)
+    if not (np.abs(np.linalg.det(placements)) > 1e-30).all() or not abs(np.linalg.det(followed[0])) > 1e-30:
+        raise SuppleError(f"{obj.name!r}, or what it follows, has a scale of zero: give it some size on every frame")
+    groups = read_groups(obj) if settings.pin or settings.stiffness_group else None
+
+    def painted(name: str) -> Floats:
+        weights: Floats = groups[:, [obj.vertex_groups[name].index]].toarray()[:, 0]
+        return weights
+
+    shape = read_shape(obj, placements[0, 0])
+    if len(shape.points) < _COARSE and settings.preset != "RIGID":
+        notes.append(f"{obj.name!r} has too few vertices to show how it bends: subdivide it in Edit Mode")
+    body = SoftBody(
+        shape,
+        settings,
+        pinned=painted(settings.pin) >= 0.5 if settings.pin else None,
+        pin_motion=followed @ np.linalg.inv(followed[0]) if settings.pin else None,
+        stiffening=painted(settings.stiffness_group) if settings.stiffness_group else None,
+        velocity=stored.velocity[:],
+        spin=stored.spin[:],
+    )
+    return SceneBody(
+        ObjectRef.to(obj), body, placements[:, 0], placements[:, 1], bool(settings.pin and not stored.pin_target)
+    )

@@ -1,0 +1,278 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.transform import Rotation
+
+from supple import (
+    Deformation,
+    ForceField,
+    Obstacle,
+    Shape,
+    SoftBody,
+    SoftSettings,
+    SuppleError,
+    Surroundings,
+    finish,
+    simulate_soft_bodies,
+)
+from supple.elastic.barrier import barrier, barrier_response
+from supple.geometry.closest import TriangleSoup
+from supple.softbody.island import Island
+from supple.softbody.live import Hand
+from supple.softbody.simulation import start_simulation
+
+from ..props import ball, box, stool
+
+CPU, WEIGHTLESS = torch.device("cpu"), (0.0, 0.0, 0.0)
+
+
+def soft(shape, preset="RUBBER", handles=5, **given):
+    settings = {name: given.pop(name) for name in list(given) if name in SoftSettings.declared()}
+    return SoftBody(shape, SoftSettings(preset=preset, handles=handles, **settings), **given)
+
+
+def run(bodies, frames, **world):
+    """Each body's (frames, V, 3) points, and the notes."""
+    result = finish(simulate_soft_bodies(bodies, frames, Surroundings(**world), device="cpu"))
+    return *(np.array([each.positions(frame) for frame in range(frames)]) for each in result.deformations), result.notes
+
+
+def obstacle(shape, placements=None):
+    return Obstacle(
+        shape.name, shape.triangles, shape.points[None], np.eye(4)[None] if placements is None else placements
+    )
+
+
+def sheet(corners):
+    return Shape("Sheet", np.array(corners, float), np.array([[0, 1, 2], [0, 2, 3]]))
+
+
+def moving(offsets):
+    placements = np.tile(np.eye(4), (len(offsets), 1, 1))
+    placements[:, :3, 3] = offsets
+    return placements
+
+
+GROUND = sheet([(-50, -50, 0), (50, -50, 0), (50, 50, 0), (-50, 50, 0)])
+
+
+def test_free_fall_follows_the_parabola():
+    points, _ = run([soft(box(), "JELLY", velocity=(1.0, 0.0, 2.0))], 25)
+    seconds = np.arange(25)[:, None, None] / 24
+    assert np.abs(points - (points[0] + seconds * [1, 0, 2] + seconds**2 * [0, 0, -9.81 / 2])).max() < 0.004
+
+
+def test_a_spinning_body_keeps_its_spin():
+    (deformation,) = finish(
+        simulate_soft_bodies([soft(ball(), spin=(0, 0, 3.0))], 25, Surroundings(gravity=WEIGHTLESS))
+    ).deformations
+    assert Rotation.from_matrix(deformation.rigid_motion[-1, :3, :3]).as_rotvec() == pytest.approx([0, 0, 3], abs=0.05)
+
+
+@pytest.mark.parametrize("other", ["JELLY", "RIGID"])
+def test_a_collision_keeps_momentum_and_pushes_the_other_body(other):
+    bodies = [soft(ball(), velocity=(3.0, 0.0, 0.0)), soft(box((0.7, 0.7, 0.7), (1.2, 0.1, -0.3)), other)]
+    simulation = finish(start_simulation(bodies, Surroundings(gravity=WEIGHTLESS), CPU))
+    for _ in range(20):
+        list(simulation.advance())
+        (centre, box_points) = simulation.bodies[0].coordinates[0].numpy(), simulation.bodies[1].nodes
+        assert np.linalg.norm(box_points - centre, axis=1).min() > 0.3
+    first, second = (body.mass * body.history.velocity[0].numpy() for body in simulation.bodies)
+    assert first + second == pytest.approx([3 * simulation.bodies[0].mass, 0, 0], abs=1e-3 * simulation.bodies[0].mass)
+    assert second[0] > 0.3 * (first + second)[0]
+
+
+@pytest.mark.parametrize("on_mesh", [False, True])
+@pytest.mark.parametrize("degrees", [24, 29, 40])
+def test_a_block_slides_only_beyond_its_friction_angle(degrees, on_mesh):
+    sine, cosine = np.sin(np.radians(degrees)), np.cos(np.radians(degrees))  # a friction of 0.5 holds to 26.6 degrees
+    under = {"obstacles": [obstacle(GROUND)]} if on_mesh else {"floor": 0.0}
+    points, _ = run([soft(box((1, 1, 0.25)), friction=0.5)], 37, gravity=(9.81 * sine, 0, -9.81 * cosine), **under)
+    first, second, third = points[[12, 24, 36], :, 0].mean(1)
+    assert (first - 2 * second + third) / 0.25 == pytest.approx(max(9.81 * (sine - 0.5 * cosine), 0), abs=0.03)
+    assert degrees > 26.6 or third - first < 0.002
+
+
+def test_a_cantilever_rings_at_the_frequency_of_beam_theory():
+    beam = box((1.0, 0.1, 0.1))
+    body = soft(
+        beam, "CUSTOM", 12, young=1e7, poisson=0.0, density=1000.0, damping=0.0, pinned=beam.points[:, 0] < -0.49
+    )
+    points, _ = run([body], 121, fps=60, substeps=2, gravity=(0, 0, -1.0))
+    tip = points[:, beam.points[:, 0] > 0.49, 2].mean(1)
+    swing = tip - (tip.max() + tip.min()) / 2
+    rising = np.flatnonzero((swing[:-1] < 0) & (swing[1:] >= 0))
+    crossings = (rising + swing[rising] / (swing[rising] - swing[rising + 1])) / 60
+    assert 2 * np.pi / np.diff(crossings).mean() == pytest.approx(3.516 * (1e7 * 0.01 / 12 / 1000) ** 0.5, rel=0.06)
+
+
+def test_derivatives_match_finite_differences():
+    world = Surroundings(floor=0.0)
+    bodies = [soft(box(), "FOAM", 3, friction=0.0), soft(ball(at=(0, 0, 1.5)), "JELLY", 3, friction=0.0)]
+    simulation = finish(start_simulation(bodies, world, CPU))
+    inertias = {body: body.inertia(body.history.plan(0.02), (0, 1), world) for body in simulation.bodies}
+    island = Island(inertias, simulation._look_ahead(simulation._skins(), 0.0, 1.0)[1])
+    change, along = (
+        0.003 * torch.randn(2, sum(body.free for body in inertias), 3, generator=torch.manual_seed(0)).double()
+    )
+    _, gradient, step = island.descend(change)
+    slope = (island.energy(change + 1e-5 * along) - island.energy(change - 1e-5 * along)) / 2e-5
+    assert slope == pytest.approx(float((gradient * along).sum()), rel=1e-4)
+    curved = (island.descend(change + 1e-6 * step)[1] - island.descend(change - 1e-6 * step)[1]) / 2e-6
+    assert (curved + gradient).norm() < 1e-3 * gradient.norm()
+
+    elasticity = simulation.bodies[0].elasticity
+    crushed = simulation.bodies[0].coordinates * torch.tensor([1.0, 1.1, 0.4]) + change[: simulation.bodies[0].free]
+    along = along[: len(crushed)]
+    more, less = (elasticity.strain(crushed + sign * 1e-5 * along) for sign in (1, -1))
+    assert float(more.energy - less.energy) / 2e-5 == pytest.approx(
+        float((elasticity.gradient(elasticity.strain(crushed)) * along).sum()), rel=1e-5
+    )
+    curved = (elasticity.gradient(more) - elasticity.gradient(less)).flatten() / 2e-5
+    assert (elasticity.hessian(elasticity.strain(crushed)) @ along.flatten() - curved).norm() < 1e-4 * curved.norm()
+
+
+def test_the_barrier_and_its_response_agree():
+    gaps = torch.linspace(-1.01, 1.51, 60).double()
+    forces, stiffnesses = barrier_response(gaps)
+    assert torch.allclose((barrier(gaps - 1e-6) - barrier(gaps + 1e-6)) / 2e-6, forces, atol=1e-5)
+    assert torch.allclose(
+        (barrier_response(gaps - 1e-6)[0] - barrier_response(gaps + 1e-6)[0]) / 2e-6, stiffnesses, atol=1e-5
+    )
+
+
+def test_closest_points_match_a_dense_search():
+    random = np.random.default_rng(0)
+    corners, points = random.normal(size=(30, 1, 3)) + random.normal(size=(30, 3, 3)), random.normal(size=(50, 3))
+    which, triangles, places = TriangleSoup(corners).closest(points, 10.0)
+    found = np.linalg.norm(np.einsum("nc,nci->ni", places, corners[triangles]) - points[which], axis=1)
+    dense = (random.dirichlet([0.5] * 3, 4000) @ corners).reshape(-1, 3)
+    searched = np.array([np.linalg.norm(dense - point, axis=1).min() for point in points])
+    assert (found <= searched + 1e-9).all() and (searched - found).max() < 0.05
+
+
+@pytest.mark.parametrize("basis", ["NEURAL", "REFINED", "EXACT"])
+def test_pins_follow_their_motion_exactly_and_the_rest_trails(basis):
+    shape = box((0.3, 0.3, 1.0))
+    pinned, motion = shape.points[:, 2] > 0.99, moving(np.outer(np.sin(np.arange(16) / 3), [0.4, 0, 0]))
+    motion[:, :3, :3] = Rotation.from_rotvec(np.outer(np.arange(16), [0.02, 0, 0.05])).as_matrix()
+    points, _ = run([soft(shape, "JELLY", basis=basis, pinned=pinned, pin_motion=motion)], 16)
+    lag = np.linalg.norm(points - (shape.points @ motion[:, :3, :3].swapaxes(1, 2) + motion[:, None, :3, 3]), axis=2)
+    assert lag[:, pinned].max() < 1e-9
+    assert 0.05 < lag.max() < 1.0
+
+
+def test_painted_stiffness_holds_a_beam_up():
+    beam = box((1.0, 0.2, 0.2))
+    plain = soft(beam, "CUSTOM", young=2e6, damping=8.0, pinned=beam.points[:, 0] < -0.49)
+    sags = [
+        -run([body], 30)[0][-1, :, 2].min() for body in (plain, replace(plain, stiffening=np.ones(len(beam.points))))
+    ]
+    assert sags[0] / sags[1] == pytest.approx(30, rel=0.15)
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("WIND", (0, 0, 2)), ("FORCE", (2, 0, 0)), ("VORTEX", (0, 2, 0))])
+def test_fields_accelerate_a_body_by_their_strength(kind, expected):
+    field = ForceField(kind, moving([(-50.0, 0, 0)]), np.array([2.0]))
+    points, _ = run([soft(ball(), "RIGID")], 13, gravity=WEIGHTLESS, fields=[field])
+    assert (points[12] - points[0]).mean(0) / 0.125 == pytest.approx(expected, abs=0.03)
+
+
+@pytest.mark.parametrize("preset", ["JELLY", "FOAM", "RIGID"])
+def test_a_fast_body_does_not_tunnel_through_a_thin_wall(preset):
+    wall = sheet([(2, -9, -9), (2, 9, -9), (2, 9, 9), (2, -9, 9)])
+    points, _ = run(
+        [soft(ball(0.15), preset, velocity=(25.0, 0, 0))], 6, gravity=WEIGHTLESS, obstacles=[obstacle(wall)]
+    )
+    assert 1.7 < points[..., 0].max() < 2.005
+
+
+def test_a_rod_thinner_than_the_probes_spacing_carries_a_body():
+    rods = [obstacle(box((3, 0.004, 0.004), (0, y, 0), cuts=1)) for y in (-0.317, 0.293)]
+    points, _ = run([soft(box((1, 1, 0.3), (0, 0, 0.1)))], 20, obstacles=rods)
+    assert points[-1, :, 2].mean() == pytest.approx(0.15, abs=0.03)
+
+
+def test_a_moving_collider_lifts_and_carries_a_body():
+    path = np.outer(1 - np.cos(np.arange(25) * np.pi / 24), [0.15, 0, 0.25])
+    points, _ = run([soft(box((1, 1, 0.4)), friction=1.0)], 25, obstacles=[obstacle(GROUND, moving(path))])
+    assert (points[-1] - points[0]).mean(0) == pytest.approx(path[-1], abs=0.015)
+
+
+def test_stacked_bodies_rest_without_overlap():
+    bodies = [soft(box((1, 1, 0.4)), "PLUSH"), soft(box((0.6, 0.6, 0.3), (0.05, 0.03, 0.7)), "RIGID")]
+    below, above, notes = run(bodies, 40, floor=0.0)
+    covered = (np.abs(below[0, :, :2]) < 0.2).all(1) & (below[0, :, 2] > 0.39)
+    assert above[-1, :, 2].min() - below[-1, covered, 2].max() == pytest.approx(0, abs=0.012)
+    assert np.abs(above[-1] - above[-2]).max() < 1e-3 and not notes
+
+
+@pytest.mark.parametrize("under", ["floor", "mesh", "body"])
+def test_a_body_that_starts_overlapped_is_eased_out_with_a_note(under):
+    others = [soft(box((2, 2, 0.5), (0, 0, -0.5), name="Bed"))] if under == "body" else []
+    world = {"floor": {"floor": 0.0}, "mesh": {"obstacles": [obstacle(GROUND)]}, "body": {"floor": -0.5}}[under]
+    points, *_, notes = run([soft(ball(at=(0, 0, 0.38))), *others], 36, **world)
+    assert points[-1, :, 2].min() == pytest.approx(0, abs=0.04) and points[..., 2].max() < 1.1
+    assert "'Ball'" in notes[0] and "overlapping" in notes[0]
+
+
+def test_two_bodies_in_one_place_do_not_explode():
+    first, second, notes = run(
+        [soft(ball(at=(0, 0, 0.5)), "JELLY"), soft(ball(at=(0.01, 0, 0.5)), "JELLY")], 12, floor=0.0
+    )
+    assert np.abs([first, second]).max() < 1.5 and notes
+
+
+def test_presets_look_alike_at_any_scale():
+    def squash(scale):
+        shape = stool()
+        points, _ = run(
+            [soft(Shape("Stool", shape.points * scale, shape.triangles), "PLUSH", 8)],
+            20,
+            fps=24 / scale**0.5,
+            substeps=2,
+            floor=0.0,
+        )
+        return points[-1] / scale
+
+    assert np.abs(squash(0.01) - squash(100.0)).max() < 0.005
+
+
+def test_the_hand_lifts_a_body_and_lets_it_go():
+    simulation = finish(start_simulation([soft(ball(at=(0, 0, 0.5)))], Surroundings(floor=0.0), CPU))
+    hand, ahead, heights = Hand(simulation.bodies), np.array([0.0, 1.0, 0.0]), []
+    assert not hand.grab(np.array([3.0, -5, 0.9]), ahead)
+    assert hand.grab(np.array([0.0, -5, 0.9]), ahead)
+    hand.pull(np.array([0.0, -5, 2.0]), ahead)
+    for _ in range(2):
+        for _ in range(20):
+            list(simulation.advance())
+        heights.append(float(simulation.bodies[0].coordinates[0, 2]))
+        hand.release()
+    assert heights[0] > 1.3 and heights[1] < 1.0
+
+
+def test_a_stored_deformation_comes_back_or_says_why_not():
+    (deformation,) = finish(simulate_soft_bodies([soft(ball(), handles=2)], 3)).deformations
+    data, points = deformation.to_bytes(), deformation.points
+    assert (Deformation.from_bytes(data, "Ball", points).positions(2) == deformation.positions(2)).all()
+    with pytest.raises(SuppleError, match="damaged"):
+        Deformation.from_bytes(data[:-99], "Ball", points)
+    with pytest.raises(SuppleError, match="lost points"):
+        Deformation.from_bytes(data, "Ball", points[1:])
+
+
+@pytest.mark.parametrize(
+    "given", [{"young": 0.0}, {"young": np.nan}, {"poisson": 0.5}, {"density": -1.0}, {"damping": -1.0}]
+)
+def test_impossible_materials_are_refused(given):
+    with pytest.raises(SuppleError, match="cannot be"):
+        SoftSettings(**given)
+
+
+@pytest.mark.parametrize(("held", "message"), [(False, "is empty"), (True, "is pinned")])
+def test_pinning_nothing_or_everything_is_refused(held, message):
+    with pytest.raises(SuppleError, match=f"'Ball' {message}"):
+        run([soft(ball(), pinned=np.full(600, held))], 2)
