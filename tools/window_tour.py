@@ -4,6 +4,8 @@ With the extension installed, and `scrot` for the pictures (Blender's own screen
 
     xvfb-run -a -s "-screen 0 1400x900x24" blender --enable-event-simulate -p 0 0 1400 900 \\
         --python tools/window_tour.py -- FOLDER
+
+Any splats in that folder, as PLY, are imported too.
 """
 
 import os
@@ -17,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import bpy
+from bpy_extras.view3d_utils import location_3d_to_region_2d
 from mathutils import Euler
 
 ADDON = "bl_ext.user_default.supple"
@@ -52,6 +55,24 @@ def check(what: str, holds: object) -> None:
     print("ok  " if holds else "FAIL", what, flush=True)
     if not holds:
         os._exit(1)
+
+
+def open_panels(*panels: Any) -> None:
+    """A panel and its children. A script cannot open one, so each is registered again as an open one."""
+    for panel in panels[::-1]:
+        bpy.utils.unregister_class(panel)
+    for panel in panels:
+        panel.bl_options, panel.bl_idname = set(), f"{panel.__name__}_open"
+        if hasattr(panel, "bl_parent_id"):
+            panel.bl_parent_id = panels[0].bl_idname
+        bpy.utils.register_class(panel)
+
+
+def mouse(kind: str, value: str, place: tuple[float, float, float]) -> None:
+    """An event over a place in the world."""
+    region = next(region for region in view().regions if region.type == "WINDOW")
+    x, y = location_3d_to_region_2d(region, region.data, place)
+    window().event_simulate(kind, value, x=int(region.x + x), y=int(region.y + y))
 
 
 def open_sidebar() -> Steps:
@@ -126,15 +147,7 @@ def polish() -> Steps:
     call(bpy.ops.supple.find_collisions)
     yield from until_idle()
     check("the raw clip's collisions are marked", window().scene.timeline_markers)
-    # A script cannot open a panel, so it is registered again as an open one.
-    panels = [bpy.types.SUPPLE_PT_untangle, bpy.types.SUPPLE_PT_untangle_advanced]
-    for panel in panels[::-1]:
-        bpy.utils.unregister_class(panel)
-    for panel in panels:
-        panel.bl_options, panel.bl_idname = set(), f"{panel.__name__}_open"
-        if hasattr(panel, "bl_parent_id"):
-            panel.bl_parent_id = panels[0].bl_idname
-        bpy.utils.register_class(panel)
+    open_panels(bpy.types.SUPPLE_PT_untangle, bpy.types.SUPPLE_PT_untangle_advanced)
     yield from shoot("untangle")
     for _ in range(3):
         call(bpy.ops.ed.undo, "EXEC_DEFAULT", undo=False)
@@ -169,6 +182,56 @@ def folder() -> Steps:
     check("its clip plays", rig.animation_data.action.name == f"take.{rig.name}.jiggle")
 
 
+def soft_body() -> Steps:
+    bpy.data.batch_remove([*bpy.data.objects, *bpy.data.actions, *bpy.data.meshes])
+    window().scene.frame_end = 40
+    window().scene.frame_set(1)
+    call(bpy.ops.mesh.primitive_torus_add, "EXEC_DEFAULT", major_radius=0.45, minor_radius=0.17, location=(0, 0, 0.17))
+    call(bpy.ops.supple.soft_live)
+    while len(bpy.data.objects) < 2:
+        yield 0.2
+    window().event_simulate("ESC", "PRESS")
+    yield from until_idle()
+    check("Esc ends live mode and leaves nothing", bpy.data.objects.keys() == ["Torus"] and not bpy.data.actions)
+
+    call(bpy.ops.supple.soft_live)
+    while len(bpy.data.objects) < 2:
+        yield 0.2
+    mouse("MOUSEMOVE", "NOTHING", (0.3, 0.35, 0.2))
+    mouse("LEFTMOUSE", "PRESS", (0.3, 0.35, 0.2))
+    for step in range(12):
+        yield 0.25
+        mouse("MOUSEMOVE", "NOTHING", (0.3, 0.35, 0.3 + 0.1 * step))
+    yield from shoot("live")
+    mouse("LEFTMOUSE", "RELEASE", (0.3, 0.35, 1.4))
+    yield 2.0
+    window().event_simulate("RET", "PRESS")
+    yield from until_idle()
+    curves = bpy.data.actions["Torus.soft"].layers[0].strips[0].channelbags[0].fcurves
+    heights = [point.co.y for point in curves.find("location", index=2).keyframe_points]
+    check("the take holds the pull and the fall", max(heights) > 0.7 > heights[-1] and len(bpy.data.objects) == 1)
+    call(bpy.ops.ed.undo, "EXEC_DEFAULT", undo=False)
+    yield 0.5
+    check("one undo removes the take", not bpy.data.actions and bpy.data.objects["Torus"].visible_get())
+
+    call(bpy.ops.supple.make_soft)
+    yield from until_idle()
+    call(bpy.ops.supple.compute_handles)
+    yield from until_idle()
+    call(bpy.ops.supple.view_handle)
+    open_panels(bpy.types.SUPPLE_PT_handles)
+    yield from shoot("handles")
+    open_panels(bpy.types.SUPPLE_PT_soft, bpy.types.SUPPLE_PT_soft_world, bpy.types.SUPPLE_PT_soft_advanced)
+    yield from shoot("soft")
+
+
+def splats() -> Steps:
+    for path in Path(sys.argv[-1]).glob("*.ply"):
+        bpy.data.batch_remove(list(bpy.data.objects))
+        call(bpy.ops.supple.import_splats, "EXEC_DEFAULT", filepath=str(path))
+        yield from shoot(f"splats_{path.stem}")
+
+
 def preferences() -> Steps:
     call(bpy.ops.preferences.addon_show, "EXEC_DEFAULT", undo=False, module=ADDON)
     yield 2.0
@@ -177,7 +240,11 @@ def preferences() -> Steps:
 
 def main() -> None:
     bpy.context.preferences.view.show_splash = False
-    steps = (pause for part in (open_sidebar, jiggle, retarget, polish, folder, preferences) for pause in part())
+    steps = (
+        pause
+        for part in (open_sidebar, jiggle, retarget, polish, folder, soft_body, splats, preferences)
+        for pause in part()
+    )
 
     def advance() -> float:
         try:

@@ -49,7 +49,7 @@ def apply_flags(arguments: argparse.Namespace, kind: type[Settings], group: Prop
     """Store the settings that were given as flags."""
     settings = read_settings(kind, group)
     given = {name: getattr(arguments, name, None) for name in settings.declared()}
-    if frames := getattr(arguments, "frames", None):
+    if (frames := getattr(arguments, "frames", None)) and "use_range" in given:
         given |= zip(RANGE_SETTINGS, (True, *frames), strict=True)
     write_settings(replace(settings, **{name: value for name, value in given.items() if value is not None}), group)
 

@@ -9,6 +9,7 @@ from benchmarks.unreduced import solve_unreduced
 from supple import Character, JiggleSettings, Motion, SuppleError, bake_jiggle, devices, finish, limits
 from supple.baking import keys as baking
 from supple.jiggle.body import forget_body, prepare_body
+from supple.jiggle.learned import learn_fields
 from supple.jiggle.simulate import find_drive, simulate
 from supple.linalg.tensors import to_array
 from tests.shapes import carried, grub, offsets_of, relative_rms, shake
@@ -188,3 +189,15 @@ def test_a_gpu_that_torch_cannot_use_is_reported(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.version, "cuda", None)
     assert "CUDA build" in devices.unusable_gpu()
+
+
+def test_the_rig_term_keeps_the_rigs_motion_out_of_the_learned_fields(device):
+    flesh = finish(prepare_body(GRUB, None, device)).flesh
+    with_term, without = (finish(learn_fields(GRUB, flesh, device, **term)) for term in ({}, {"rig_term": 0.0}))
+    assert with_term.rig_share < 0.05 < 0.15 < without.rig_share
+
+    # The same share, from a plain least-squares fit of the rig's motions.
+    roots, motions = np.sqrt(flesh.masses[::3] * flesh.leak)[:, None], to_array(with_term.motions)
+    rig = roots * (flesh.loads[::3].toarray() / flesh.masses[::3, None])
+    fitted = rig @ np.linalg.lstsq(rig, roots * motions, rcond=1e-4)[0]
+    assert np.square(fitted).sum() / np.square(roots * motions).sum() < 0.05

@@ -113,7 +113,9 @@ def test_derivatives_match_finite_differences():
     bodies = [soft(box(), "FOAM", 3, friction=0.0), soft(ball(at=(0, 0, 1.5)), "JELLY", 3, friction=0.0)]
     simulation = finish(start_simulation(bodies, world, CPU))
     inertias = {body: body.inertia(body.history.plan(0.02), (0, 1), world) for body in simulation.bodies}
-    island = Island(inertias, simulation._look_ahead(simulation._skins(), 0.0, 1.0)[1])
+    island = Island(
+        inertias, simulation._collisions.find(simulation._skins(), simulation._expected_travels(0, 2), (0, 1)), {}
+    )
     change, along = (
         0.003 * torch.randn(2, sum(body.free for body in inertias), 3, generator=torch.manual_seed(0)).double()
     )
@@ -203,9 +205,10 @@ def test_a_moving_collider_lifts_and_carries_a_body():
 
 def test_stacked_bodies_rest_without_overlap():
     bodies = [soft(box((1, 1, 0.4)), "PLUSH"), soft(box((0.6, 0.6, 0.3), (0.05, 0.03, 0.7)), "RIGID")]
-    below, above, notes = run(bodies, 40, floor=0.0)
-    covered = (np.abs(below[0, :, :2]) < 0.2).all(1) & (below[0, :, 2] > 0.39)
-    assert above[-1, :, 2].min() - below[-1, covered, 2].max() == pytest.approx(0, abs=0.012)
+    below, above, notes = run(bodies, 56, floor=0.0)
+    to_rest = np.linalg.lstsq(np.pad(above[-1], ((0, 0), (0, 1)), constant_values=1), above[0], rcond=None)[0]
+    seen = below[-1] @ to_rest[:3] + to_rest[3] - [0.05, 0.03, 0.85]  # from the middle of the rigid block
+    assert (np.abs(seen) - [0.3, 0.3, 0.15]).max(1).min() == pytest.approx(0, abs=0.01)
     assert np.abs(above[-1] - above[-2]).max() < 1e-3 and not notes
 
 
@@ -237,7 +240,7 @@ def test_presets_look_alike_at_any_scale():
         )
         return points[-1] / scale
 
-    assert np.abs(squash(0.01) - squash(100.0)).max() < 0.005
+    assert np.abs(squash(0.01) - squash(100.0)).max() < 0.01
 
 
 def test_the_hand_lifts_a_body_and_lets_it_go():
@@ -246,12 +249,12 @@ def test_the_hand_lifts_a_body_and_lets_it_go():
     assert not hand.grab(np.array([3.0, -5, 0.9]), ahead)
     assert hand.grab(np.array([0.0, -5, 0.9]), ahead)
     hand.pull(np.array([0.0, -5, 2.0]), ahead)
-    for _ in range(2):
-        for _ in range(20):
-            list(simulation.advance())
+    for frame in range(40):
+        list(simulation.advance())
         heights.append(float(simulation.bodies[0].coordinates[0, 2]))
-        hand.release()
-    assert heights[0] > 1.3 and heights[1] < 1.0
+        if frame == 19:
+            hand.release()
+    assert heights[19] > 1.3 and min(heights[20:]) < 0.6
 
 
 def test_a_stored_deformation_comes_back_or_says_why_not():

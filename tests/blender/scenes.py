@@ -21,6 +21,7 @@ def link(name, data):
 
 def select(*objects):
     """The last becomes the active one."""
+    bpy.context.view_layer.update()
     for obj in bpy.context.view_layer.objects:
         obj.select_set(obj in objects)
     bpy.context.view_layer.objects.active = objects[-1]

@@ -51,7 +51,7 @@ class Integrator:
         if pressure:
             gaps = pressure.first_gaps.lerp(pressure.last_gaps, share)
             pressed = _Pressed(self._body, self._stiffness_scale, self._hessian, pull, pressure.rows, gaps)
-            tolerance = 2 * _TOLERANCE * float(self.position.norm() + (pull / self._hessian).norm() + pressed.unit)
+            tolerance = _TOLERANCE**2 * float(pull @ (pull / self._hessian)) + 0.01 * pressed.least_energy
             position, converged = minimise(pressed, step.coasting, tolerance)
             force = self._stiffness_scale * self._body.beyond_linear(position)[1]
             self.unconverged_steps += not converged
@@ -101,7 +101,7 @@ class _Pressed:
             gaps,
         )
         self._stiffnesses = _CONTACT_STIFFNESS / (rows.square() @ hessian.reciprocal()).clamp_min(1e-20)
-        self.unit = rows.norm(dim=1).max().reciprocal()  # the least change that closes a gap by one width
+        self.least_energy = float(self._stiffnesses.min())  # that it takes to close a gap by one width
 
     def energy(self, position: Tensor) -> float:
         return self._terms(position)[0]
@@ -112,6 +112,9 @@ class _Pressed:
         gradient, rows = gradient - forces @ self._rows, self._rows[gaps < 1]
         hessian = self._hessian.diag().addmm(rows.T * stiffnesses[gaps < 1], rows)
         return energy, gradient, -torch.cholesky_solve(gradient[:, None], torch.linalg.cholesky_ex(hessian).L)[:, 0]
+
+    def moved(self, position: Tensor, step: Tensor) -> Tensor:
+        return position + step
 
     def _terms(self, position: Tensor) -> tuple[float, Tensor, Tensor]:
         beyond, force = self._body.beyond_linear(position)

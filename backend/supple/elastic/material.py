@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.linalg import cross
 
 # The model alone resists being flattened only so much, and a hard landing would turn a body inside out.
-_CRUSHED, _CRUSH_STIFFNESS = 0.6, 30.0
+# Two cubic terms set in below these volumes, with these factors: one against its own weight, one against a heavier load.
+_CRUSHING = ((0.6, 30.0), (0.35, 1e4))
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,23 @@ class NeoHookean:
 
     def volume_energy(self, volumes: Tensor) -> Tensor:
         """All but the term in |F|², at values of J; with a further term against crushing."""
-        growth, crush = volumes - 1, (_CRUSHED - volumes).clamp_min(0.0)
-        return growth * ((self.lame_ratio + 1) / 2 * growth - 1) + _CRUSH_STIFFNESS * crush**3
+        growth = volumes - 1
+        energy = growth * ((self.lame_ratio + 1) / 2 * growth - 1)
+        for factor, crush in _crushing(volumes):
+            energy += factor * crush**3
+        return energy
 
     def volume_response(self, volumes: Tensor) -> tuple[Tensor, Tensor]:
         """The first and second derivatives of that."""
-        bulk, crush = self.lame_ratio + 1, (_CRUSHED - volumes).clamp_min(0.0)
-        return bulk * (volumes - 1) - 1 - 3 * _CRUSH_STIFFNESS * crush**2, bulk + 6 * _CRUSH_STIFFNESS * crush
+        slope, curvature = (self.lame_ratio + 1) * (volumes - 1) - 1, torch.full_like(volumes, self.lame_ratio + 1)
+        for factor, crush in _crushing(volumes):
+            slope, curvature = slope - 3 * factor * crush**2, curvature + 6 * factor * crush
+        return slope, curvature
+
+
+def _crushing(volumes: Tensor) -> list[tuple[float, Tensor]]:
+    least = float(volumes.min())
+    return [(factor, (onset - volumes).clamp_min(0.0)) for onset, factor in _CRUSHING if least < onset]
 
 
 def cofactor_matrices(matrices: Tensor) -> Tensor:

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 _STABLE_GROWTH = 2.3  # BDF2 is unstable where a step is much longer than the one before
-_MOST_ITERATIONS, _MOST_HALVINGS = 30, 12
+_MOST_ITERATIONS, _LEAST_SHARE = 30, 1e-4
+_NEARLY = 100.0  # times the tolerance: an error that nobody sees
 
 
 @dataclass(frozen=True)
@@ -45,22 +46,20 @@ class Potential(Protocol):
     def descend(self, position: Tensor) -> tuple[float, Tensor, Tensor]:
         """The energy there, its gradient, and Newton's step."""
 
+    def moved(self, position: Tensor, step: Tensor) -> Tensor:
+        """To first order, their sum."""
+
 
 def minimise(potential: Potential, position: Tensor, tolerance: float) -> tuple[Tensor, bool]:
-    """The least place found, and whether the last step was shorter than `tolerance`."""
+    """The least place found, and whether Newton's last step promised to gain less energy than `tolerance`."""
     for _ in range(_MOST_ITERATIONS):
         energy, gradient, step = potential.descend(position)
-        slope, length, share = float(torch.vdot(gradient.flatten(), step.flatten())), float(step.norm()), 1.0
-        for _ in range(_MOST_HALVINGS):
-            trial = position.add(step, alpha=share)
-            if potential.energy(trial) <= energy + 1e-4 * share * slope:
-                position = trial
-                break
-            if length * share < 0.1 * tolerance:
-                return position, length < 10 * tolerance
+        promise, share = -float(torch.vdot(gradient.flatten(), step.flatten())), 1.0
+        while not potential.energy(trial := potential.moved(position, share * step)) <= energy - 1e-4 * share * promise:
             share /= 2
-        else:
-            return position, False
-        if length < tolerance:
-            return position, True
-    return position, length < 10 * tolerance
+            if not (share > _LEAST_SHARE and share * promise > 0.01 * tolerance):
+                return position, promise < _NEARLY * tolerance
+        position = trial
+        if promise < tolerance:
+            break
+    return position, promise < _NEARLY * tolerance

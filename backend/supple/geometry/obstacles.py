@@ -33,13 +33,13 @@ class Obstacle:
         shapes = self.points[min(first, len(self.points) - 1) : first + 2][:, vertices]
         return between_frames(shapes, frame - first) @ placement[:3, :3].T + placement[:3, 3]
 
-    def travel(self, start: float, stop: float, low: Floats, high: Floats) -> float:
-        """How far any part of it that may come into a box moves between two frames."""
+    def travel(self, start: float, stop: float, low: Floats, high: Floats) -> float | None:
+        """How far it moves between two frames; None if it does not come into a box."""
         if self.is_still:
-            return 0.0
+            return 0.0 if boxes_meet(low, high, *self._still_bounds) else None
         before, after = self.at(start), self.at(stop)
-        if (np.maximum(before, after).max(0) < low).any() or (np.minimum(before, after).min(0) > high).any():
-            return 0.0
+        if not boxes_meet(low, high, np.minimum(before, after).min(0), np.maximum(before, after).max(0)):
+            return None
         return float(np.linalg.norm(after - before, axis=1).max())
 
     def facing(
@@ -82,6 +82,10 @@ class Obstacle:
         return ends[kept], weights[kept]
 
     @cached_property
+    def _still_bounds(self) -> tuple[Floats, Floats]:
+        return self.at(0.0).min(0), self.at(0.0).max(0)
+
+    @cached_property
     def _still_soup(self) -> TriangleSoup:
         return TriangleSoup(self.at(0.0)[self.triangles])
 
@@ -94,3 +98,7 @@ class Facing:
     normals: Floats  # (n, 3), the way that the surface pushes
     gaps: Floats  # (n,), negative where it has been passed
     moved: Floats  # (n, 3) by the surface, until the second frame
+
+
+def boxes_meet(low: Floats, high: Floats, other_low: Floats, other_high: Floats) -> bool:
+    return bool((low <= other_high).all() and (other_low <= high).all())

@@ -46,18 +46,23 @@ class Voxels:
         parts = ndimage.label(self.filled, TOUCHING)[0]
         return Voxels(self.grid, parts == np.bincount(parts[self.filled]).argmax())
 
-    def bridged(self) -> "Voxels":
-        """Separate parts tied to their nearest neighbours by unseen struts, so that an object stays one body."""
+    def bridged(self, stoutness: float = 0.0) -> "Voxels":
+        """Separate parts tied to their nearest neighbours by unseen struts, so that an object stays one body.
+
+        A strut's half width is `stoutness` times the size of the smaller of its parts.
+        """
         filled = self.filled.copy()
         while True:
             parts, count = ndimage.label(filled, TOUCHING)
             if count == 1:
                 return Voxels(self.grid, filled)
             skin = np.argwhere(filled & ~ndimage.binary_erosion(filled))
-            owners = parts[tuple(skin.T)]
+            owners, sizes = parts[tuple(skin.T)], np.bincount(parts[filled])
             for start, stop in _shortest_ways_out(skin, owners):
                 line = np.rint(np.linspace(start, stop, np.abs(stop - start).max() + 1)).astype(np.int64)
-                filled[tuple(line.T)] = True
+                half = int(stoutness * np.cbrt(min(sizes[parts[tuple(start)]], sizes[parts[tuple(stop)]])))
+                for low, high in zip((line - half).clip(0), line + half + 1, strict=True):
+                    filled[tuple(map(slice, low, high))] = True
 
 
 def voxelise(shape: Shape) -> Voxels:

@@ -1,5 +1,6 @@
 """One body, ready to be stepped: its material, its state, and the terms that it adds to a step."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,8 +19,12 @@ from .skin import Skin
 from .subspace import Subspace, build_subspace
 
 _EARTH_GRAVITY = 9.81
+# A preset makes up for most of a slender shape's floppiness, against about the slowest mode of a ball.
+_SLENDER, _COMPACT = 0.85, 12.0
+_STRUTS = 0.25  # on thinner ones, loose parts would flap, and the preset would stiffen all the rest to match
 _ROLLING_DRAG = 2.0  # for a body of one metre, per second; without it a ball never stops
-_STALE = 2e-3  # of its size: a body that has moved less keeps its Hessian
+_SINGLE_PRECISION = 1e9  # rad²/s²: below this, rounding the Hessian is small beside the inertia
+_STALE = 2e-3  # of its size: a body that has moved less keeps its Hessian, unless it is very stiff
 
 
 @dataclass(frozen=True)
@@ -40,11 +45,12 @@ class Inertia:
     guess: Tensor  # (free, 3) change
     matrix: Tensor
     pull: Tensor
+    compliance: Tensor  # (free, free): how far the body gives to a force within the step, as a mean over directions
 
 
 def prepare(body: SoftBody, device: torch.device) -> Job["Body"]:
     yield Progress(0.0, "Filling the shape")
-    voxels = voxelise(body.shape).bridged()
+    voxels = voxelise(body.shape).bridged(_STRUTS)
     yield Progress(0.2, "Filling the shape")
     subspace = yield from span(build_subspace(body, build_solid(voxels), device), 0.3, 0.6)
     yield Progress(0.6, "Finding the skin")
@@ -63,13 +69,21 @@ class Body:
         self._weights = torch.from_numpy(solid.node_fill / solid.node_fill.sum() @ subspace.functions[:, : self.free])
 
         at_rest = self.elasticity.hessian(self.elasticity.strain(self._affine[:, :3]))
-        lowest = torch.linalg.eigvalsh(at_rest)[0 if subspace.is_pinned else 6 :][:4].clamp_min(1e-300)
-        slowest = float(lowest.log().mean().exp()) / self.mass  # squared frequency, per unit of shear modulus
+        squares, modes = torch.linalg.eigh(at_rest / self.mass)  # of its frequencies, per unit of shear modulus
+        slowest = float(squares[0 if subspace.is_pinned else 6 :][:4].clamp_min(1e-300).log().mean().exp())
+        compact = _COMPACT / (material.density * self.size**2)
         if material.sag:
-            self.shear_modulus = _EARTH_GRAVITY / (material.sag * self.size * slowest) / settings.softness
+            stiffness = compact * (slowest / compact) ** _SLENDER
+            self.shear_modulus = _EARTH_GRAVITY / (material.sag * self.size * stiffness) / settings.softness
         else:
             self.shear_modulus = settings.young / (2 + 2 * settings.poisson) / settings.softness
-        self._drag = 2 * material.damping_ratio * settings.damping * (self.shear_modulus * slowest) ** 0.5
+        self._precision = torch.float32 if self.shear_modulus * squares[-1] < _SINGLE_PRECISION else torch.float64
+        # Rayleigh's damping, capped: the modes turn with the whole body, and a slender one's parts turn by themselves.
+        ratio, most = material.damping_ratio * settings.damping, 1.5 + 14 * min(slowest / compact, 1.0) ** 0.5
+        rates = (ratio * (1 + (squares / slowest).clamp_min(1.0))).clamp_max(most + 4 * ratio)
+        self._drag = modes * (rates * (self.shear_modulus * slowest) ** 0.5) @ modes.T
+        self._squares, self._modes = self.shear_modulus * squares, modes.reshape(self.free, 3, -1)
+        self._stale = self.size * min(_STALE, 3.0 / float(self._squares[-1]) ** 0.5)
         self._rolling_drag = _ROLLING_DRAG * min(settings.damping, 4.0) / self.size**0.5
         self.restart()
 
@@ -93,7 +107,7 @@ class Body:
 
     def coasted(self, seconds: float, frame: float) -> Tensor:
         """(K, 3) after going on as it is, with its pins where they are on that frame."""
-        coordinates = self.coordinates.add(self.history.velocity, alpha=seconds)
+        coordinates = self.coordinates + self.turned(self.coordinates, seconds * self.history.velocity)
         coordinates[self.free :] = self._carried(frame)[self.free :]
         return coordinates
 
@@ -111,17 +125,37 @@ class Body:
         if grab := self.grab:
             row, stretch = grab.row[:free], grab.target - grab.row @ self.coordinates
             stretch *= min(1.0, 0.25 * self.size / (float(stretch.norm()) + 1e-12))  # a hand has only so much strength
-            matrix += grab.frequency**2 * torch.kron(row.outer(row), torch.eye(3).double())
-            pull += grab.frequency**2 * row.outer(stretch).flatten()
+            spring, dashpot = grab.frequency**2, 0.8 * grab.frequency * rate
+            matrix += (spring + dashpot) * torch.kron(row.outer(row), torch.eye(3).double())
+            pull += row.outer(spring * stretch + dashpot * row @ coasting).flatten()
+        giving = (self._modes * (3 * self.mass * (rate**2 + self._squares.abs())).rsqrt()).flatten(1)
         return Inertia(
-            step, torch.cat([now, coasted[free:]]), coasted[:free] - now, self.mass * matrix, self.mass * pull
+            step,
+            torch.cat([now, coasted[free:]]),
+            coasted[:free] - now,
+            self.mass * matrix,
+            self.mass * pull,
+            giving @ giving.T,
         )
+
+    def turned(self, coordinates: Tensor, change: Tensor) -> Tensor:
+        """The change, with the spin in it taken along an arc. A straight line would stretch a stiff body."""
+        if self.subspace.is_pinned:
+            return change
+        arms, moves = coordinates.numpy()[1:], change.numpy()[1:]
+        spread, products = arms.T @ arms, arms.T @ moves
+        momentum = (products - products.T)[[1, 2, 0], [2, 0, 1]]
+        spin = np.linalg.solve(1.000001 * np.trace(spread) * np.eye(3) - spread, momentum)
+        (x, y, z), angle = spin, math.hypot(*spin) + 1e-30
+        across = np.array([[0, z, -y], [-z, 0, x], [y, -x, 0]])
+        arc = np.eye(3) + np.sin(angle) / angle * across + 2 * (np.sin(angle / 2) / angle) ** 2 * across @ across
+        return torch.from_numpy(np.vstack([change.numpy()[:1], (arms + moves - arms @ across) @ arc - arms]))
 
     def hessian(self, coordinates: Tensor, strain: Strain, *, definite: bool) -> Tensor:
         """Of the elastic energy."""
         kept = self._hessian
-        if not kept or (definite and not kept[2]) or float((kept[0] - coordinates).norm()) > _STALE * self.size:
-            hessian = self.elasticity.hessian(strain, definite=definite).mul_(self.shear_modulus)
+        if not kept or (definite and not kept[2]) or float((kept[0] - coordinates).norm()) > self._stale:
+            hessian = self.elasticity.hessian(strain, definite=definite, dtype=self._precision).mul_(self.shear_modulus)
             kept = self._hessian = coordinates, hessian, definite
         return kept[1]
 
@@ -133,13 +167,19 @@ class Body:
 
     def _damping(self, coordinates: Tensor) -> Tensor:
         """Per unit of mass. It spares a free body's travel, and its spin until it touches something."""
-        damping = self._drag * torch.eye(3 * self.free, dtype=torch.float64)
+        free, eye = self.free, torch.eye(3, dtype=torch.float64)
+        arms = coordinates[-3:] if self.subspace.is_pinned else coordinates[1:]
+        left, _, right = torch.linalg.svd(arms.T @ self._affine[-len(arms) :, :3])
+        turn = left @ right
+        damping = ((self._drag.view(-1, 3) @ turn.T).view(3 * free, -1).T.reshape(-1, 3) @ turn.T).view(3 * free, -1)
         if self.subspace.is_pinned:
             return damping
-        spins = torch.linalg.cross(torch.eye(3).double()[:, None], coordinates[None, 1:]).flatten(1)
-        spins = torch.linalg.qr(spins.T).Q
-        damping[:3, :3] = 0.0
-        damping[3:, 3:].addmm_(spins, spins.T, alpha=self._rolling_drag * self.is_touching - self._drag)
+        damping[:3], damping[:, :3] = 0.0, 0.0
+        spins = torch.linalg.qr(torch.linalg.cross(eye[:, None], arms[None]).flatten(1).T).Q
+        inner = damping[3:, 3:]
+        pulled = inner @ spins
+        pulled -= spins @ (spins.T @ pulled + self._rolling_drag * self.is_touching * eye) / 2
+        inner.addmm_(torch.cat([spins, pulled], 1), torch.cat([pulled, spins], 1).T, alpha=-1)
         return damping
 
     def _accelerations(self, frame: float, world: Surroundings) -> Tensor:

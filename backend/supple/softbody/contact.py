@@ -1,113 +1,137 @@
 """The barrier and Coulomb friction of a step's contacts, as a function of the bodies' changes."""
 
-from itertools import product
+from dataclasses import dataclass
+from itertools import accumulate, combinations_with_replacement
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.linalg import vecdot
 
 from ..elastic.barrier import barrier, barrier_response
 from .body import Body, Inertia
 from .collisions import Touch
 
-_STIFFNESS = 1.0  # of one contact, against the body's inertia over the step
+# A contact is about as stiff as the bodies are at that place. Far stiffer, Newton's method would find them one by one.
+_STIFFNESS, _SHARING = 0.7, 30  # more contacts than this share it
+_EASING = 50.0  # margins a second, at which an overlap is undone
 _CREEP = 0.1  # margins a second: what sticks may slip this fast
 _LOAD_UPDATES = (
-    10  # after so many of Newton's iterations friction keeps its loads, so that it cannot go round in circles
+    8  # after so many of Newton's iterations friction keeps its loads, so that it cannot go round in circles
 )
 
 
+@dataclass(frozen=True)
+class _State:
+    change: Tensor
+    gaps: Tensor  # (n,)
+    slips: Tensor  # (n, 3) along the surfaces
+    speeds: Tensor  # (n,) their smoothed lengths
+    barriers: Tensor  # (n,)
+
+
 class Contacts:
-    """Lengths are in margins, the width of each contact's barrier."""
+    """Lengths are in margins, the width of each contact's barrier. Bodies are numbered in the order of `inertias`."""
 
-    def __init__(self, touches: list[Touch], inertias: dict[Body, Inertia], columns: dict[Body, slice]) -> None:
-        self._blocks: list[tuple[slice, list[tuple[slice, Tensor]]]] = []
-        known, gaps, constants, count = [], [], [], 0
-        step = next(iter(inertias.values())).step
-        for touch in touches:
+    def __init__(self, touches: list[Touch], inertias: dict[Body, Inertia], firmness: list[float]) -> None:
+        """`firmness` multiplies the barrier of each touch."""
+        self._sizes, numbers = [body.free for body in inertias], {body: number for number, body in enumerate(inertias)}
+        self._bounds = torch.tensor([0, *accumulate(len(touch.gaps) for touch in touches)])
+        self._rows: list[dict[int, Tensor]] = []
+        step, columns = next(iter(inertias.values())).step, []
+        for touch, factor in zip(touches, firmness, strict=True):
             margin = min(body.skin.margin for body in touch.rows)
-            mass = 1 / sum(1 / body.mass for body in touch.rows)
-            friction = np.prod([body.given.settings.friction for body in touch.rows]) ** (1 / len(touch.rows))
-            by_pins = sum(rows @ (inertias[body].start - body.coordinates) for body, rows in touch.rows.items())
-            known.append((by_pins - torch.from_numpy(touch.moved)) / margin)
-            gaps.append(touch.gaps / margin)
-            constants.append(np.tile([_STIFFNESS * mass * (step.rate * margin) ** 2, friction], (len(touch.gaps), 1)))
-            parts = [(columns[body], rows[:, : body.free] / margin) for body, rows in touch.rows.items()]
-            self._blocks.append((slice(count, count := count + len(touch.gaps)), parts))
-        self._known, self._normals = torch.cat(known), torch.from_numpy(np.concatenate([t.normals for t in touches]))
-        self._scales, self._friction = torch.from_numpy(np.concatenate(constants).T.copy())
-        found = torch.from_numpy(np.concatenate(gaps))
-        # What overlaps is let out by a margin a step, without friction, rather than thrown out at once.
-        self._was_clear, self._gaps = found > 0, found.clamp_min(0.0)
-        self._friction = self._friction * self._was_clear
-        self._creep = _CREEP * step.seconds
-        self._loads = self._friction * self._scales * barrier_response(self._gaps)[0]
-        self._iterations = 0
+            rows = {body: each / margin for body, each in touch.rows.items()}
+            self._rows.append({numbers[body]: rows[body][:, : body.free] for body in inertias if body in rows})
+            by_pins = (
+                each @ (inertias[body].start - body.coordinates)
+                for body, each in rows.items()
+                if body.subspace.is_pinned
+            )
+            known = sum(by_pins, torch.from_numpy(-touch.moved / margin))
+            guessed = sum((each[:, : body.free] @ inertias[body].guess for body, each in rows.items()), known).numpy()
+            found, opening = touch.gaps / margin, (guessed * touch.normals).sum(1)
+            # An overlap is undone slowly beside the motion that there is, and without friction, or it would throw.
+            lowest = 1 - _EASING * step.seconds - 0.3 * np.abs(guessed).max()
+            gaps = np.maximum(found, np.minimum(lowest, lowest * (-found / 2).clip(0.0, 1.0)))
+            friction = np.prod([body.given.settings.friction for body in rows]) ** (1 / len(rows)) * (found > -1)
+            free = {body: self._rows[-1][numbers[body]] for body in rows}
+            compliances = torch.stack(
+                [vecdot(each @ inertias[body].compliance, each) for body, each in free.items()]
+            ).sum(0)
+            least = 0.1 / (sum(body.mass for body in rows) * (step.rate * margin) ** 2)  # for a place that is pinned
+            sharing = max((3 - gaps - opening.clip(max=0.0)).clip(0.0, 2.0).sum() / 2 / _SHARING, 1.0)
+            scales = factor * _STIFFNESS / sharing / compliances.numpy().clip(least)
+            columns.append((known.numpy(), touch.normals, gaps, friction, scales))
+        joined = (torch.from_numpy(np.concatenate(column)) for column in zip(*columns, strict=True))
+        self._known, self._normals, self._gaps, self._friction, self._scales = joined
+        self._creep, self._iterations = _CREEP * step.seconds, 0
+        self._loads = self._friction * self._scales * barrier_response(self._gaps.clamp_min(0.0))[0]
         self._sliding = torch.zeros_like(self._known)  # friction's direction, as a variable of its own
-        self._last: tuple[Tensor, Tensor] | None = None
+        self._latest: _State | None = None
+        self._linearised: _State | None = None
 
-    def gaps(self, change: Tensor) -> Tensor:
-        return self._motion(change)[0]
-
-    def touching(self, change: Tensor) -> list[bool]:
+    def least_gaps(self, change: Tensor) -> list[float]:
         """For each of the touches."""
-        gaps = self.gaps(change)
-        return [bool((gaps[span] < 1).any()) for span, _ in self._blocks]
-
-    def stiffen(self, change: Tensor) -> bool:
-        """Raise the barrier if something has been driven through it, and say whether that was so."""
-        is_through = bool(((self.gaps(change) < 0) & self._was_clear).any())
-        if is_through:
-            self._scales, self._iterations = 8 * self._scales, 0
-        return is_through
+        return [float(gaps.min()) for gaps in self._state(change).gaps.tensor_split(self._bounds[1:-1])]
 
     def energy(self, change: Tensor) -> Tensor:
-        gaps, _, speeds = self._motion(change)
-        return self._scales @ barrier(gaps) + self._loads @ speeds
+        state = self._state(change)
+        return self._scales @ state.barriers + self._loads @ state.speeds
 
-    def add_to(self, change: Tensor, gradient: Tensor, hessian: Tensor) -> Tensor:
-        """Add their part to a (K, 3) gradient and a (K, 3, K, 3) Hessian, and return their energy."""
-        gaps, slips, speeds = self._motion(change)
-        forces, stiffnesses = (self._scales * part for part in barrier_response(gaps))
+    def linearise(self, change: Tensor, gradients: list[Tensor]) -> dict[tuple[int, int], Tensor]:
+        """Add to each body's (K, 3) gradient, and return the lower blocks of their Hessian. Friction's loads move on."""
+        state = self._state(change)
+        forces, stiffnesses = (self._scales * part for part in barrier_response(state.gaps))
         if 0 < self._iterations < _LOAD_UPDATES:
-            self._loads = self._friction * forces
+            self._loads = self._friction * self._expected_forces(state)
         self._iterations += 1
-        self._follow(slips, speeds)
+        self._follow(state)
 
-        active = ((stiffnesses > 0) | (self._loads > 0)).nonzero()[:, 0]
-        normals, directions = self._normals[active], slips[active] / speeds[active, None]
-        pushes = self._loads[active, None] * directions - forces[active, None] * normals
+        active = (stiffnesses + self._loads).nonzero()[:, 0]
+        normals, speeds, loads = self._normals[active], state.speeds[active, None], self._loads[active, None]
+        directions = state.slips[active] / speeds
+        pushes = loads * directions - forces[active, None] * normals
         along, turning = normals[:, :, None] * normals[:, None], self._sliding[active, :, None] * directions[:, None]
         across = torch.eye(3) - along - (turning + turning.mT) / 2
-        blocks = stiffnesses[active, None, None] * along + (self._loads / speeds)[active, None, None] * across
-        bounds = torch.searchsorted(
-            active, torch.tensor([[span.start, span.stop] for span, _ in self._blocks])
-        ).tolist()
-        for (span, parts), (first, last) in zip(self._blocks, bounds, strict=True):
-            parts = [(columns, rows[active[first:last] - span.start]) for columns, rows in parts if last > first]
-            for columns, rows in parts:
-                gradient[columns].addmm_(rows.T, pushes[first:last])
-            for (columns, rows), (others, other_rows) in product(parts, parts):
-                if columns.start >= others.start:  # Cholesky reads the lower half alone
-                    weighted = (blocks[first:last].view(-1, 9, 1) * other_rows[:, None]).flatten(1)
-                    hessian[columns, :, others] += (rows.T @ weighted).view(rows.shape[1], 3, 3, -1).transpose(2, 3)
-        return self._scales @ barrier(gaps) + self._loads @ speeds
+        springs = (stiffnesses[active, None] * along.flatten(1) + loads / speeds * across.flatten(1)).float()
+        blocks: dict[tuple[int, int], Tensor] = {}
+        ends = torch.searchsorted(active, self._bounds).tolist()
+        for every, start, first, last in zip(self._rows, self._bounds, ends, ends[1:], strict=False):
+            rows = {number: each[active[first:last] - start] for number, each in every.items() if last > first}
+            for number, each in rows.items():
+                gradients[number].addmm_(each.T, pushes[first:last])
+            weighted = {
+                number: (springs[first:last, :, None] * each.float()[:, None]).flatten(1)
+                for number, each in rows.items()
+            }
+            for column, row in combinations_with_replacement(rows, 2):
+                block = (rows[row].T.float() @ weighted[column]).view(self._sizes[row], 3, 3, -1)
+                block = block.transpose(2, 3).reshape(3 * self._sizes[row], -1).double()
+                blocks[row, column] = block.add_(blocks[row, column]) if (row, column) in blocks else block
+        return blocks
 
-    def _motion(self, change: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """(n,) gaps, (n, 3) slips along the surfaces, and their (n,) smoothed lengths."""
-        parted = self._known.clone()
-        for span, parts in self._blocks:
-            for columns, rows in parts:
-                parted[span].addmm_(rows, change[columns])
-        opened = torch.linalg.vecdot(parted, self._normals)
-        slips = parted.addcmul(opened[:, None], self._normals, value=-1)
-        return self._gaps + opened, slips, (torch.linalg.vecdot(slips, slips) + self._creep**2).sqrt()
+    def _state(self, change: Tensor) -> _State:
+        if self._latest is None or self._latest.change is not change:
+            parted, changes = self._known.clone(), change.split(self._sizes)
+            for part, rows in zip(parted.tensor_split(self._bounds[1:-1]), self._rows, strict=True):
+                for number, each in rows.items():
+                    part.addmm_(each, changes[number])
+            opened = vecdot(parted, self._normals)
+            gaps, slips = self._gaps + opened, parted.addcmul(opened[:, None], self._normals, value=-1)
+            speeds = (vecdot(slips, slips) + self._creep**2).sqrt()
+            self._latest = _State(change, gaps, slips, speeds, barrier(gaps))
+        return self._latest
 
-    def _follow(self, slips: Tensor, speeds: Tensor) -> None:
+    def _expected_forces(self, state: _State) -> Tensor:
+        """As the last Newton step foresaw them, in balance with the bodies. The barrier's own are far off until the end."""
+        before = (self._linearised or state).gaps
+        forces, stiffnesses = barrier_response(before)
+        return self._scales * (forces - stiffnesses * (state.gaps - before)).clamp_min(0.0)
+
+    def _follow(self, state: _State) -> None:
         """Chan, Golub and Mulet's primal-dual update. Plain Newton overshoots the kink between sticking and sliding."""
-        if self._last:
-            before, speeds_before = self._last
-            growth = torch.linalg.vecdot(before, slips - before) / speeds_before
-            sliding = (slips - self._sliding * growth[:, None]) / speeds_before[:, None]
-            self._sliding = sliding / sliding.norm(dim=1, keepdim=True).clamp_min(1.0)
-        self._last = slips, speeds
+        before, self._linearised = self._linearised or state, state
+        growth = vecdot(before.slips, state.slips - before.slips) / before.speeds
+        sliding = (state.slips - self._sliding * growth[:, None]) / before.speeds[:, None]
+        self._sliding = sliding / vecdot(sliding, sliding).clamp_min(1.0).sqrt()[:, None]

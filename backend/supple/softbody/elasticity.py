@@ -59,7 +59,8 @@ class Elasticity:
         self.shares = torch.from_numpy(masses.sum(axis=1) / solid.fill.sum())  # (C,) of the mass
         self.centres = torch.from_numpy(normalise_rows(masses) @ functions[solid.elements].mean(1))  # (C, K)
         self._volumes, self._slopes, self._quadratic = map(torch.from_numpy, (volumes, flat, quadratic))
-        self._free_slopes = torch.from_numpy(slopes[..., : self._free].swapaxes(0, 1).copy())  # (C, 3, free)
+        free_slopes = torch.from_numpy(slopes[..., : self._free].swapaxes(0, 1).copy())  # (C, 3, free)
+        self._free_slopes = {torch.float64: free_slopes, torch.float32: free_slopes.float()}
         self._constant = torch.kron(self._quadratic[: self._free, : self._free].contiguous(), torch.eye(3).double())
         self._at_rest = 1.5 * volumes.sum()
 
@@ -75,21 +76,27 @@ class Elasticity:
         pressures = self._volumes * self._material.volume_response(strain.determinants)[0]
         return strain.stretching.addmm(self._slopes.T, (pressures * strain.cofactors).view(3, -1).T)[: self._free]
 
-    def hessian(self, strain: Strain, *, definite: bool = False) -> Tensor:
-        """(3 free, 3 free). `definite` caps the pressure's part at what each cluster's shear stiffness outweighs."""
-        slopes, gradients = self._free_slopes, strain.gradients.permute(2, 0, 1)
+    def hessian(self, strain: Strain, *, definite: bool = False, dtype: torch.dtype = torch.float64) -> Tensor:
+        """(3 free, 3 free), with its sums taken in `dtype`.
+
+        `definite` caps the pressure's part at what each cluster's shear stiffness outweighs.
+        """
+        slopes, gradients, free = self._free_slopes[dtype], strain.gradients.permute(2, 0, 1), self._free
         pressures, bulks = self._material.volume_response(strain.determinants)
-        swelling = slopes.mT @ ((self._volumes * bulks).sqrt() * strain.cofactors).permute(2, 1, 0).contiguous()
-        hessian = self._constant.addmm(swelling.flatten(1).T, swelling.flatten(1))
         if definite:
             most = (gradients.mT @ gradients).abs().sum(2).amax(1).rsqrt()  # under 1 / the largest stretch
             pressures = pressures.clamp(-most, 0.5 * most)
+        swelling = ((self._volumes * bulks).sqrt() * strain.cofactors).permute(2, 0, 1)
         # The second derivative of det F by F[i, a] and F[j, b] is e[i, j, m] e[a, b, c] F[m, c].
         turning = torch.einsum("abc,nmc->namb", _PERMUTATION, (self._volumes * pressures)[:, None, None] * gradients)
-        turned = (turning.flatten(1, 2) @ slopes).view(-1, 3 * self._free)
-        blocks = (slopes.flatten(0, 1).T @ turned).view(self._free, 3, self._free)
-        hessian.view(self._free, 3, self._free, 3).add_(torch.einsum("ijm,kml->kilj", _PERMUTATION, blocks))
-        return hessian
+        swollen = (swelling.contiguous().to(dtype) @ slopes).flatten(1)
+        turned = (turning.reshape(-1, 9, 3).to(dtype) @ slopes).view(-1, 3 * free)
+        blocks = (slopes.flatten(0, 1).T @ turned).view(free, 3, free)
+        by_axes = (swollen.T @ swollen).view(3, free, 3, free)
+        for axis in range(3):
+            by_axes[axis - 2, :, axis - 1] += blocks[:, axis]
+            by_axes[axis - 1, :, axis - 2] -= blocks[:, axis]
+        return self._constant + by_axes.permute(1, 0, 3, 2).reshape(3 * free, -1)
 
 
 def _cluster(solid: Solid, count: int) -> Ints:

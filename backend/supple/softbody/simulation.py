@@ -10,8 +10,8 @@ from torch import Tensor
 
 from ..errors import SuppleError
 from ..progress import Job, span
-from .body import Body, prepare
-from .collisions import Collisions, Touch
+from .body import Body, Inertia, prepare
+from .collisions import Collisions, Reaches, Touch, Travel
 from .deformation import Deformation
 from .inputs import SoftBody, Surroundings
 from .island import Island
@@ -38,7 +38,7 @@ class Simulation:
         self.bodies, self._world, self._collisions = bodies, world, Collisions(bodies, world)
         self._substeps = world.substeps or math.ceil(_STEPS_PER_SECOND / world.fps - 0.1)
         self.restart()
-        reaches = {body: 0.1 * body.size for body in bodies}
+        reaches = self._collisions.travels({body: Travel(np.zeros(3), 0.1 * body.size) for body in bodies})
         self._overlapped = [
             " and ".join(repr(body.given.shape.name) for body in touch.rows)
             for touch in self._collisions.find(self._skins(), reaches, (0.0, 0.0))
@@ -63,7 +63,9 @@ class Simulation:
     def restart(self) -> None:
         for body in self.bodies:
             body.restart()
+        self._collisions.restart()
         self._track = [[body.coordinates for body in self.bodies]]
+        self._firmness: dict[frozenset[Body], float] = {}
         self.steps = self._unconverged = 0
 
     def advance(self) -> Iterator[None]:
@@ -93,54 +95,44 @@ class Simulation:
         """
         skins, left = self._skins(), stop - frame
         length = left / math.ceil(left * self._substeps - 1e-6)
-        reaches, touches = self._look_ahead(skins, frame, length)
-        haste = max((self._travel(touch, reaches) for touch in touches), default=0.0) / _MOST_TRAVEL
-        if haste > 1:
+        travels = self._expected_travels(frame, length)
+        if (haste := self._collisions.haste(skins, travels, (frame, frame + length)) / _MOST_TRAVEL) > 1:
             length = left / math.ceil(left / max(length / haste, 1 / (_MOST_SPLITS * self._substeps)) - 1e-6)
-            reaches, touches = self._look_ahead(skins, frame, length)
+            travels = self._expected_travels(frame, length)
 
         frames, is_lively = (frame, frame + length), self._world.substeps != 1
         steps = {body: body.history.plan(length / self._world.fps, second_order=is_lively) for body in self.bodies}
         inertias = {body: body.inertia(step, frames, self._world) for body, step in steps.items()}
-        for attempt in range(3):
-            groups = DisjointSet(self.bodies)
-            for touch in touches:
-                groups.merge(next(iter(touch.rows)), next(reversed(touch.rows)))
-            islands = [{body: inertias[body] for body in self.bodies if body in group} for group in groups.subsets()]
-            results = [
-                Island(each, [touch for touch in touches if each.keys() & touch.rows]).solve() for each in islands
-            ]
-            ends = {body: end for coordinates, _, _ in results for body, end in coordinates.items()}
-            needed = {body: _farthest(body, end) + body.skin.margin for body, end in ends.items()}
-            if attempt == 2 or all(needed[body] <= reaches[body] for body in ends):
+        reaches, margins = dict.fromkeys(travels, 0.0), {key: min(body.skin.margin for body in key) for key in travels}
+        for _ in range(3):
+            reaches = {key: max(reaches[key], 1.3 * travel + 4 * margins[key]) for key, travel in travels.items()}
+            ends, touching, converged = self._solve(inertias, self._collisions.find(skins, reaches, frames))
+            travels = self._collisions.travels({body: Travel.of(body, end) for body, end in ends.items()})
+            outrun = {key: travel for key, travel in travels.items() if travel > reaches[key]}
+            if not self._collisions.haste(skins, outrun, frames):
                 break
-            reaches = {body: max(reaches[body], 1.3 * needed[body]) for body in ends}
-            touches = self._collisions.find(skins, reaches, frames)
 
         for body, end in ends.items():
             body.history.accept(steps[body], end)
-            body.is_touching = any(body in touching for _, touching, _ in results)
+            body.is_touching = body in touching
         self.steps += 1
-        self._unconverged += not all(converged for _, _, converged in results)
+        self._unconverged += not converged
         return frame + length
 
-    def _look_ahead(
-        self, skins: dict[Body, PosedSkin], frame: float, length: float
-    ) -> tuple[dict[Body, float], list[Touch]]:
+    def _expected_travels(self, frame: float, length: float) -> Reaches:
         seconds = length / self._world.fps
+        travels = {body: Travel.of(body, body.coasted(seconds, frame + length)) for body in self.bodies}
         falling = math.hypot(*self._world.gravity) * seconds**2
-        reaches = {
-            body: 1.4 * _farthest(body, body.coasted(seconds, frame + length)) + falling + 2.5 * body.skin.margin
-            for body in self.bodies
-        }
-        return reaches, self._collisions.find(skins, reaches, (frame, frame + length))
+        return {key: travel + falling for key, travel in self._collisions.travels(travels).items()}
 
-    @staticmethod
-    def _travel(touch: Touch, reaches: dict[Body, float]) -> float:
-        """How far its two sides may move against each other, in sizes of the smaller."""
-        travel = sum(reaches[body] - 2.5 * body.skin.margin for body in touch.rows) / 1.4
-        return (travel + float(np.abs(touch.moved).max())) / min(body.size for body in touch.rows)
-
-
-def _farthest(body: Body, coordinates: Tensor) -> float:
-    return float((body.skin.rows @ (coordinates - body.coordinates)).norm(dim=1).max())
+    def _solve(self, inertias: dict[Body, Inertia], touches: list[Touch]) -> tuple[dict[Body, Tensor], set[Body], bool]:
+        """As `Island.solve`, for all islands."""
+        groups = DisjointSet(self.bodies)
+        for touch in touches:
+            groups.merge(next(iter(touch.rows)), next(reversed(touch.rows)))
+        ends, touching, converged = dict[Body, Tensor](), set[Body](), True
+        for group in groups.subsets():
+            own = {body: inertia for body, inertia in inertias.items() if body in group}
+            result = Island(own, [touch for touch in touches if group & touch.bodies], self._firmness).solve()
+            ends, touching, converged = ends | result[0], touching | result[1], converged and result[2]
+        return ends, touching, converged
