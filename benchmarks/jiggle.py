@@ -4,6 +4,7 @@ import resource
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import bpy
@@ -43,12 +44,12 @@ def reference_job(frames: int = 250) -> bpy.types.Object:
     return rig
 
 
-def solve(rig: bpy.types.Object) -> tuple[JiggleBody, Drive, JiggleSurface]:
+def solve(rig: bpy.types.Object, basis: str = "RESPONSES") -> tuple[JiggleBody, Drive, JiggleSurface]:
     """The solver's own output for the rig's clip, with the Natural preset."""
     settings, cpu = JiggleSettings(loop=rig.supple_jiggle.loop), torch.device("cpu")
     character, timing = finish(read_character(rig)), read_timing(rig, None, settings.loop)
     motion = finish(read_motion(character, timing.frames, timing.fps))
-    body = finish(prepare_body(character.arrays, None, cpu))
+    body = finish(prepare_body(character.arrays, None, cpu, basis))
     drive = find_drive(body.flesh, character.arrays.size, motion, settings)
     track = finish(simulate(body, drive, settings.loop, [])) * PRESETS[settings.preset].amount
     return body, drive, JiggleSurface(body, track, Skinning(character.arrays, motion, cpu))
@@ -130,11 +131,17 @@ def memory() -> None:
 
 
 def accuracy() -> None:
-    body, drive, surface = solve(reference_job(60))
-    reduced = surface.local_offsets(np.arange(body.flesh.to_vertices.shape[0]), slice(None)).permute(2, 0, 1).numpy()
-    error = relative_rms(reduced, PRESETS["NATURAL"].amount * solve_unreduced(body.flesh, drive))
-    cells, unknowns = 100 * body.flesh.volume.grid.spacing, len(body.flesh.masses)
-    print(f"against the unreduced solve, {unknowns} unknowns on {cells:.2f} cm cells: {error:.1%} (target 15%)")
+    rig, reference = reference_job(60), None
+    for basis in ("RESPONSES", "NEURAL", "JOINED"):
+        started = time.perf_counter()
+        body, drive, surface = solve(rig, basis)
+        taken, vertices = time.perf_counter() - started, np.arange(body.flesh.to_vertices.shape[0])
+        if reference is None:
+            reference = PRESETS["NATURAL"].amount * solve_unreduced(body.flesh, drive)
+            cells, unknowns = 100 * body.flesh.volume.grid.spacing, len(body.flesh.masses)
+            print(f"against the unreduced solve, {unknowns} unknowns on {cells:.2f} cm cells (target 15%):")
+        error = relative_rms(surface.local_offsets(vertices, slice(None)).permute(2, 0, 1).numpy(), reference)
+        print(f"  {basis.lower()}: {error:.1%}, with {len(body.modal.stiffnesses)} modes, in {taken:.0f} s")
 
 
 def result() -> None:

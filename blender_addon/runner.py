@@ -99,7 +99,11 @@ def draw_job_button(layout: bpy.types.UILayout, operator: str, icon: str, height
     """The operator's button, or its progress bar while it runs."""
     row = layout.row()
     row.scale_y = height
-    if _current and _current.operator == operator:
+    if _current and _current.operator == operator and _current.progress.is_endless:
+        lines = row.box().column(align=True)
+        for line in _current.progress.stage.split(". "):
+            lines.label(text=line)
+    elif _current and _current.operator == operator:
         row.progress(factor=_current.progress.fraction, text=f"{_current.progress.stage} (Esc)")
     else:
         row.operator(operator, icon=icon)  # type: ignore[arg-type]

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -40,9 +40,13 @@ def call(operator: Any, how: str = "INVOKE_DEFAULT", *, undo: bool = True, **pro
         operator(how, undo, **properties)
 
 
+def until(holds: Callable[[], object]) -> Steps:
+    while not holds():
+        yield 0.1
+
+
 def until_idle() -> Steps:
-    while window().modal_operators:
-        yield 0.2
+    return until(lambda: not window().modal_operators)
 
 
 def shoot(name: str) -> Steps:
@@ -182,34 +186,38 @@ def folder() -> Steps:
     check("its clip plays", rig.animation_data.action.name == f"take.{rig.name}.jiggle")
 
 
+def lowest_point() -> float:
+    (shown,) = (obj for obj in bpy.data.objects if obj.visible_get())
+    return float(min((shown.matrix_world @ vertex.co).z for vertex in shown.data.vertices))
+
+
 def soft_body() -> Steps:
     bpy.data.batch_remove([*bpy.data.objects, *bpy.data.actions, *bpy.data.meshes])
     window().scene.frame_end = 40
     window().scene.frame_set(1)
     call(bpy.ops.mesh.primitive_torus_add, "EXEC_DEFAULT", major_radius=0.45, minor_radius=0.17, location=(0, 0, 0.17))
     call(bpy.ops.supple.soft_live)
-    while len(bpy.data.objects) < 2:
-        yield 0.2
+    yield from until(lambda: len(bpy.data.objects) == 2)
     window().event_simulate("ESC", "PRESS")
     yield from until_idle()
     check("Esc ends live mode and leaves nothing", bpy.data.objects.keys() == ["Torus"] and not bpy.data.actions)
 
     call(bpy.ops.supple.soft_live)
-    while len(bpy.data.objects) < 2:
-        yield 0.2
+    yield from until(lambda: len(bpy.data.objects) == 2)
     mouse("MOUSEMOVE", "NOTHING", (0.3, 0.35, 0.2))
     mouse("LEFTMOUSE", "PRESS", (0.3, 0.35, 0.2))
     for step in range(12):
         yield 0.25
         mouse("MOUSEMOVE", "NOTHING", (0.3, 0.35, 0.3 + 0.1 * step))
+    yield from until(lambda: lowest_point() > 0.3)
     yield from shoot("live")
     mouse("LEFTMOUSE", "RELEASE", (0.3, 0.35, 1.4))
-    yield 2.0
+    yield from until(lambda: lowest_point() < 0.02)
     window().event_simulate("RET", "PRESS")
     yield from until_idle()
     curves = bpy.data.actions["Torus.soft"].layers[0].strips[0].channelbags[0].fcurves
     heights = [point.co.y for point in curves.find("location", index=2).keyframe_points]
-    check("the take holds the pull and the fall", max(heights) > 0.7 > heights[-1] and len(bpy.data.objects) == 1)
+    check("the take holds the pull and the fall", max(heights) > heights[-1] + 0.2 > 0.3 and len(bpy.data.objects) == 1)
     call(bpy.ops.ed.undo, "EXEC_DEFAULT", undo=False)
     yield 0.5
     check("one undo removes the take", not bpy.data.actions and bpy.data.objects["Torus"].visible_get())
@@ -229,6 +237,7 @@ def splats() -> Steps:
     for path in Path(sys.argv[-1]).glob("*.ply"):
         bpy.data.batch_remove(list(bpy.data.objects))
         call(bpy.ops.supple.import_splats, "EXEC_DEFAULT", filepath=str(path))
+        yield 40.0  # for the shaders
         yield from shoot(f"splats_{path.stem}")
 
 

@@ -21,7 +21,7 @@ from .jobs import bake_deformations
 from .reading import Setup, read_setup, with_other_soft_bodies
 
 _KEYS = {"RET": "keep", "NUMPAD_ENTER": "keep", "R": "restart", "SPACE": "pause"}
-_HELP = "drag to pull, R restarts, Space pauses, Enter keeps the take"
+_HELP = "Drag to pull. R restarts. Space pauses. Enter keeps the take"
 
 Command = tuple[str, tuple[Floats, ...]]  # and the mouse's ray, for those of the hand
 
@@ -64,7 +64,7 @@ def live_job(reading: Job[Setup], commands: deque[Command], device: str) -> Job[
             frame = int(setup.frames[0]) + simulation.frame
             if is_animated:
                 bpy.context.scene.frame_set(min(frame, int(setup.frames[-1])))
-            yield Progress(0.0, f"{'Paused at' if is_paused else 'Frame'} {frame}: {_HELP}", is_endless=True)
+            yield Progress(0.0, f"{'Paused at' if is_paused else 'Frame'} {frame}. {_HELP}", is_endless=True)
     return (yield from bake_deformations(setup, simulation.deformations(), simulation.notes, device))
 
 

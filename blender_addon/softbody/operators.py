@@ -99,7 +99,7 @@ class SUPPLE_OT_copy_for_soft(SuppleOperator):
 
 
 class SUPPLE_OT_import_splats(SuppleOperator):
-    """Add Gaussian splats from a standard or compressed PLY, or an .spz"""
+    """Add Gaussian splats from a standard or compressed PLY, or an .spz, and show them in Material Preview"""
 
     bl_idname = "supple.import_splats"
     bl_label = "Import Splats"
@@ -118,6 +118,9 @@ class SUPPLE_OT_import_splats(SuppleOperator):
 
     def run(self, context: bpy.types.Context) -> Report:
         obj = add_splats(read_gaussians(Path(bpy.path.abspath(self.filepath))))
+        for area in context.screen.areas if context.screen else ():
+            if area.type == "VIEW_3D" and area.spaces.active.shading.type == "SOLID":
+                area.spaces.active.shading.type = "MATERIAL"  # Solid shading draws every point grey
         return Report(f"Added {len(obj.data.vertices):,} Gaussians as {obj.name!r}")
 
 

@@ -29,11 +29,13 @@ class History:
         self.position, self.velocity = position, velocity
         self._before, self._seconds = (position, velocity), seconds
 
-    def plan(self, seconds: float, *, second_order: bool = True) -> Step:
-        growth = seconds / self._seconds if second_order and seconds < _STABLE_GROWTH * self._seconds else 0.0
-        beyond = 1 + growth**2 / (1 + 2 * growth)
+    def plan(self, seconds: float, liveliness: float = 1.0) -> Step:
+        """From 1 to 0, `liveliness` blends BDF2 into backward Euler."""
+        growth = seconds / self._seconds if seconds < _STABLE_GROWTH * self._seconds else 0.0
+        extra = liveliness * growth / (1 + growth)
+        beyond = 1 + growth * extra / (1 + extra)
         coasting, drifting = self._before[0].lerp(self.position, beyond), self._before[1].lerp(self.velocity, beyond)
-        return Step(seconds, (1 + 2 * growth) / ((1 + growth) * seconds), coasting, drifting)
+        return Step(seconds, (1 + extra) / seconds, coasting, drifting)
 
     def accept(self, step: Step, position: Tensor) -> None:
         self._before, self._seconds = (self.position, self.velocity), step.seconds

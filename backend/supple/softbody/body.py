@@ -22,6 +22,7 @@ _EARTH_GRAVITY = 9.81
 # A preset makes up for most of a slender shape's floppiness, against about the slowest mode of a ball.
 _SLENDER, _COMPACT = 0.85, 12.0
 _STRUTS = 0.25  # on thinner ones, loose parts would flap, and the preset would stiffen all the rest to match
+_CALM = 0.2  # m/s, for a body of one metre
 _ROLLING_DRAG = 2.0  # for a body of one metre, per second; without it a ball never stops
 _SINGLE_PRECISION = 1e9  # rad²/s²: below this, rounding the Hessian is small beside the inertia
 _STALE = 2e-3  # of its size: a body that has moved less keeps its Hessian, unless it is very stiff
@@ -94,6 +95,14 @@ class Body:
     @property
     def nodes(self) -> Floats:
         return (torch.from_numpy(self.subspace.functions) @ self.coordinates).numpy()
+
+    @property
+    def liveliness(self) -> float:
+        """A body that lies nearly still is stepped more calmly. BDF2 would let it tremble on its contacts for long."""
+        calm = _CALM * min(self.given.settings.damping, 1.0) * self.size**0.5
+        return (
+            min(float(self.history.velocity[: self.free].norm()) / calm, 1.0) ** 2 if self.is_touching and calm else 1.0
+        )
 
     def restart(self) -> None:
         solid = self.subspace.solid

@@ -101,7 +101,7 @@ class Simulation:
             travels = self._expected_travels(frame, length)
 
         frames, is_lively = (frame, frame + length), self._world.substeps != 1
-        steps = {body: body.history.plan(length / self._world.fps, second_order=is_lively) for body in self.bodies}
+        steps = {body: body.history.plan(length / self._world.fps, is_lively * body.liveliness) for body in self.bodies}
         inertias = {body: body.inertia(step, frames, self._world) for body, step in steps.items()}
         reaches, margins = dict.fromkeys(travels, 0.0), {key: min(body.skin.margin for body in key) for key in travels}
         for _ in range(3):
