@@ -25,7 +25,7 @@ _STRUTS = 0.25  # on thinner ones, loose parts would flap, and the preset would 
 _CALM = 0.2  # m/s, for a body of one metre
 _ROLLING_DRAG = 2.0  # for a body of one metre, per second; without it a ball never stops
 _SINGLE_PRECISION = 1e9  # rad²/s²: below this, rounding the Hessian is small beside the inertia
-_STALE = 2e-3  # of its size: a body that has moved less keeps its Hessian, unless it is very stiff
+_STALE = 0.04  # a body whose deformation gradients have changed less keeps its Hessian, unless it is very stiff
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Body:
         rates = (ratio * (1 + (squares / slowest).clamp_min(1.0))).clamp_max(most + 4 * ratio)
         self._drag = modes * (rates * (self.shear_modulus * slowest) ** 0.5) @ modes.T
         self._squares, self._modes = self.shear_modulus * squares, modes.reshape(self.free, 3, -1)
-        self._stale = self.size * min(_STALE, 3.0 / float(self._squares[-1]) ** 0.5)
+        self._stale = min(_STALE, 30.0 / float(self._squares[-1]) ** 0.5)
         self._rolling_drag = _ROLLING_DRAG * min(settings.damping, 4.0) / self.size**0.5
         self.restart()
 
@@ -160,12 +160,12 @@ class Body:
         arc = np.eye(3) + np.sin(angle) / angle * across + 2 * (np.sin(angle / 2) / angle) ** 2 * across @ across
         return torch.from_numpy(np.vstack([change.numpy()[:1], (arms + moves - arms @ across) @ arc - arms]))
 
-    def hessian(self, coordinates: Tensor, strain: Strain, *, definite: bool) -> Tensor:
+    def hessian(self, strain: Strain, *, definite: bool) -> Tensor:
         """Of the elastic energy."""
         kept = self._hessian
-        if not kept or (definite and not kept[2]) or float((kept[0] - coordinates).norm()) > self._stale:
+        if not kept or (definite and not kept[2]) or float((kept[0] - strain.gradients).abs().max()) > self._stale:
             hessian = self.elasticity.hessian(strain, definite=definite, dtype=self._precision).mul_(self.shear_modulus)
-            kept = self._hessian = coordinates, hessian, definite
+            kept = self._hessian = strain.gradients, hessian, definite
         return kept[1]
 
     def _carried(self, frame: float) -> Tensor:

@@ -64,8 +64,8 @@ class Island:
         # The true Hessian where it is definite; else one that is made so, with more inertia if even that fails.
         for extra in (0.0, 0.0, *(4.0**power for power in range(16))):
             blocks = dict(of_contacts)
-            for number, (body, (coordinates, strain, _)) in enumerate(states.items()):
-                hessian = body.hessian(coordinates, strain, definite=self._is_buckling)
+            for number, (body, (_, strain, _)) in enumerate(states.items()):
+                hessian = body.hessian(strain, definite=self._is_buckling)
                 hessian = hessian.add(self._inertias[body].matrix, alpha=1 + extra)
                 blocks[number, number] = hessian.add_(blocks[number, number]) if (number, number) in blocks else hessian
             if steps := solve_blocks(blocks, gradients):

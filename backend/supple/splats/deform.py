@@ -26,9 +26,9 @@ class CagedGaussians:
         order, sizes = np.argsort(owners, kind="stable"), np.bincount(owners)
         blocks = -(-sizes // _BLOCK)
         slots = np.arange(count) + np.repeat(_BLOCK * (blocks.cumsum() - blocks) - (sizes.cumsum() - sizes), sizes)
-        members = np.full(_BLOCK * blocks.sum(), count)  # padding goes to a spare row
-        members[slots] = order
-        self._members, some = to_indices(members, device).view(-1, _BLOCK), members.clip(max=count - 1)
+        some = np.zeros(_BLOCK * blocks.sum(), np.int64)  # the first Gaussian pads the blocks
+        some[slots] = order
+        self._slots = to_indices(slots[np.argsort(order)], device)
         self._used = elements[sizes.nonzero()[0]]
         self._owners = to_indices(np.repeat(np.arange(len(self._used)), blocks[sizes > 0]), device)
         self._weights = to_tensor(weights[some], device).view(-1, _BLOCK, 8).mT.contiguous()
@@ -43,10 +43,10 @@ class CagedGaussians:
         axes = roma.unitquat_to_rotmat(turns / turns.norm(dim=1, keepdim=True)) * lengths[:, None]
         self._axes, self._centres = axes.permute(2, 1, 0).contiguous(), column(CENTRE).T.contiguous()
         self._harmonics = (
-            column(gaussians.harmonics).view(len(self._members), 3 * _BLOCK, -1) if gaussians.degree else None
+            column(gaussians.harmonics).view(len(self._owners), 3 * _BLOCK, -1) if gaussians.degree else None
         )
         self._names = (*CENTRE, *LOG_SCALE, *ROTATION, *gaussians.harmonics)
-        self._table = torch.empty(count + 1, len(self._names), device=device)
+        self._sorted, self._table = (torch.empty(rows, len(self._names), device=device) for rows in (len(some), count))
 
     def deformed(self, offsets: Floats, gradients: Floats) -> Gaussians:
         """By the nodes' (N, 3) offsets and (N, 3, 3) deformation gradients. The result holds until the next call."""
@@ -54,18 +54,20 @@ class CagedGaussians:
         if self._harmonics is not None:
             rotations = _rotation_parts(corners[:, 3:].mean(2).view(-1, 3, 3))
             turning = to_tensor(turning_matrices(to_array(rotations), self._gaussians.degree), self._device)
-        for first in range(0, len(self._members), _BLOCKS_AT_ONCE):
+        for first in range(0, len(self._owners), _BLOCKS_AT_ONCE):
             blocks = slice(first, first + _BLOCKS_AT_ONCE)
             rows, owners = slice(_BLOCK * first, _BLOCK * blocks.stop), self._owners[blocks]
             moved, stretch = (corners[owners] @ self._weights[blocks]).transpose(0, 1).flatten(1).split([3, 9])
             stretch, axes = stretch.view(3, 3, -1), self._axes[:, :, None, rows]
             axes = (stretch[:, 0] * axes[:, 0]).addcmul_(stretch[:, 1], axes[:, 1]).addcmul_(stretch[:, 2], axes[:, 2])
             lengths, quaternions = _principal_axes(axes)
-            parts = [torch.cat([self._centres[:, rows] + moved, lengths.log_() + self._largest[rows], quaternions]).T]
+            self._sorted[rows, :10] = torch.cat(
+                [self._centres[:, rows] + moved, lengths.log_() + self._largest[rows], quaternions]
+            ).T
             if self._harmonics is not None:
-                parts.append((self._harmonics[blocks] @ turning[owners]).view(len(parts[0]), -1))
-            self._table.index_copy_(0, self._members[blocks].flatten(), torch.cat(parts, 1))
-        changed = dict(zip(self._names, to_array(self._table)[:-1].T, strict=True))
+                self._sorted[rows, 10:] = (self._harmonics[blocks] @ turning[owners]).view(_BLOCK * len(owners), -1)
+        torch.index_select(self._sorted, 0, self._slots, out=self._table)
+        changed = dict(zip(self._names, to_array(self._table).T, strict=True))
         return Gaussians(self._gaussians.name, self._gaussians.columns | changed)
 
 
