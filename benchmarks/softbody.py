@@ -153,7 +153,7 @@ def every_shape() -> None:
             )
             print(f" ({time.perf_counter() - started:.0f} s)", *simulation.notes, flush=True)
     print(
-        f"{len(rested)} drops, at rest after {statistics.median(rested):.1f} s (median) and {max(rested):.1f} s at most;"
+        f"{len(rested)} drops, at rest after {statistics.median(rested):.1f} s (median), {max(rested):.1f} s at most;"
     )
     print(f"deepest under the floor {-lowest:.1%}; not at rest on it: {', '.join(failures) or 'none'}")
 

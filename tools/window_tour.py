@@ -75,7 +75,7 @@ def open_panels(*panels: Any) -> None:
 def mouse(kind: str, value: str, place: tuple[float, float, float]) -> None:
     """An event over a place in the world."""
     region = next(region for region in view().regions if region.type == "WINDOW")
-    x, y = location_3d_to_region_2d(region, region.data, place)
+    x, y = location_3d_to_region_2d(region, region.data, place)[:]
     window().event_simulate(kind, value, x=int(region.x + x), y=int(region.y + y))
 
 

@@ -2,7 +2,8 @@
 
 import platform
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -51,3 +52,14 @@ def on_device(name: str, start: Callable[[torch.device], Job[Result]], notes: li
             raise
     notes.append("The GPU ran out of memory, so the CPU did the work")
     return (yield from start(torch.device("cpu")))
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For many small operations. Threads gain little there, and on a busy machine they wait long for one another."""
+    count = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(count)

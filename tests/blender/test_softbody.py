@@ -96,7 +96,7 @@ def test_baking_again_replaces_the_bake_and_keeps_the_users_animation(block):
     bpy.ops.supple.make_soft()
     assert np.abs(played(block) - first).max() < 1e-5 and snapshot()["actions"].keys() == baked["actions"].keys()
     block.data.shape_keys.key_blocks[-1].name = "Renamed"
-    block.animation_data.action.layers[0].strips[0].channelbags[0].fcurves[-1].keyframe_points[3].co.y += 1
+    block.animation_data.action.layers[0].strips[0].channelbags[0].fcurves[-1].keyframe_points[1].co.y += 1
     bpy.ops.supple.remove_soft()
     bpy.data.actions.remove(bpy.data.actions["Box.soft"])  # which stays, for it was edited
     bpy.context.scene.frame_set(1)
@@ -196,7 +196,8 @@ def test_a_live_take_is_kept_as_it_was_pulled_and_a_dropped_one_leaves_nothing()
 def test_the_command_exports_one_animation_with_the_same_positions(block, tmp_path, suffix):
     save_file(source := tmp_path / "in.blend")
     flags = ["--floor", "0", "--young", "3e4", "--frames", "1:16", "--report", str(report := tmp_path / "report.json")]
-    assert main(["simulate", str(source), "-o", str(out := tmp_path / f"out{suffix}"), *flags]) == 0
+    out = tmp_path / f"out{suffix}"
+    assert main(["simulate", str(source), "-o", str(out), *flags]) == 0
     assert json.loads(report.read_text())["frames"] == 16 and bpy.data.objects["Box"].supple_soft.preset == "CUSTOM"
     expected = played(bpy.data.objects["Box"])
     open_file(out)

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.linalg import cross
 
 # The model alone resists being flattened only so much, and a hard landing would turn a body inside out.
-# Two cubic terms set in below these volumes, with these factors: one against its own weight, one against a heavier load.
+# Two cubic terms set in below these volumes, with these factors: against its own weight, and a heavier load.
 _CRUSHING = ((0.6, 30.0), (0.35, 1e4))
 
 

@@ -17,14 +17,11 @@ from .elasticity import Elasticity, Strain
 from .inputs import SoftBody, Surroundings
 from .skin import Skin
 from .subspace import Subspace, build_subspace
+from .vibration import Vibration
 
-_EARTH_GRAVITY = 9.81
-# A preset makes up for most of a slender shape's floppiness, against about the slowest mode of a ball.
-_SLENDER, _COMPACT = 0.85, 12.0
 _STRUTS = 0.25  # on thinner ones, loose parts would flap, and the preset would stiffen all the rest to match
 _CALM = 0.2  # m/s, for a body of one metre
-_ROLLING_DRAG = 2.0  # for a body of one metre, per second; without it a ball never stops
-_SINGLE_PRECISION = 1e9  # rad²/s²: below this, rounding the Hessian is small beside the inertia
+_SINGLE_PRECISION = 3e4  # rad/s: below this frequency, rounding the Hessian is small beside the inertia
 _STALE = 0.04  # a body whose deformation gradients have changed less keeps its Hessian, unless it is very stiff
 
 
@@ -70,22 +67,10 @@ class Body:
         self._weights = torch.from_numpy(solid.node_fill / solid.node_fill.sum() @ subspace.functions[:, : self.free])
 
         at_rest = self.elasticity.hessian(self.elasticity.strain(self._affine[:, :3]))
-        squares, modes = torch.linalg.eigh(at_rest / self.mass)  # of its frequencies, per unit of shear modulus
-        slowest = float(squares[0 if subspace.is_pinned else 6 :][:4].clamp_min(1e-300).log().mean().exp())
-        compact = _COMPACT / (material.density * self.size**2)
-        if material.sag:
-            stiffness = compact * (slowest / compact) ** _SLENDER
-            self.shear_modulus = _EARTH_GRAVITY / (material.sag * self.size * stiffness) / settings.softness
-        else:
-            self.shear_modulus = settings.young / (2 + 2 * settings.poisson) / settings.softness
-        self._precision = torch.float32 if self.shear_modulus * squares[-1] < _SINGLE_PRECISION else torch.float64
-        # Rayleigh's damping, capped: the modes turn with the whole body, and a slender one's parts turn by themselves.
-        ratio, most = material.damping_ratio * settings.damping, 1.5 + 14 * min(slowest / compact, 1.0) ** 0.5
-        rates = (ratio * (1 + (squares / slowest).clamp_min(1.0))).clamp_max(most + 4 * ratio)
-        self._drag = modes * (rates * (self.shear_modulus * slowest) ** 0.5) @ modes.T
-        self._squares, self._modes = self.shear_modulus * squares, modes.reshape(self.free, 3, -1)
-        self._stale = min(_STALE, 30.0 / float(self._squares[-1]) ** 0.5)
-        self._rolling_drag = _ROLLING_DRAG * min(settings.damping, 4.0) / self.size**0.5
+        self._vibration = Vibration(at_rest / self.mass, settings, self.size, subspace.is_pinned)
+        self.shear_modulus, highest = self._vibration.shear_modulus, self._vibration.highest_frequency
+        self._precision = torch.float32 if highest < _SINGLE_PRECISION else torch.float64
+        self._stale = min(_STALE, 30.0 / highest)
         self.restart()
 
     @property
@@ -100,9 +85,9 @@ class Body:
     def liveliness(self) -> float:
         """A body that lies nearly still is stepped more calmly. BDF2 would let it tremble on its contacts for long."""
         calm = _CALM * min(self.given.settings.damping, 1.0) * self.size**0.5
-        return (
-            min(float(self.history.velocity[: self.free].norm()) / calm, 1.0) ** 2 if self.is_touching and calm else 1.0
-        )
+        if not (self.is_touching and calm):
+            return 1.0
+        return float((self.history.velocity[: self.free].norm() / calm).clamp_max(1.0) ** 2)
 
     def restart(self) -> None:
         solid = self.subspace.solid
@@ -124,7 +109,7 @@ class Body:
         free, now, rate = self.free, self.coordinates[: self.free], step.rate
         coasted = self.coasted(step.seconds, frames[1])
         coasting = step.coasting[:free] - now
-        damping, undamped = self._damping(coasted), coasting
+        damping, undamped = self._vibration.damping(coasted, self._affine[:, :3], self.is_touching), coasting
         if self.subspace.is_pinned:  # it is motion against the pins that is damped
             undamped = coasting + (self._carried(frames[1]) - self._carried(frames[0]))[:free] / (step.seconds * rate)
         pull = rate**2 * coasting + rate * step.drifting[:free] + self._accelerations(frames[1], world)
@@ -137,15 +122,8 @@ class Body:
             spring, dashpot = grab.frequency**2, 0.8 * grab.frequency * rate
             matrix += (spring + dashpot) * torch.kron(row.outer(row), torch.eye(3).double())
             pull += row.outer(spring * stretch + dashpot * row @ coasting).flatten()
-        giving = (self._modes * (3 * self.mass * (rate**2 + self._squares.abs())).rsqrt()).flatten(1)
-        return Inertia(
-            step,
-            torch.cat([now, coasted[free:]]),
-            coasted[:free] - now,
-            self.mass * matrix,
-            self.mass * pull,
-            giving @ giving.T,
-        )
+        start, compliance = torch.cat([now, coasted[free:]]), self._vibration.compliance(rate) / self.mass
+        return Inertia(step, start, coasted[:free] - now, self.mass * matrix, self.mass * pull, compliance)
 
     def turned(self, coordinates: Tensor, change: Tensor) -> Tensor:
         """The change, with the spin in it taken along an arc. A straight line would stretch a stiff body."""
@@ -173,23 +151,6 @@ class Body:
         if self.given.pin_motion is None:
             return self._affine[:, :3]
         return self._affine @ torch.from_numpy(between_frames(self.given.pin_motion, frame)[:3].T.astype(np.float64))
-
-    def _damping(self, coordinates: Tensor) -> Tensor:
-        """Per unit of mass. It spares a free body's travel, and its spin until it touches something."""
-        free, eye = self.free, torch.eye(3, dtype=torch.float64)
-        arms = coordinates[-3:] if self.subspace.is_pinned else coordinates[1:]
-        left, _, right = torch.linalg.svd(arms.T @ self._affine[-len(arms) :, :3])
-        turn = left @ right
-        damping = ((self._drag.view(-1, 3) @ turn.T).view(3 * free, -1).T.reshape(-1, 3) @ turn.T).view(3 * free, -1)
-        if self.subspace.is_pinned:
-            return damping
-        damping[:3], damping[:, :3] = 0.0, 0.0
-        spins = torch.linalg.qr(torch.linalg.cross(eye[:, None], arms[None]).flatten(1).T).Q
-        inner = damping[3:, 3:]
-        pulled = inner @ spins
-        pulled -= spins @ (spins.T @ pulled + self._rolling_drag * self.is_touching * eye) / 2
-        inner.addmm_(torch.cat([spins, pulled], 1), torch.cat([pulled, spins], 1).T, alpha=-1)
-        return damping
 
     def _accelerations(self, frame: float, world: Surroundings) -> Tensor:
         accelerations = self._weights.outer(torch.tensor(world.gravity, dtype=torch.float64))

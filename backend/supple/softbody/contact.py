@@ -80,7 +80,7 @@ class Contacts:
         return self._scales @ state.barriers + self._loads @ state.speeds
 
     def linearise(self, change: Tensor, gradients: list[Tensor]) -> dict[tuple[int, int], Tensor]:
-        """Add to each body's (K, 3) gradient, and return the lower blocks of their Hessian. Friction's loads move on."""
+        """Update friction, add to each body's (K, 3) gradient, and return the lower blocks of their Hessian."""
         state = self._state(change)
         forces, stiffnesses = (self._scales * part for part in barrier_response(state.gaps))
         if 0 < self._iterations < _LOAD_UPDATES:
@@ -124,7 +124,7 @@ class Contacts:
         return self._latest
 
     def _expected_forces(self, state: _State) -> Tensor:
-        """As the last Newton step foresaw them, in balance with the bodies. The barrier's own are far off until the end."""
+        """As the last Newton step foresaw them. Those of the barrier itself are far off until the end."""
         before = (self._linearised or state).gaps
         forces, stiffnesses = barrier_response(before)
         return self._scales * (forces - stiffnesses * (state.gaps - before)).clamp_min(0.0)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 _KEY_TOLERANCE = 0.01  # of the deformation
-_NOISE = 1e-4  # of the body's size
+_NOISE, _MOST_ERROR = 1e-4, 5e-4  # of the body's size, RMS: what is not worth a key, and what is however far it moves
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,9 +83,14 @@ class Deformation:
 
         count, size = len(self.points), float(np.ptp(self.nodes @ inverses[0, :3, :3].T, axis=0).max())
         motion = VertexMotion(count, len(self.track), np.arange(count), offsets, device)
-        return (
-            yield from principal_keys(motion, np.zeros((0, count, 3), np.float32), _KEY_TOLERANCE, most, _NOISE * size)
+        travel = (
+            float((functions[::7] @ changes.flatten(1)[:, :: len(self.track) // 200 * 3 + 1]).square().mean()) ** 0.5
         )
+        tolerance, none = (
+            min(_KEY_TOLERANCE, _MOST_ERROR * size / (travel + 1e-30)),
+            np.zeros((0, count, 3), np.float32),
+        )
+        return (yield from principal_keys(motion, none, tolerance, most, _NOISE * size))
 
     def to_bytes(self) -> bytes:
         """Without the points, which their object holds."""

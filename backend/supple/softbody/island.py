@@ -1,5 +1,7 @@
 """One implicit step of the bodies that touch one another, solved together."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -12,11 +14,14 @@ from .elasticity import Strain
 
 # Newton's method stops at errors of speed about this large: in the slightest body's sizes a second, and as a share.
 _TOLERANCE, _RELATIVE_TOLERANCE = 0.008, 0.025
-_THROUGH, _MOST_ATTEMPTS, _FIRMEST = (
-    -0.5,
-    3,
-    1e4,
-)  # a step that leaves such a gap is solved again, with a firmer barrier
+_THROUGH = -0.5  # margins: a step that leaves such a gap is solved again, with a firmer barrier
+_MOST_ATTEMPTS, _FIRMEST = 3, 1e4
+
+
+class _State(NamedTuple):
+    coordinates: Tensor
+    strain: Strain
+    inertial: Tensor  # the gradient of its `Inertia`
 
 
 class Island:
@@ -29,7 +34,7 @@ class Island:
         self._inertias, self._touches, self._firmness = inertias, touches, firmness
         self._sizes = [body.free for body in inertias]
         self._contacts = self._make_contacts() if touches else None
-        self._latest: tuple[Tensor, Tensor, dict[Body, tuple[Tensor, Strain, Tensor]]] | None = None
+        self._latest: tuple[Tensor, Tensor, dict[Body, _State]] | None = None
         self._is_buckling = False
 
     def solve(self) -> tuple[dict[Body, Tensor], set[Body], bool]:
@@ -49,7 +54,7 @@ class Island:
             if min(gaps, default=1.0) > _THROUGH:
                 break
             self._contacts = self._make_contacts()
-        return {body: state[0] for body, state in self._evaluate(change)[1].items()}, touching, converged
+        return {body: state.coordinates for body, state in self._evaluate(change)[1].items()}, touching, converged
 
     def energy(self, position: Tensor) -> float:
         return float(self._evaluate(position)[0] + (self._contacts.energy(position) if self._contacts else 0.0))
@@ -81,8 +86,8 @@ class Island:
         firmness = [self._firmness.setdefault(touch.bodies, 1.0) for touch in self._touches]
         return Contacts(self._touches, self._inertias, firmness)
 
-    def _evaluate(self, change: Tensor) -> tuple[Tensor, dict[Body, tuple[Tensor, Strain, Tensor]]]:
-        """The energy without contact, and each body's coordinates, strain and inertial gradient."""
+    def _evaluate(self, change: Tensor) -> tuple[Tensor, dict[Body, _State]]:
+        """The energy without contact, and each body's state."""
         if self._latest is None or self._latest[0] is not change:
             energy, states = change.new_zeros(()), {}
             for (body, inertia), own in zip(self._inertias.items(), change.split(self._sizes), strict=True):
@@ -90,6 +95,6 @@ class Island:
                 coordinates[: body.free] += own
                 strain, inertial = body.elasticity.strain(coordinates), inertia.matrix @ own.flatten() - inertia.pull
                 energy += own.flatten() @ (inertial - inertia.pull) / 2 + body.shear_modulus * strain.energy
-                states[body] = coordinates, strain, inertial
+                states[body] = _State(coordinates, strain, inertial)
             self._latest = change, energy, states
         return self._latest[1:]

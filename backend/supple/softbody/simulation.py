@@ -8,6 +8,7 @@ import torch
 from scipy.cluster.hierarchy import DisjointSet
 from torch import Tensor
 
+from ..devices import one_thread
 from ..errors import SuppleError
 from ..progress import Job, span
 from .body import Body, Inertia, prepare
@@ -72,7 +73,7 @@ class Simulation:
         """One frame, pausing after each step."""
         frame, stop = float(self.frame), self.frame + 1
         while frame < stop - 1e-9:
-            with torch.inference_mode():
+            with torch.inference_mode(), one_thread():
                 frame = self._step(frame, stop)
             yield
         self._track.append([body.coordinates for body in self.bodies])

@@ -61,9 +61,8 @@ class CagedGaussians:
             stretch, axes = stretch.view(3, 3, -1), self._axes[:, :, None, rows]
             axes = (stretch[:, 0] * axes[:, 0]).addcmul_(stretch[:, 1], axes[:, 1]).addcmul_(stretch[:, 2], axes[:, 2])
             lengths, quaternions = _principal_axes(axes)
-            self._sorted[rows, :10] = torch.cat(
-                [self._centres[:, rows] + moved, lengths.log_() + self._largest[rows], quaternions]
-            ).T
+            centres, log_scales = self._centres[:, rows] + moved, lengths.log_() + self._largest[rows]
+            self._sorted[rows, :10] = torch.cat([centres, log_scales, quaternions]).T
             if self._harmonics is not None:
                 self._sorted[rows, 10:] = (self._harmonics[blocks] @ turning[owners]).view(_BLOCK * len(owners), -1)
         torch.index_select(self._sorted, 0, self._slots, out=self._table)

@@ -56,10 +56,10 @@ def read_header(file: BinaryIO) -> Header:
                 elements[-1].fields[name] = "list"
             case ["property", kind, _] if elements and (kind in _TYPES or kind in map(_long_name, _TYPES)):
                 elements[-1].fields[line.split()[-1]] = _TYPES.get(kind, kind)
-            case [] | ["comment" | "obj_info", *_] if file.tell() < _MOST_HEADER_BYTES:
-                pass
-            case _:
+            case ["format" | "element" | "property" | "end_header", *_]:
                 raise ValueError(f"its header has the line {line.strip()[:40]!r}")
+        if file.tell() > _MOST_HEADER_BYTES:
+            break
     raise ValueError("its header is cut off")
 
 
