@@ -19,10 +19,8 @@ def _finish(colour: tuple[float, float, float] | None) -> bpy.types.Object:
     obj, material = bpy.context.object, bpy.data.materials.new("Picture")
     bpy.ops.object.shade_smooth()
     material.use_nodes = True
-    base, shown = (
-        material.node_tree.nodes["Principled BSDF"].inputs[0],
-        material.node_tree.nodes.new("ShaderNodeAttribute"),
-    )
+    nodes = material.node_tree.nodes
+    base, shown = nodes["Principled BSDF"].inputs[0], nodes.new("ShaderNodeAttribute")
     if colour:
         base.default_value = (*colour, 1.0)
     else:

@@ -12,7 +12,7 @@ from supple.arrays import Floats
 from supple.progress import Job
 from supple.softbody.fields import FIELD_KINDS, ForceField
 
-from .objects import ObjectRef
+from .objects import ObjectRef, is_enabled
 from .sampling import Reader, sample
 
 
@@ -40,7 +40,7 @@ def _sources(notes: list[str]) -> list[ObjectRef]:
         for obj in objects
         if obj.field.type not in FIELD_KINDS
     ]
-    return [ObjectRef.to(obj) for obj in objects if obj.field.type in FIELD_KINDS and not obj.hide_viewport]
+    return [ObjectRef.to(obj) for obj in objects if obj.field.type in FIELD_KINDS and is_enabled(obj)]
 
 
 def _strength(field: bpy.types.FieldSettings) -> float:

@@ -116,3 +116,9 @@ def check_editable(rig: Object) -> None:
         )
     if rig.animation_data and rig.animation_data.use_tweak_mode:
         raise SuppleError(f"{rig.name!r} is in NLA tweak mode: press Tab in the NLA editor to leave it")
+
+
+def is_enabled(obj: Object) -> bool:
+    """Not if it, or every collection that holds it, is disabled in both viewports and renders."""
+    disabled = [each.hide_viewport and each.hide_render for each in (obj, *obj.users_collection)]
+    return not (disabled[0] or all(disabled[1:]))

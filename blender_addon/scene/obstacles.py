@@ -13,14 +13,14 @@ from supple.limits import check_size
 from supple.progress import Job, span
 
 from .meshes import read_points, read_triangles
-from .objects import ObjectRef, all_meshes
+from .objects import ObjectRef, all_meshes, is_enabled
 from .sampling import Reader, sample, sample_placements
 
 _CONSTANT_MODIFIERS = {"COLLISION", "SUBSURF", "BEVEL", "SOLIDIFY", "TRIANGULATE", "WEIGHTED_NORMAL", "EDGE_SPLIT"}
 
 
 def is_collider(obj: Object) -> bool:
-    if obj.type != "MESH" or obj.supple_soft.is_soft or (obj.hide_viewport and obj.hide_render):
+    if obj.type != "MESH" or obj.supple_soft.is_soft or not is_enabled(obj):
         return False
     has_modifier = any(modifier.type == "COLLISION" for modifier in obj.modifiers) and obj.collision.use
     return bool(has_modifier or (obj.rigid_body and obj.rigid_body.type == "PASSIVE"))

@@ -6,7 +6,7 @@ import bpy
 import numpy as np
 from bpy.types import Object
 
-from supple.arrays import Floats
+from supple.arrays import Bools, Floats
 from supple.errors import SuppleError
 from supple.geometry.shape import Shape
 
@@ -42,14 +42,27 @@ def check_changeable(obj: Object) -> None:
         raise SuppleError(f"{obj.name!r} is linked from another file: choose Object > Relations > Make Local")
 
 
-def read_shape(obj: Object, matrix: Floats | None = None) -> Shape:
-    """Before modifiers and shape keys, and placed by a (4, 4) `matrix` or else as in the world."""
-    matrix = np.array(obj.matrix_world) if matrix is None else matrix
-    points = rest_points(obj) @ matrix[:3, :3].T + matrix[:3, 3]
-    if obj.type == "MESH" and len(obj.data.polygons):
-        return Shape(obj.name, points, read_triangles(obj.data))  # type: ignore[arg-type]
-    is_solid = read_attribute(obj, "opacity") > _LEAST_OPACITY if is_splats(obj) else None
-    return Shape(obj.name, points, solid=is_solid if is_solid is not None and is_solid.mean() > 0.05 else None)
+def read_shape(obj: Object) -> Shape:
+    """Before modifiers and shape keys, as it stands in the world."""
+    return join_shapes(obj.name, [obj], [placed_points(obj, np.array(obj.matrix_world))])
+
+
+def placed_points(obj: Object, matrix: Floats) -> Floats:
+    return rest_points(obj) @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def join_shapes(name: str, objects: list[Object], points: list[Floats]) -> Shape:
+    """From objects, and where the points of each are."""
+    starts = np.cumsum([0, *map(len, points)])
+    meshes = [(obj.data, start) for obj, start in zip(objects, starts, strict=False) if obj.type == "MESH"]
+    triangles = [read_triangles(mesh) + start for mesh, start in meshes]  # type: ignore[arg-type]
+    solid = np.concatenate([_solid_points(obj, len(own)) for obj, own in zip(objects, points, strict=True)])
+    return Shape(name, np.concatenate(points), np.concatenate([np.zeros((0, 3), np.int64), *triangles]), solid)
+
+
+def _solid_points(obj: Object, count: int) -> Bools:
+    is_solid = read_attribute(obj, "opacity") > _LEAST_OPACITY if is_splats(obj) else np.ones(count, bool)
+    return is_solid if 20 * is_solid.sum() > count else np.ones(count, bool)
 
 
 def rest_points(obj: Object) -> Floats:

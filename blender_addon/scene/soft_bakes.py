@@ -16,6 +16,7 @@ from bpy.props import (
     StringProperty,
 )
 from bpy.types import ID, Action, ActionChannelbag, Object, PropertyGroup
+from mathutils import Matrix
 
 from supple.arrays import Floats
 from supple.errors import SuppleError
@@ -26,9 +27,10 @@ from .curves import copy_curve, new_curve, write_keyframes
 from .meshes import new_key, remove_keys
 from .placements import CHANNELS
 from .results import discard, stamp
+from .shapes import rest_points
 
 FORMAT_VERSION = 1
-_GROUP = "Soft Body"
+_GROUP, _LANDMARKS = "Soft Body", 10
 
 
 class SuppleSoftAction(PropertyGroup):
@@ -41,6 +43,7 @@ class SuppleSoftBake(PropertyGroup):
     earlier_object: PointerProperty(type=SuppleAssignment)
     earlier_keys: PointerProperty(type=SuppleAssignment)
     earlier_transform: FloatVectorProperty(size=17, description="The values of all its channels")
+    landmarks: FloatVectorProperty(size=3 * _LANDMARKS, description="Some vertices: they show an applied transform")
     keys_added: CollectionProperty(type=PropertyGroup)
     first_frame: IntProperty()
     placement: FloatVectorProperty(size=16, description="Its world matrix on the first frame, by rows")
@@ -71,7 +74,7 @@ def unbaked(objects: list[Object]) -> Iterator[None]:
             if obj.supple_soft_bake.moves_object and _plays_bake(obj):
                 stack.callback(_write_transform, obj, _read_transform(obj))
                 stack.enter_context(assigned(obj, obj.supple_soft_bake.earlier_object.load()))
-                _write_transform(obj, obj.supple_soft_bake.earlier_transform)
+                _put_back(obj)
         yield
 
 
@@ -85,6 +88,7 @@ def write_bake(obj: Object, bake: SoftBake) -> tuple[Action, list[str]]:
         _read_transform(obj),
     )
     record.first_frame, record.placement = int(bake.frames[0]), bake.placement.ravel()
+    record.landmarks = _landmarks(obj).ravel()
     record.deformation = base64.b64encode(bake.deformation).decode()
     if bake.tracks:
         bag = _take_over(obj, action, obj.name, record.earlier_object, CHANNELS)
@@ -114,9 +118,14 @@ def remove_bake(obj: Object) -> list[str]:
         if owner and _plays_bake(owner):
             actions.add(Assignment.of(owner).action)
             (earlier.load() if earlier.blend_type else Assignment()).apply(owner)
+        for track in list(owner.animation_data.nla_tracks) if owner and owner.animation_data else ():
+            if len(track.strips) == 1 and (pushed := track.strips[0].action) and pushed.supple_soft.stamp:
+                actions.add(pushed)  # a bake that was pushed down
+                owner.animation_data.nla_tracks.remove(track)
+        if owner:
             drop_empty_animation(owner)
     if record.moves_object:
-        _write_transform(obj, record.earlier_transform)
+        _put_back(obj)
     displaced = [record.earlier_object.action, record.earlier_keys.action]
     record.earlier_object.action = record.earlier_keys.action = None  # so that they lose this user
     obj.property_unset("supple_soft_bake")
@@ -155,6 +164,21 @@ def _take_over(
             copy_curve(curve, bag)
     Assignment(action, slot.handle).apply(owner)
     return bag
+
+
+def _landmarks(obj: Object) -> Floats:
+    points = np.vstack([rest_points(obj), np.zeros(3)])  # its mesh may have been emptied
+    return points[(np.arange(_LANDMARKS) * 0.618 % 1 * (len(points) - 1)).astype(int)]
+
+
+def _put_back(obj: Object) -> None:
+    """Where it stood before its bake, even if Apply Transform or Set Origin has since moved its whole mesh."""
+    _write_transform(obj, obj.supple_soft_bake.earlier_transform)
+    then, now = np.reshape(obj.supple_soft_bake.landmarks, (-1, 3)), _landmarks(obj)
+    places, size = np.column_stack([now, np.ones(len(now))]), np.ptp(then, axis=0).max()
+    back = np.linalg.lstsq(places, then - now, rcond=1e-5)[0]
+    if np.abs(places @ back - (then - now)).max() < 1e-4 * size < np.abs(then - now).max():
+        obj.matrix_basis = obj.matrix_basis @ Matrix((np.eye(4) + np.vstack([back.T, np.zeros(4)])).tolist())
 
 
 def _read_transform(obj: Object) -> list[float]:

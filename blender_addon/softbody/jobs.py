@@ -8,17 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from bpy.types import Object
 
+from supple.arrays import Floats
 from supple.progress import Job, Progress, span
 from supple.splats.ply import write_table
 
+from ..properties import write_settings
 from ..runner import Report, load_torch
 from ..scene.files import check_writable, safe_name, whole_file
 from ..scene.objects import ObjectRef
-from ..scene.placements import can_be_keyed, key_placements
-from ..scene.shapes import is_splats, rest_points
+from ..scene.placements import Keyed, can_be_keyed, key_placements
+from ..scene.shapes import is_splats, placed_points
 from ..scene.soft_bakes import SoftBake, stored_deformation, write_bake
 from ..scene.splats import read_splats
-from .reading import SceneBody, Setup, read_setup
+from .bodies import Part, SceneBody, ancestors
+from .reading import Setup, read_setup
 
 if TYPE_CHECKING:
     from supple.softbody.deformation import Deformation
@@ -49,44 +52,59 @@ def _simulate(reading: Job[Setup], device: str) -> Job[Report]:
 
 
 def bake_deformations(setup: Setup, deformations: list["Deformation"], notes: list[str], device: str) -> Job[Report]:
-    notes, bakes, count = setup.notes + notes, [], len(deformations)
-    for index, (body, deformation) in enumerate(zip(setup.bodies, deformations, strict=True)):
-        bakes.append(
-            (yield from span(_fit(setup, body, deformation, notes, device), index / count, (index + 1) / count))
-        )
+    notes, bakes = setup.notes + notes, dict[ObjectRef, tuple[SoftBake, float]]()
+    parts = [(body, part, whole) for body, whole in zip(setup.bodies, deformations, strict=True) for part in body.parts]
+    carried: dict[ObjectRef, Floats] = {}
+    for index, (body, part, whole) in enumerate(parts):
+        keyed = _key_rigid_motion(body, part, whole.rigid_motion, carried)
+        fitting = _fit(setup, body, part, whole.part(part.vertices), keyed, notes, device)
+        bakes[part.obj] = yield from span(fitting, index / len(parts), (index + 1) / len(parts))
 
     rows: list[dict[str, Any]] = []
-    for obj, (bake, error) in zip([body.obj.get() for body in setup.bodies], bakes, strict=True):
+    for obj, given in [(part.obj.get(), body.body) for body, part, _ in parts]:
+        bake, error = bakes[ObjectRef.to(obj)]
         action, kept = write_bake(obj, bake)
+        write_settings(given.settings, obj.supple_soft)  # the parts of a body share them
         obj.supple_soft.is_soft = True
         notes += [f"Your edits to the earlier bake are kept as {name!r}" for name in kept]
         rows.append({"object": obj.name, "action": action.name, "shape_keys": len(bake.keys), "key_error": error})
-    figures = {"frames": len(bakes[0][0].frames), "shape_keys": sum(row["shape_keys"] for row in rows), "objects": rows}
-    what = repr(rows[0]["object"]) if count == 1 else f"{count} bodies"
-    return Report(f"Baked {what}: {figures['frames']} frames into {figures['shape_keys']} shape keys", notes, figures)
+    frames, keys = len(deformations[0].track), sum(row["shape_keys"] for row in rows)
+    what = repr(setup.bodies[0].body.shape.name) if len(deformations) == 1 else f"{len(deformations)} bodies"
+    figures = {"frames": frames, "shape_keys": keys, "bodies": len(deformations), "objects": rows}
+    return Report(f"Baked {what}: {frames} frames into {keys} shape keys", notes, figures)
+
+
+def _key_rigid_motion(body: SceneBody, part: Part, motion: Floats, carried: dict[ObjectRef, Floats]) -> Keyed:
+    """Into the object's keyframes, where it can go. `carried` collects how far the bakes displace any children."""
+    obj, held = part.obj.get(), np.minimum(np.arange(len(motion)), len(part.worlds) - 1)  # a take may outlast the range
+    worlds = part.worlds[held]
+    if leaders := [each for each in map(ObjectRef.to, ancestors(obj)) if each in carried]:
+        keyed = Keyed({}, carried[leaders[0]] @ worlds)
+    elif body.follows_itself or not can_be_keyed(obj):
+        keyed = Keyed({}, worlds)
+    else:
+        keyed = key_placements(obj, motion @ worlds[0], worlds, part.bases[held])
+    carried[part.obj] = keyed.placements @ np.linalg.inv(worlds)
+    return keyed
 
 
 def _fit(
-    setup: Setup, body: SceneBody, deformation: "Deformation", notes: list[str], device: str
+    setup: Setup, body: SceneBody, part: Part, deformation: "Deformation", keyed: Keyed, notes: list[str], device: str
 ) -> Job[tuple[SoftBake, float]]:
-    """The rigid part goes into the object's keyframes where it can, and all that they leave into shape keys."""
+    """All that the keyframes leave goes into shape keys. Also returns the share that those miss."""
     from supple.devices import on_device
 
-    count = len(deformation.track)
-    held = np.minimum(np.arange(count), len(body.worlds) - 1)  # a live take may outlast the range
-    tracks, placements = {}, body.worlds[held]
-    if not body.follows_itself and can_be_keyed(body.obj.get()):
-        keyed = key_placements(body.obj.get(), deformation.rigid_motion @ placements[0], placements, body.bases[held])
-        tracks, placements = keyed.tracks, keyed.placements
-    most = 0 if tracks and body.body.settings.preset == "RIGID" else setup.settings.most_keys
-    fitted = yield from on_device(device, lambda on: deformation.shape_keys(placements, most, on), notes)
+    is_carried = np.allclose(keyed.placements, deformation.rigid_motion @ keyed.placements[0], atol=1e-4)
+    most = 0 if body.body.settings.preset == "RIGID" and is_carried else setup.settings.most_keys
+    fitted = yield from on_device(device, lambda on: deformation.shape_keys(keyed.placements, most, on), notes)
     keys, values, error = fitted.offsets, fitted.values, fitted.error if most else 0.0
-    if error > 0.05:
-        notes.append(f"The shape keys of {body.obj.name!r} miss {error:.0%} of its bending: raise Most Keys")
+    if error > 0.05 and len(keys) == most:
+        notes.append(f"The shape keys of {part.obj.name!r} miss {error:.0%} of its bending: raise Most Keys")
     if setup.settings.unit_keys:
         keys, values = np.concatenate([keys, -keys]), np.hstack([values, -values]).clip(0.0)
-    stored = deformation.to_bytes() if is_splats(body.obj.get()) else b""
-    return SoftBake(setup.frames[0] + np.arange(count), placements[0], tracks, keys, values, stored), error
+    frames = setup.frames[0] + np.arange(len(values))
+    stored = deformation.to_bytes() if is_splats(part.obj.get()) else b""
+    return SoftBake(frames, keyed.placements[0], keyed.tracks, keys, values, stored), error
 
 
 def export_splats_job(objects: list[Object], path: Path, device: str) -> Job[Report]:
@@ -102,7 +120,7 @@ def export_splats_job(objects: list[Object], path: Path, device: str) -> Job[Rep
         names = []
         with ExitStack() as files:  # none appears before all are written
             for index, (obj, data, placement, first) in enumerate(stored):
-                points = rest_points(obj.get()) @ placement[:3, :3].T + placement[:3, 3]
+                points = placed_points(obj.get(), placement)
                 deformation = Deformation.from_bytes(data, obj.name, points)
                 stem = path.stem if len(stored) == 1 else f"{path.stem}_{safe_name(obj.name)}"
                 for frame, moved in enumerate(

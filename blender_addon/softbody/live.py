@@ -35,13 +35,18 @@ def live_job(reading: Job[Setup], commands: deque[Command], device: str) -> Job[
 
     bodies, world = [each.body for each in setup.bodies], setup.surroundings
     simulation = yield from on_device(device, lambda on: start_simulation(bodies, world, on), setup.notes)
-    hand, to_points = Hand(simulation.bodies), [each.interpolation() for each in simulation.deformations()]
+    hand, parts = Hand(simulation.bodies), [part for each in setup.bodies for part in each.parts]
+    cages = [
+        (body, whole.interpolation(part.vertices))
+        for each, body, whole in zip(setup.bodies, simulation.bodies, simulation.deformations(), strict=True)
+        for part in each.parts
+    ]
     is_animated = not all(obstacle.is_still for obstacle in world.obstacles) or any(
         np.ptp(body.pin_motion, axis=0).any() for body in bodies if body.pin_motion is not None
     )
     is_paused, is_kept, due = False, False, 0.0
     commands.clear()
-    with stand_ins([each.obj for each in setup.bodies]) as shown:
+    with stand_ins([part.obj for part in parts]) as shown:
         while not is_kept and simulation.frame < MOST_FRAMES - 1:
             while commands:
                 name, ray = commands.popleft()
@@ -57,10 +62,8 @@ def live_job(reading: Job[Setup], commands: deque[Command], device: str) -> Job[
             due = time.perf_counter() + 1 / world.fps
             if not is_paused:
                 deque(simulation.advance(), 0)
-            for stand_in, each, body, interpolation in zip(
-                shown, setup.bodies, simulation.bodies, to_points, strict=True
-            ):
-                show_points(stand_in, interpolation @ body.nodes, each.worlds[0])
+            for stand_in, part, (body, interpolation) in zip(shown, parts, cages, strict=True):
+                show_points(stand_in, interpolation @ body.nodes, part.worlds[0])
             frame = int(setup.frames[0]) + simulation.frame
             if is_animated:
                 bpy.context.scene.frame_set(min(frame, int(setup.frames[-1])))

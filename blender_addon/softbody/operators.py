@@ -12,7 +12,6 @@ from supple.splats.files import read_gaussians
 from ..preferences import preferred_device
 from ..runner import FileJobOperator, JobOperator, Report, ShapeOperator, SuppleOperator
 from ..scene.copies import obstacle, replace_with_copies
-from ..scene.obstacles import is_collider
 from ..scene.shapes import selected_shapes
 from ..scene.soft_bakes import has_bake, remove_bake, stored_deformation
 from ..scene.splats import add_splats
@@ -73,10 +72,14 @@ class SUPPLE_OT_make_collider(SuppleOperator):
     def run(self, context: bpy.types.Context) -> Report:
         objects = selected_shapes(context)
         for obj in objects:
-            if not is_collider(obj):
+            if not any(modifier.type == "COLLISION" for modifier in obj.modifiers):
                 obj.modifiers.new("Collision", "COLLISION")
-                obj.collision.use = True
+            obj.collision.use = True
         return Report(f"Soft things now collide with {', '.join(repr(obj.name) for obj in objects)}")
+
+
+def _unfit(context: bpy.types.Context) -> list[bpy.types.Object]:
+    return [obj for obj in with_other_soft_bodies(selected_shapes(context)) if obj.type == "MESH" and obstacle(obj)]
 
 
 class SUPPLE_OT_copy_for_soft(SuppleOperator):
@@ -87,11 +90,11 @@ class SUPPLE_OT_copy_for_soft(SuppleOperator):
 
     @classmethod
     def require(cls, context: bpy.types.Context) -> None:
-        if not any(obj.type == "MESH" and obstacle(obj) for obj in selected_shapes(context)):
+        if not _unfit(context):
             raise SuppleError("Every selected mesh can be baked as it is")
 
     def run(self, context: bpy.types.Context) -> Report:
-        copies = replace_with_copies([obj for obj in selected_shapes(context) if obj.type == "MESH" and obstacle(obj)])
+        copies = replace_with_copies(_unfit(context))
         for copy in copies:
             copy.select_set(True)
         context.view_layer.objects.active = copies[0]

@@ -10,29 +10,18 @@ from supple.arrays import Floats
 from supple.errors import SuppleError
 from supple.limits import check_size
 from supple.progress import Job, span
-from supple.softbody.inputs import SoftBody, Surroundings
+from supple.softbody.inputs import Surroundings
 
 from ..properties import read_settings
 from ..scene.copies import check_takes_keys
 from ..scene.force_fields import read_force_fields
-from ..scene.meshes import read_groups
-from ..scene.objects import ObjectRef, skinning_rig
+from ..scene.objects import ObjectRef, is_enabled, skinning_rig
 from ..scene.obstacles import is_collider, read_obstacles, scene_colliders
 from ..scene.sampling import sample_placements, scene_fps
-from ..scene.shapes import check_changeable, read_shape
+from ..scene.shapes import check_changeable
 from ..scene.soft_bakes import has_bake, unbaked
-from .settings import BodySettings, WorldSettings
-
-_COARSE = 60  # vertices
-
-
-@dataclass(frozen=True)
-class SceneBody:
-    obj: ObjectRef
-    body: SoftBody
-    worlds: Floats  # (frames, 4, 4) as it moves without a bake
-    bases: Floats  # the same, against its parent
-    follows_itself: bool
+from .bodies import SceneBody, ancestors, read_bodies
+from .settings import WorldSettings
 
 
 @dataclass(frozen=True)
@@ -47,9 +36,7 @@ class Setup:
 def with_other_soft_bodies(chosen: list[Object]) -> list[Object]:
     """All that must be simulated together. A collider that is selected along with other things stays a collider."""
     chosen = [obj for obj in chosen if not is_collider(obj)] or chosen
-    others = [
-        obj for obj in bpy.context.view_layer.objects if obj and obj.supple_soft.is_soft and not obj.hide_viewport
-    ]
+    others = [obj for obj in bpy.context.view_layer.objects if obj and obj.supple_soft.is_soft and is_enabled(obj)]
     return sorted({*chosen, *others}, key=lambda obj: obj.name)
 
 
@@ -90,13 +77,10 @@ def _check(obj: Object, objects: list[Object]) -> None:
             raise SuppleError(f"{obj.name!r} has no vertex group {group!r}: choose another, or none")
     if settings.pin and settings.preset == "RIGID":
         raise SuppleError(f"{obj.name!r} is rigid and pinned, so it cannot move: make it a collider instead")
-    for leader in filter(None, (settings.pin_target if settings.pin else None, *_ancestors(obj))):
-        if leader in objects:
-            raise SuppleError(f"{obj.name!r} follows {leader.name!r}, which is soft too: join them, or let it go")
-
-
-def _ancestors(obj: Object) -> list[Object]:
-    return [obj.parent, *_ancestors(obj.parent)] if obj.parent else []
+    if settings.pin and settings.pin_target and {settings.pin_target, *ancestors(settings.pin_target)} & set(objects):
+        raise SuppleError(f"{obj.name!r} follows {settings.pin_target.name!r}, which moves with a soft body: join them")
+    if not len(obj.data.vertices):
+        raise SuppleError(f"{obj.name!r} has no points: deselect it")
 
 
 def _read(
@@ -110,42 +94,14 @@ def _read(
     placements = yield from span(sample_placements(objects + targets, frames, unbaked), 0.0, 0.4)
     obstacles = yield from span(read_obstacles(colliders, frames), 0.4, 0.9)
     fields = yield from span(read_force_fields(frames, notes), 0.9, 1.0)
-    bodies = [
-        _read_body(obj.get(), placements[:, index], placements[:, len(objects) + index, 0], notes)
-        for index, obj in enumerate(objects)
-    ]
+    bodies = read_bodies([obj.get() for obj in objects], placements, notes)
     floor = settings.floor if settings.ground == "HEIGHT" else None
     if settings.ground == "AUTO" and any(each.body.pinned is None for each in bodies):
         solids = [each.body.shape.solid_points for each in bodies] + [obstacle.at(0.0) for obstacle in obstacles]
         floor = min(0.0, *(float(points[:, 2].min()) for points in solids))
     scene = bpy.context.scene
+    if scene.unit_settings.scale_length != 1 and abs(scene.gravity.length - 9.81) < 0.01 and scene.use_gravity:
+        notes.append("Gravity is still 9.81 units a second squared, whatever the Unit Scale: set it in the scene")
     gravity = scene.gravity[:] if scene.use_gravity else (0.0, 0.0, 0.0)
     surroundings = Surroundings(scene_fps(), gravity, floor, obstacles, fields, settings.substeps)  # type: ignore[arg-type]
     return Setup(bodies, surroundings, frames, settings, notes)
-
-
-def _read_body(obj: Object, placements: Floats, followed: Floats, notes: list[str]) -> SceneBody:
-    stored, settings = obj.supple_soft, read_settings(BodySettings, obj.supple_soft)
-    if not (np.abs(np.linalg.det(placements)) > 1e-30).all() or not abs(np.linalg.det(followed[0])) > 1e-30:
-        raise SuppleError(f"{obj.name!r}, or what it follows, has a scale of zero: give it some size on every frame")
-    groups = read_groups(obj) if settings.pin or settings.stiffness_group else None
-
-    def painted(name: str) -> Floats:
-        weights: Floats = groups[:, [obj.vertex_groups[name].index]].toarray()[:, 0]
-        return weights
-
-    shape = read_shape(obj, placements[0, 0])
-    if len(shape.points) < _COARSE and settings.preset != "RIGID":
-        notes.append(f"{obj.name!r} has too few vertices to show how it bends: subdivide it in Edit Mode")
-    body = SoftBody(
-        shape,
-        settings,
-        pinned=painted(settings.pin) >= 0.5 if settings.pin else None,
-        pin_motion=followed @ np.linalg.inv(followed[0]) if settings.pin else None,
-        stiffening=painted(settings.stiffness_group) if settings.stiffness_group else None,
-        velocity=stored.velocity[:],
-        spin=stored.spin[:],
-    )
-    return SceneBody(
-        ObjectRef.to(obj), body, placements[:, 0], placements[:, 1], bool(settings.pin and not stored.pin_target)
-    )

@@ -279,3 +279,18 @@ def test_impossible_materials_are_refused(given):
 def test_pinning_nothing_or_everything_is_refused(held, message):
     with pytest.raises(SuppleError, match=f"'Ball' {message}"):
         run([soft(ball(), pinned=np.full(600, held))], 2)
+
+
+def test_jelly_that_is_flattened_on_a_collider_springs_back_and_leaves_it():
+    points, _ = run([soft(ball(0.2, (0, 0, 0.3)), "JELLY", 16, velocity=(0, 0, -7.0))], 8, obstacles=[obstacle(GROUND)])
+    assert np.ptp(points[-1, :, 2]) > 0.3 and points[-1, :, 2].min() > 0.01
+
+
+def test_a_cube_of_eight_corners_carries_its_weight():
+    points, _ = run([soft(box(cuts=1), "JELLY", 16)], 24, floor=0.0)
+    assert points[..., 2].max(1).min() > 0.85
+
+
+def test_a_body_too_large_to_feel_another_is_refused():
+    with pytest.raises(SuppleError, match="make it a collider"):
+        run([soft(GROUND), soft(ball())], 2)

@@ -261,3 +261,36 @@ def test_jiggling_flesh_gives_way_to_a_collider(rig):
         bake(rig, collide=collide)
         depths.append(skin_points(rig, [25])[0, :, 0].max() - 0.085)
     assert depths[0] > 0.014 and abs(depths[1]) < 0.004 and not wall.data.shape_keys
+
+
+@pytest.mark.parametrize("kin", ["origin", "parent", "child"])
+def test_the_parts_of_a_prop_move_as_one_body(kin):
+    trunk, head = add(box((0.6, 0.6, 0.6), (0, 0, 0.4), name="Trunk")), add(ball(0.3, (0.3, 0, 1.1)))
+    if kin != "origin":
+        head.location.y, head.parent = 0.1, trunk if kin == "child" else link("Root", None)
+        trunk.parent = head.parent if kin == "parent" else None
+    select(trunk, head)
+    head.supple_soft.preset, head.supple_soft.spin = "RUBBER", (3, 0, 0)
+    before = snapshot()
+    assert finish(simulate_job([trunk, head], "cpu")).figures["bodies"] == 1
+    below, above = played(trunk), played(head)
+    gaps, nearest = KDTree(below[0]).query(above[0])
+    assert np.linalg.norm(above - below[:, nearest], axis=2)[:, gaps < 0.03].max() < 0.05
+    assert trunk.supple_soft.preset == "RUBBER" and np.abs(above[-1] - above[0]).max() > 0.3
+    bpy.ops.supple.remove_soft()
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize("edit", ["apply", "origin", "push down"])
+def test_remove_puts_it_back_after_common_edits(block, edit):
+    block.scale = (2, 2, 2)
+    start = played(block)[0]
+    bpy.ops.supple.make_soft()
+    bpy.context.scene.frame_set(1)
+    if edit == "push down":
+        block.animation_data.nla_tracks.new().strips.new("Strip", 1, block.animation_data.action)
+        block.animation_data.action = None
+    else:
+        bpy.ops.object.transform_apply() if edit == "apply" else bpy.ops.object.origin_set(type="ORIGIN_GEOMETRY")
+    bpy.ops.supple.remove_soft()
+    assert np.abs(played(block) - start).max() < 1e-4 and not bpy.data.actions

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Floats, Ints
-from ..geometry.obstacles import Obstacle, boxes_meet
+from ..arrays import Bools, Floats, Ints
+from ..geometry.obstacles import Facing, Obstacle, boxes_meet
 from .body import Body
 from .inputs import Surroundings
 from .skin import PosedSkin
@@ -69,6 +69,7 @@ class Collisions:
         self._edges: dict[Obstacle, tuple[Ints, Floats]] = {each: each.edge_points(spacing) for each in world.obstacles}
 
     def restart(self) -> None:
+        self._faced: dict[tuple[Body, Obstacle], tuple[Bools, bool]] = {}
         # The pairs that may have overlapped ever since the start.
         self._tangled: set[tuple[Body, ...]] = set(combinations(self._bodies, 2))
 
@@ -116,13 +117,25 @@ class Collisions:
             if (travel := obstacle.travel(*frames, posed.bounds[0] - reach, posed.bounds[1] + reach)) is None:
                 continue
             further = reach + travel
-            facing = obstacle.facing(posed.points, posed.normals, 0.35 * posed.thickness, frames, further)
+            facing = self._facing(body, posed, obstacle, frames, further)
             yield Touch({body: skin.rows[facing.which]}, facing.normals, facing.gaps, facing.moved)
             edges = np.einsum("se,sei->si", weights, obstacle.at(frames[0], ends))
             which, normals, gaps, *_ = felt = posed.feel(edges, further, _SHALLOW * body.size)
             moved = np.einsum("se,sei->si", weights[which], obstacle.at(frames[1], ends[which])) - edges[which]
             # These lie on the surface, where a probe would lie under it. They only back up the probes.
             yield Touch({body: skin.rows_at(felt)}, -normals, gaps + 1.5 * skin.margin, moved)
+
+    def _facing(
+        self, body: Body, posed: PosedSkin, obstacle: Obstacle, frames: tuple[float, float], reach: float
+    ) -> Facing:
+        """Only a probe that faced it before can have gone through it. In a flattened body all others are near too."""
+        faced, may_be_sunk = self._faced.get((body, obstacle), (np.ones(len(posed.points), bool), True))
+        depths = 0.35 * body.skin.probes.thickness * faced
+        facing = obstacle.facing(posed.points, posed.normals, depths, frames, max(reach, may_be_sunk * depths.max()))
+        faced = np.zeros_like(faced)
+        faced[facing.which] = (facing.normals * posed.normals[facing.which]).sum(1) < -0.2
+        self._faced[body, obstacle] = faced, bool((facing.gaps < 0).any())
+        return facing
 
 
 def _between(first: Body, second: Body, skins: dict[Body, PosedSkin], reach: float, may_be_tangled: bool) -> Touch:

@@ -1,7 +1,7 @@
 """A simulated body's motion, and its forms as keyframes and shape keys."""
 
 import io
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING
 from zipfile import BadZipFile
 
@@ -54,6 +54,9 @@ class Deformation:
     def spacing(self) -> float:
         return float(np.ptp(self.nodes[self.elements[0], 0]))
 
+    def part(self, vertices: slice) -> "Deformation":
+        return replace(self, points=self.points[vertices], owners=self.owners[vertices])
+
     def corner_weights(self, vertices: Ints | slice = slice(None)) -> Floats:
         """(n, 8). A stray point outside the cage moves with the nearest place on it."""
         origins = self.nodes[self.elements[self.owners[vertices], 0]]
@@ -83,13 +86,9 @@ class Deformation:
 
         count, size = len(self.points), float(np.ptp(self.nodes @ inverses[0, :3, :3].T, axis=0).max())
         motion = VertexMotion(count, len(self.track), np.arange(count), offsets, device)
-        travel = (
-            float((functions[::7] @ changes.flatten(1)[:, :: len(self.track) // 200 * 3 + 1]).square().mean()) ** 0.5
-        )
-        tolerance, none = (
-            min(_KEY_TOLERANCE, _MOST_ERROR * size / (travel + 1e-30)),
-            np.zeros((0, count, 3), np.float32),
-        )
+        some = changes[..., :: len(self.track) // 200 + 1].flatten(1)
+        travel = float((functions[::7] @ some).square().mean()) ** 0.5 + 1e-30
+        tolerance, none = min(_KEY_TOLERANCE, _MOST_ERROR * size / travel), np.zeros((0, count, 3), np.float32)
         return (yield from principal_keys(motion, none, tolerance, most, _NOISE * size))
 
     def to_bytes(self) -> bytes:

@@ -21,13 +21,19 @@ from .skin import PosedSkin
 _STEPS_PER_SECOND = 48
 _MOST_TRAVEL = 0.15  # of its size, in one step, for a body that is near something
 _MOST_SPLITS = 16  # of a step, to keep to that
-_MOST_BODIES = 64
+_MOST_BODIES, _MOST_RATIO = 64, 25
 
 
 def start_simulation(bodies: Sequence[SoftBody], world: Surroundings, device: torch.device) -> Job["Simulation"]:
     """The device finds the handles. Steps run on the CPU, in double precision: they are too small to gain by a GPU."""
     if not 0 < len(bodies) <= _MOST_BODIES:
         raise SuppleError(f"There are {len(bodies)} soft bodies: give from 1 to {_MOST_BODIES}, joining small parts")
+    sizes = {float(np.ptp(body.shape.solid_points, axis=0).max()): body.shape.name for body in bodies}
+    if max(sizes) > _MOST_RATIO * min(sizes):
+        raise SuppleError(
+            f"{sizes[max(sizes)]!r} is over {_MOST_RATIO} times as large as {sizes[min(sizes)]!r}: "
+            "make it a collider instead, or join the small one to it"
+        )
     prepared = []
     for index, body in enumerate(bodies):
         prepared.append((yield from span(prepare(body, device), index / len(bodies), (index + 1) / len(bodies))))

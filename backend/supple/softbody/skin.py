@@ -19,6 +19,7 @@ from ..geometry.shape import Shape
 from .subspace import Subspace
 
 _MARGIN = 0.005  # of the body's size
+_LONGEST_EDGE = 0.4  # likewise: the corners of a larger face would have to carry all its load
 
 
 class Skin:
@@ -50,6 +51,7 @@ class Skin:
         corners = shape.points[shape.triangles]
         normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
         is_large = np.linalg.norm(normals, axis=1) > subspace.solid.spacing**2
+        is_large &= np.linalg.norm(corners - np.roll(corners, 1, 1), axis=2).max(1) < _LONGEST_EDGE * self.size
         which, faces, places = TriangleSoup(corners[is_large]).closest(self.probes.points, 1e-5 * self.size)
         corners, normals = corners[is_large][faces].astype(np.float64), _unit(normals[is_large][faces])
         values = subspace.solid.interpolation(corners.reshape(-1, 3)) @ subspace.functions
@@ -89,12 +91,7 @@ class PosedSkin:
 
     @cached_property
     def normals(self) -> Floats:
-        return _unit(self._squeezed_normals)
-
-    @cached_property
-    def thickness(self) -> Floats:
-        """(P,) at least, behind each probe."""
-        return self.skin.probes.thickness / np.square(self._squeezed_normals).sum(1).clip(1.0)
+        return _unit(np.einsum("pij,pj->pi", self._to_rest, self.skin.probes.normals))
 
     def feel(self, points: Floats, reach: float, depth: float) -> Felt:
         """Those of (P, 3) points that are within `reach` outside the skin, or within `depth` inside.
@@ -127,12 +124,6 @@ class PosedSkin:
         normals[on_sheet] = np.copysign(1.0, heights[on_sheet, None]) * sides[on_sheet]
         gaps[on_sheet] = np.abs(heights[on_sheet]) - skin.insets[nearest[on_sheet]]
         return Felt(which, normals, gaps, nearest, arms).only(gaps < reach)
-
-    @cached_property
-    def _squeezed_normals(self) -> Floats:
-        """Longer where the body is squeezed along them."""
-        normals: Floats = np.einsum("pij,pj->pi", self._to_rest, self.skin.probes.normals)
-        return normals
 
     @cached_property
     def _tree(self) -> KDTree:
