@@ -29,7 +29,7 @@ def placed(shape: Shape, at: tuple[float, float, float], tilt: float = 0.0) -> S
 def with_vertices(shape: Shape, count: int) -> Shape:
     """Subdivided until it has about so many; its last faces are split in three to make up the number."""
     points, triangles = shape.points, shape.triangles
-    while len(points) + 1.5 * len(triangles) <= count:
+    while len(points) + len(igl.edges(triangles)) <= count:
         points, triangles = igl.upsample(points, triangles)
     while missing := min(count - len(points), len(triangles)):
         split, middles = triangles[:missing], len(points) + np.arange(missing)

@@ -79,7 +79,7 @@ def drop() -> None:
     bpy.ops.mesh.primitive_plane_add(size=20)
     bpy.context.object.modifiers.new("Collision", "COLLISION")
     settings = _add_mesh(shape).modifiers.new("Soft Body", "SOFT_BODY").settings
-    settings.use_goal, settings.bend = False, 10.0  # with a goal it hangs in the air, and without bending it collapses
+    settings.use_goal = False  # or it would hang in the air
     theirs = seconds(lambda: [bpy.context.scene.frame_set(frame) for frame in range(1, 251)])
     print(f"250-frame drop: {ours:.1f} s in {memory:.2f} GB (target 1.5); Blender's Soft Body {theirs:.0f} s: ", end="")
     print(f"{theirs / ours:.1f} times faster (target 10)")
@@ -93,7 +93,13 @@ def _depth(points: Floats, others: Floats, triangles: np.ndarray) -> float:
 
 
 def pile() -> None:
-    names, presets = ("torus", "spot", "koala", "pumpkin", "penguin"), ("JELLY", "JELLY", "PLUSH", "FOAM", "RUBBER")
+    _pile("jelly", ("JELLY",) * 5)
+    _pile("mixed materials", ("JELLY", "JELLY", "PLUSH", "FOAM", "RUBBER"))
+
+
+def _pile(label: str, presets: tuple[str, ...]) -> None:
+    """The first three seconds of a column, five bodies high, that falls onto the floor."""
+    names = ("torus", "spot", "koala", "pumpkin", "penguin")
     shapes = [
         placed(load_shape(name), (0.05 * index, 0, 0.1 + 1.05 * index), index) for index, name in enumerate(names)
     ]
@@ -106,7 +112,7 @@ def pile() -> None:
         points = [deformation.positions(frame) for deformation in deformations]
         pairs = ((a, b) for a in range(5) for b in range(5) if a != b)
         deepest = max(deepest, *(_depth(points[a], points[b], shapes[b].triangles) for a, b in pairs))
-    print(f"pile of five: {rate:.1f} steps a second (target 10); deepest vertex on any frame {deepest:.2%} (target 1%)")
+    print(f"pile of {label}: {rate:.1f} steps a second (target 10); deepest vertex {deepest:.2%} (target 1%)")
 
 
 def gaussians() -> None:

@@ -55,10 +55,10 @@ def on_device(name: str, start: Callable[[torch.device], Job[Result]], notes: li
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
+def few_threads(most: int) -> Iterator[None]:
     """For many small operations. Threads gain little there, and on a busy machine they wait long for one another."""
     count = torch.get_num_threads()
-    torch.set_num_threads(1)
+    torch.set_num_threads(min(count, most))
     try:
         yield
     finally:

@@ -134,14 +134,16 @@ class Body:
         momentum = (products - products.T)[[1, 2, 0], [2, 0, 1]]
         spin = np.linalg.solve(1.000001 * np.trace(spread) * np.eye(3) - spread, momentum)
         (x, y, z), angle = spin, math.hypot(*spin) + 1e-30
+        if angle < 0.05 * self._stale:
+            return change
         across = np.array([[0, z, -y], [-z, 0, x], [y, -x, 0]])
         arc = np.eye(3) + np.sin(angle) / angle * across + 2 * (np.sin(angle / 2) / angle) ** 2 * across @ across
         return torch.from_numpy(np.vstack([change.numpy()[:1], (arms + moves - arms @ across) @ arc - arms]))
 
-    def hessian(self, strain: Strain, *, definite: bool) -> Tensor:
+    def hessian(self, strain: Strain, *, definite: bool, slack: float) -> Tensor:
         """Of the elastic energy."""
         kept = self._hessian
-        if not kept or (definite and not kept[2]) or float((kept[0] - strain.gradients).abs().max()) > self._stale:
+        if not kept or definite > kept[2] or (kept[0] - strain.gradients).abs().max() > slack * self._stale:
             hessian = self.elasticity.hessian(strain, definite=definite, dtype=self._precision).mul_(self.shear_modulus)
             kept = self._hessian = strain.gradients, hessian, definite
         return kept[1]

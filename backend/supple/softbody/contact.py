@@ -6,7 +6,6 @@ from itertools import accumulate, combinations_with_replacement
 import numpy as np
 import torch
 from torch import Tensor
-from torch.linalg import vecdot
 
 from ..elastic.barrier import barrier, barrier_response
 from .body import Body, Inertia
@@ -57,7 +56,7 @@ class Contacts:
             friction = np.prod([body.given.settings.friction for body in rows]) ** (1 / len(rows)) * (found > -1)
             free = {body: self._rows[-1][numbers[body]] for body in rows}
             compliances = torch.stack(
-                [vecdot(each @ inertias[body].compliance, each) for body, each in free.items()]
+                [_dots(each @ inertias[body].compliance, each) for body, each in free.items()]
             ).sum(0)
             least = 0.1 / (sum(body.mass for body in rows) * (step.rate * margin) ** 2)  # for a place that is pinned
             sharing = max((3 - gaps - opening.clip(max=0.0)).clip(0.0, 2.0).sum() / 2 / _SHARING, 1.0)
@@ -117,9 +116,9 @@ class Contacts:
             for part, rows in zip(parted.tensor_split(self._bounds[1:-1]), self._rows, strict=True):
                 for number, each in rows.items():
                     part.addmm_(each, changes[number])
-            opened = vecdot(parted, self._normals)
+            opened = _dots(parted, self._normals)
             gaps, slips = self._gaps + opened, parted.addcmul(opened[:, None], self._normals, value=-1)
-            speeds = (vecdot(slips, slips) + self._creep**2).sqrt()
+            speeds = (_dots(slips, slips) + self._creep**2).sqrt()
             self._latest = _State(change, gaps, slips, speeds, barrier(gaps))
         return self._latest
 
@@ -132,6 +131,11 @@ class Contacts:
     def _follow(self, state: _State) -> None:
         """Chan, Golub and Mulet's primal-dual update. Plain Newton overshoots the kink between sticking and sliding."""
         before, self._linearised = self._linearised or state, state
-        growth = vecdot(before.slips, state.slips - before.slips) / before.speeds
+        growth = _dots(before.slips, state.slips - before.slips) / before.speeds
         sliding = (state.slips - self._sliding * growth[:, None]) / before.speeds[:, None]
-        self._sliding = sliding / vecdot(sliding, sliding).clamp_min(1.0).sqrt()[:, None]
+        self._sliding = sliding / _dots(sliding, sliding).clamp_min(1.0).sqrt()[:, None]
+
+
+def _dots(first: Tensor, second: Tensor) -> Tensor:
+    """Row by row. On rows this short, a product is several times quicker than torch's sum."""
+    return (first * second) @ first.new_ones(first.shape[1])

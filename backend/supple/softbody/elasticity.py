@@ -58,14 +58,15 @@ class Elasticity:
         masses = group_sums(labels, len(volumes), solid.fill)
         self.shares = torch.from_numpy(masses.sum(axis=1) / solid.fill.sum())  # (C,) of the mass
         self.centres = torch.from_numpy(normalise_rows(masses) @ functions[solid.elements].mean(1))  # (C, K)
-        self._volumes, self._slopes, self._quadratic = map(torch.from_numpy, (volumes, flat, quadratic))
+        # The slopes are (K, 3 C): the other way round, their product with the coordinates takes twenty times as long.
+        self._volumes, self._slopes, self._quadratic = map(torch.from_numpy, (volumes, flat.T.copy(), quadratic))
         free_slopes = torch.from_numpy(slopes[..., : self._free].swapaxes(0, 1).copy())  # (C, 3, free)
         self._free_slopes = {torch.float64: free_slopes, torch.float32: free_slopes.float()}
         self._constant = torch.kron(self._quadratic[: self._free, : self._free].contiguous(), torch.eye(3).double())
         self._at_rest = 1.5 * volumes.sum()
 
     def strain(self, coordinates: Tensor) -> Strain:
-        gradients = (coordinates.T @ self._slopes.T).view(3, 3, -1)
+        gradients = (coordinates.T @ self._slopes).view(3, 3, -1)
         cofactors, stretching = cofactor_matrices(gradients), self._quadratic @ coordinates
         determinants = (gradients[0] * cofactors[0]).sum(0)
         energy = (coordinates * stretching).sum() / 2 + self._volumes @ self._material.volume_energy(determinants)
@@ -74,7 +75,7 @@ class Elasticity:
     def gradient(self, strain: Strain) -> Tensor:
         """(free, 3)"""
         pressures = self._volumes * self._material.volume_response(strain.determinants)[0]
-        return strain.stretching.addmm(self._slopes.T, (pressures * strain.cofactors).view(3, -1).T)[: self._free]
+        return (strain.stretching + ((pressures * strain.cofactors).view(3, -1) @ self._slopes.T).T)[: self._free]
 
     def hessian(self, strain: Strain, *, definite: bool = False, dtype: torch.dtype = torch.float64) -> Tensor:
         """(3 free, 3 free), with its sums taken in `dtype`.

@@ -15,7 +15,15 @@ from .elasticity import Strain
 # Newton's method stops at errors of speed about this large: in the slightest body's sizes a second, and as a share.
 _TOLERANCE, _RELATIVE_TOLERANCE = 0.008, 0.025
 _THROUGH = -0.5  # margins: a step that leaves such a gap is solved again, with a firmer barrier
+_SLACK = 4.0  # within a step, a Hessian may grow this much staler than at its start
 _MOST_ATTEMPTS, _FIRMEST = 3, 1e4
+
+
+class Solution(NamedTuple):
+    coordinates: dict[Body, Tensor]
+    touching: set[Body]  # those that end up touching something
+    converged: bool
+    iterations: int
 
 
 class _State(NamedTuple):
@@ -35,10 +43,9 @@ class Island:
         self._sizes = [body.free for body in inertias]
         self._contacts = self._make_contacts() if touches else None
         self._latest: tuple[Tensor, Tensor, dict[Body, _State]] | None = None
-        self._is_buckling = False
+        self._is_buckling, self._iterations = False, 0
 
-    def solve(self) -> tuple[dict[Body, Tensor], set[Body], bool]:
-        """Each body's new coordinates, those that end up touching something, and whether it converged."""
+    def solve(self) -> Solution:
         tolerance = _TOLERANCE**2 * min(body.mass * body.size**2 for body in self._inertias)
         energy = sum(body.mass * float(body.history.velocity.square().sum()) for body in self._inertias)
         tolerance += _RELATIVE_TOLERANCE**2 * energy * (1.0 if self._contacts else 0.1)
@@ -54,13 +61,14 @@ class Island:
             if min(gaps, default=1.0) > _THROUGH:
                 break
             self._contacts = self._make_contacts()
-        return {body: state.coordinates for body, state in self._evaluate(change)[1].items()}, touching, converged
+        ends = {body: state.coordinates for body, state in self._evaluate(change)[1].items()}
+        return Solution(ends, touching, converged, self._iterations)
 
     def energy(self, position: Tensor) -> float:
         return float(self._evaluate(position)[0] + (self._contacts.energy(position) if self._contacts else 0.0))
 
     def descend(self, position: Tensor) -> tuple[float, Tensor, Tensor]:
-        states = self._evaluate(position)[1]
+        states, self._iterations = self._evaluate(position)[1], self._iterations + 1
         gradients = [
             inertial.view(-1, 3).add(body.elasticity.gradient(strain), alpha=body.shear_modulus)
             for body, (_, strain, inertial) in states.items()
@@ -70,7 +78,9 @@ class Island:
         for extra in (0.0, 0.0, *(4.0**power for power in range(16))):
             blocks = dict(of_contacts)
             for number, (body, (_, strain, _)) in enumerate(states.items()):
-                hessian = body.hessian(strain, definite=self._is_buckling)
+                hessian = body.hessian(
+                    strain, definite=self._is_buckling, slack=1.0 if self._iterations == 1 else _SLACK
+                )
                 hessian = hessian.add(self._inertias[body].matrix, alpha=1 + extra)
                 blocks[number, number] = hessian.add_(blocks[number, number]) if (number, number) in blocks else hessian
             if steps := solve_blocks(blocks, gradients):

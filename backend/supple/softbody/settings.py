@@ -19,8 +19,8 @@ class Preset:
 PRESETS = {
     "JELLY": Preset("Squashes far and wobbles on", 0.022, 0.45, 1050.0, 0.07),
     "RUBBER": Preset("Firm and bouncy", 0.004, 0.45, 1100.0, 0.04),
-    "FOAM": Preset("Light; squeezes without bulging", 0.01, 0.1, 60.0, 0.25),
-    "PLUSH": Preset("Floppy; lands with a thud", 0.018, 0.25, 150.0, 0.5),
+    "FOAM": Preset("Light; squeezes without bulging", 0.01, 0.1, 250.0, 0.25),
+    "PLUSH": Preset("Floppy; lands with a thud", 0.018, 0.25, 400.0, 0.5),
     "RIGID": Preset("Does not bend, but falls, tumbles and is pushed", 1e-5, 0.3, 700.0, 1.0),
 }
 _CUSTOM_DAMPING_RATIO = 0.1

@@ -2,25 +2,28 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import torch
 from scipy.cluster.hierarchy import DisjointSet
 from torch import Tensor
 
-from ..devices import one_thread
+from ..devices import few_threads
 from ..errors import SuppleError
 from ..progress import Job, span
 from .body import Body, Inertia, prepare
 from .collisions import Collisions, Reaches, Touch, Travel
 from .deformation import Deformation
 from .inputs import SoftBody, Surroundings
-from .island import Island
+from .island import Island, Solution
 from .skin import PosedSkin
 
 _STEPS_PER_SECOND = 48
 _MOST_TRAVEL = 0.15  # of its size, in one step, for a body that is near something
 _MOST_SPLITS = 16  # of a step, to keep to that
+_HARD = 12  # of Newton's iterations in a step
 _MOST_BODIES, _MOST_RATIO = 64, 25
 
 
@@ -73,13 +76,14 @@ class Simulation:
         self._collisions.restart()
         self._track = [[body.coordinates for body in self.bodies]]
         self._firmness: dict[frozenset[Body], float] = {}
+        self._caution = 1.0  # shortens the steps further while they are hard to solve
         self.steps = self._unconverged = 0
 
     def advance(self) -> Iterator[None]:
         """One frame, pausing after each step."""
         frame, stop = float(self.frame), self.frame + 1
         while frame < stop - 1e-9:
-            with torch.inference_mode(), one_thread():
+            with torch.inference_mode(), few_threads(min(len(self.bodies), 2)):
                 frame = self._step(frame, stop)
             yield
         self._track.append([body.coordinates for body in self.bodies])
@@ -103,7 +107,9 @@ class Simulation:
         skins, left = self._skins(), stop - frame
         length = left / math.ceil(left * self._substeps - 1e-6)
         travels = self._expected_travels(frame, length)
-        if (haste := self._collisions.haste(skins, travels, (frame, frame + length)) / _MOST_TRAVEL) > 1:
+        if (
+            haste := self._collisions.haste(skins, travels, (frame, frame + length)) * self._caution / _MOST_TRAVEL
+        ) > 1:
             length = left / math.ceil(left / max(length / haste, 1 / (_MOST_SPLITS * self._substeps)) - 1e-6)
             travels = self._expected_travels(frame, length)
 
@@ -113,7 +119,7 @@ class Simulation:
         reaches, margins = dict.fromkeys(travels, 0.0), {key: min(body.skin.margin for body in key) for key in travels}
         for _ in range(3):
             reaches = {key: max(reaches[key], 1.3 * travel + 4 * margins[key]) for key, travel in travels.items()}
-            ends, touching, converged = self._solve(inertias, self._collisions.find(skins, reaches, frames))
+            ends, touching, converged, iterations = self._solve(inertias, self._collisions.find(skins, reaches, frames))
             travels = self._collisions.travels({body: Travel.of(body, end) for body, end in ends.items()})
             outrun = {key: travel for key, travel in travels.items() if travel > reaches[key]}
             if not self._collisions.haste(skins, outrun, frames):
@@ -122,6 +128,7 @@ class Simulation:
         for body, end in ends.items():
             body.history.accept(steps[body], end)
             body.is_touching = body in touching
+        self._caution = min(2 * self._caution, 4.0) if iterations > _HARD else max(0.8 * self._caution, 1.0)
         self.steps += 1
         self._unconverged += not converged
         return frame + length
@@ -132,14 +139,13 @@ class Simulation:
         falling = math.hypot(*self._world.gravity) * seconds**2
         return {key: travel + falling for key, travel in self._collisions.travels(travels).items()}
 
-    def _solve(self, inertias: dict[Body, Inertia], touches: list[Touch]) -> tuple[dict[Body, Tensor], set[Body], bool]:
-        """As `Island.solve`, for all islands."""
+    def _solve(self, inertias: dict[Body, Inertia], touches: list[Touch]) -> Solution:
         groups = DisjointSet(self.bodies)
         for touch in touches:
             groups.merge(next(iter(touch.rows)), next(reversed(touch.rows)))
-        ends, touching, converged = dict[Body, Tensor](), set[Body](), True
+        solutions = []
         for group in groups.subsets():
             own = {body: inertia for body, inertia in inertias.items() if body in group}
-            result = Island(own, [touch for touch in touches if group & touch.bodies], self._firmness).solve()
-            ends, touching, converged = ends | result[0], touching | result[1], converged and result[2]
-        return ends, touching, converged
+            solutions.append(Island(own, [touch for touch in touches if group & touch.bodies], self._firmness).solve())
+        ends, touching, converged, iterations = zip(*solutions, strict=True)
+        return Solution(reduce(or_, ends), reduce(or_, touching), all(converged), max(iterations))

@@ -87,7 +87,8 @@ class PosedSkin:
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
-        return self.points.min(0), self.points.max(0)
+        columns = self.points.T.copy()
+        return columns.min(1), columns.max(1)
 
     @cached_property
     def normals(self) -> Floats:
@@ -132,7 +133,7 @@ class PosedSkin:
     @cached_property
     def _to_rest(self) -> Floats:
         """(P, 3, 3) inverse transposes of the deformation gradient, kept finite where it is crushed."""
-        gradients = (self.coordinates.T @ self.skin.slopes.flatten(0, 1).T).view(3, -1, 3).mT.contiguous()
+        gradients = (self.skin.slopes.flatten(0, 1) @ self.coordinates).view(-1, 3, 3).permute(2, 1, 0).contiguous()
         cofactors = cofactor_matrices(gradients)
         return (cofactors / (gradients[0] * cofactors[0]).sum(0).clamp_min(0.2)).permute(2, 0, 1).contiguous().numpy()
 
