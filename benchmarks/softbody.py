@@ -25,6 +25,7 @@ from supple.arrays import Floats
 from supple.softbody.settings import PRESETS
 from supple.softbody.simulation import Simulation, start_simulation
 from supple.splats.gaussians import CENTRE, harmonic_names
+from tools.rendering import world_points
 
 from .common import ASSETS, peak_gigabytes, run_benchmarks, seconds
 from .shapes import load_shape, placed, shape_names, with_vertices
@@ -74,15 +75,17 @@ def drop() -> None:
     bpy.ops.wm.read_homefile(use_empty=True)
     _add_mesh(shape)
     ours, memory = seconds(bpy.ops.supple.make_soft), peak_gigabytes()
-
-    bpy.ops.wm.read_homefile(use_empty=True)
-    bpy.ops.mesh.primitive_plane_add(size=20)
-    bpy.context.object.modifiers.new("Collision", "COLLISION")
-    settings = _add_mesh(shape).modifiers.new("Soft Body", "SOFT_BODY").settings
-    settings.use_goal = False  # or it would hang in the air
-    theirs = seconds(lambda: [bpy.context.scene.frame_set(frame) for frame in range(1, 251)])
-    print(f"250-frame drop: {ours:.1f} s in {memory:.2f} GB (target 1.5); Blender's Soft Body {theirs:.0f} s: ", end="")
-    print(f"{theirs / ours:.1f} times faster (target 10)")
+    print(f"250-frame drop: {ours:.1f} s, in {memory:.2f} GB (target 1.5)")
+    for bending in (0.0, 10.0):
+        bpy.ops.wm.read_homefile(use_empty=True)
+        bpy.ops.mesh.primitive_plane_add(size=20)
+        bpy.context.object.modifiers.new("Collision", "COLLISION")
+        settings = (obj := _add_mesh(shape)).modifiers.new("Soft Body", "SOFT_BODY").settings
+        settings.use_goal, settings.bend = False, bending  # with a goal it would hang in the air
+        theirs = seconds(lambda: [bpy.context.scene.frame_set(frame) for frame in range(1, 251)])
+        height = np.ptp(world_points([obj], [250])[0, :, 2]) / np.ptp(shape.points[:, 2])
+        print(f"  Blender's Soft Body with Bending {bending:g}: {theirs:.0f} s, ending {height:.0%} as tall; ", end="")
+        print(f"Supple is {theirs / ours:.1f} times faster (target 10)")
 
 
 def _depth(points: Floats, others: Floats, triangles: np.ndarray) -> float:

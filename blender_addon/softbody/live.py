@@ -41,9 +41,6 @@ def live_job(reading: Job[Setup], commands: deque[Command], device: str) -> Job[
         for each, body, whole in zip(setup.bodies, simulation.bodies, simulation.deformations(), strict=True)
         for part in each.parts
     ]
-    is_animated = not all(obstacle.is_still for obstacle in world.obstacles) or any(
-        np.ptp(body.pin_motion, axis=0).any() for body in bodies if body.pin_motion is not None
-    )
     is_paused, is_kept, due = False, False, 0.0
     commands.clear()
     with stand_ins([part.obj for part in parts]) as shown:
@@ -65,7 +62,7 @@ def live_job(reading: Job[Setup], commands: deque[Command], device: str) -> Job[
             for stand_in, part, (body, interpolation) in zip(shown, parts, cages, strict=True):
                 show_points(stand_in, interpolation @ body.nodes, part.worlds[0])
             frame = int(setup.frames[0]) + simulation.frame
-            if is_animated:
+            if simulation.is_animated:
                 bpy.context.scene.frame_set(min(frame, int(setup.frames[-1])))
             yield Progress(0.0, f"{'Paused at' if is_paused else 'Frame'} {frame}. {_HELP}", is_endless=True)
     return (yield from bake_deformations(setup, simulation.deformations(), simulation.notes, device))

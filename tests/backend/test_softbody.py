@@ -294,3 +294,12 @@ def test_a_cube_of_eight_corners_carries_its_weight():
 def test_a_body_too_large_to_feel_another_is_refused():
     with pytest.raises(SuppleError, match="make it a collider"):
         run([soft(GROUND), soft(ball())], 2)
+
+
+def test_what_is_at_rest_costs_no_steps_until_the_hand_stirs_it():
+    simulation = finish(start_simulation([soft(box((1, 1, 0.4)))], Surroundings(floor=0.0), CPU))
+    for _ in range(60):
+        list(simulation.advance())
+    assert simulation.steps < 60
+    Hand(simulation.bodies).grab(np.array([0.0, -5, 0.2]), np.array([0.0, 1, 0]))
+    assert list(simulation.advance())

@@ -82,12 +82,15 @@ class Body:
         return (torch.from_numpy(self.subspace.functions) @ self.coordinates).numpy()
 
     @property
+    def speed(self) -> float:
+        """The root mean square over its mass."""
+        return float(self.history.velocity[: self.free].norm())
+
+    @property
     def liveliness(self) -> float:
         """A body that lies nearly still is stepped more calmly. BDF2 would let it tremble on its contacts for long."""
         calm = _CALM * min(self.given.settings.damping, 1.0) * self.size**0.5
-        if not (self.is_touching and calm):
-            return 1.0
-        return float((self.history.velocity[: self.free].norm() / calm).clamp_max(1.0) ** 2)
+        return min(self.speed / calm, 1.0) ** 2 if self.is_touching and calm else 1.0
 
     def restart(self) -> None:
         solid = self.subspace.solid

@@ -8,7 +8,6 @@ from operator import or_
 import numpy as np
 import torch
 from scipy.cluster.hierarchy import DisjointSet
-from torch import Tensor
 
 from ..devices import few_threads
 from ..errors import SuppleError
@@ -23,6 +22,7 @@ from .skin import PosedSkin
 _STEPS_PER_SECOND = 48
 _MOST_TRAVEL = 0.15  # of its size, in one step, for a body that is near something
 _MOST_SPLITS = 16  # of a step, to keep to that
+_STILL, _STILL_SECONDS = 3e-3, 0.4  # m/s for a body of one metre, and for so long
 _HARD = 12  # of Newton's iterations in a step
 _MOST_BODIES, _MOST_RATIO = 64, 25
 
@@ -47,6 +47,9 @@ class Simulation:
     def __init__(self, bodies: list[Body], world: Surroundings) -> None:
         self.bodies, self._world, self._collisions = bodies, world, Collisions(bodies, world)
         self._substeps = world.substeps or math.ceil(_STEPS_PER_SECOND / world.fps - 0.1)
+        motions = [body.given.pin_motion for body in bodies if body.given.pin_motion is not None]
+        has_moving_pins = any(np.ptp(motion, axis=0).any() for motion in motions)
+        self.is_animated = has_moving_pins or not all(obstacle.is_still for obstacle in world.obstacles)
         self.restart()
         reaches = self._collisions.travels({body: Travel(np.zeros(3), 0.1 * body.size) for body in bodies})
         self._overlapped = [
@@ -77,16 +80,18 @@ class Simulation:
         self._track = [[body.coordinates for body in self.bodies]]
         self._firmness: dict[frozenset[Body], float] = {}
         self._caution = 1.0  # shortens the steps further while they are hard to solve
-        self.steps = self._unconverged = 0
+        self.steps = self._unconverged = self._still_frames = 0
 
     def advance(self) -> Iterator[None]:
         """One frame, pausing after each step."""
         frame, stop = float(self.frame), self.frame + 1
-        while frame < stop - 1e-9:
+        while frame < stop - 1e-9 and not self._is_asleep():
             with torch.inference_mode(), few_threads(min(len(self.bodies), 2)):
                 frame = self._step(frame, stop)
             yield
         self._track.append([body.coordinates for body in self.bodies])
+        is_still = all(body.speed < _STILL * body.size**0.5 and body.is_touching for body in self.bodies)
+        self._still_frames = self._still_frames + 1 if is_still else 0
 
     def deformations(self) -> list[Deformation]:
         """Of every frame so far."""
@@ -94,6 +99,11 @@ class Simulation:
         return [
             Deformation.of(body, torch.stack(track).numpy()) for body, track in zip(self.bodies, tracks, strict=True)
         ]
+
+    def _is_asleep(self) -> bool:
+        """Whether all has come to rest, with nothing that could stir it again."""
+        has_rested = self._still_frames > _STILL_SECONDS * self._world.fps
+        return has_rested and not (self.is_animated or self._world.fields or any(body.grab for body in self.bodies))
 
     def _skins(self) -> dict[Body, PosedSkin]:
         return {body: PosedSkin(body.skin, body.coordinates) for body in self.bodies}
