@@ -5,7 +5,9 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import bpy
 import numpy as np
@@ -132,9 +134,11 @@ def memory() -> None:
 
 def accuracy() -> None:
     rig, reference = reference_job(60), None
-    for basis in ("RESPONSES", "NEURAL", "JOINED"):
+    as_many_as_joined = patch("supple.jiggle.body._RESPONSES", (168, 168, 162, 162))
+    for index, basis in enumerate(("RESPONSES", "NEURAL", "JOINED", "RESPONSES")):
         started = time.perf_counter()
-        body, drive, surface = solve(rig, basis)
+        with as_many_as_joined if index == 3 else nullcontext():
+            body, drive, surface = solve(rig, basis)
         taken, vertices = time.perf_counter() - started, np.arange(body.flesh.to_vertices.shape[0])
         if reference is None:
             reference = PRESETS["NATURAL"].amount * solve_unreduced(body.flesh, drive)

@@ -5,10 +5,11 @@ from pathlib import Path
 import bpy
 import numpy as np
 
-from supple import finish
+from supple import finish, read_gaussians
 from supple_addon.retarget.settings import stored_links
 from supple_addon.scene.bake_records import is_stale, was_edited
 from supple_addon.scene.files import open_file
+from supple_addon.scene.handles import handle_names
 from supple_addon.scene.retargets import edited_contacts
 from supple_addon.untangle.jobs import find_job, fix_clip_job
 
@@ -48,3 +49,23 @@ def test_an_untangled_clip_and_a_field_of_version_1_open_whole(monkeypatch):
     bpy.ops.supple.remove_untangle()
     assert bpy.data.actions.keys() == ["Coil"]
     assert finish(find_job(grub, "cpu")).figures["collisions"]
+
+
+def test_soft_bodies_handles_and_splats_of_version_1_open_whole(tmp_path):
+    open_file(Path(__file__).parent / "stored" / "softbody1.blend")
+    box, splats, world = bpy.data.objects["Box"], bpy.data.objects["Splats"], bpy.context.scene.supple_soft
+    assert (box.supple_soft.preset, box.supple_soft.pin_target.name, box.supple_handles.basis) == (
+        "PLUSH",
+        "Hook",
+        "REFINED",
+    )
+    assert (world.ground, world.floor, splats.supple_soft.velocity[0], len(handle_names(box))) == ("HEIGHT", 0.25, 1, 3)
+    assert box.animation_data.action.name == "Box.soft" and len(box.data.shape_keys.key_blocks) > 2
+    select(splats)
+    bpy.ops.supple.export_splats(filepath=str(tmp_path / "take.ply"))
+    first, last = (read_gaussians(tmp_path / f"take_000{frame}.ply").columns for frame in (1, 8))
+    assert (last["x"] - first["x"]).mean() > 0.2 and last["label"].dtype == np.uint8
+    select(box, splats)
+    bpy.ops.supple.remove_soft()
+    assert sorted(bpy.data.actions.keys()) == ["BoxAction", "HookAction"] and not bpy.data.shape_keys
+    assert box.location[:] == (2, 0, 1)
