@@ -112,8 +112,8 @@ def _paint(objects: list[Object], setting: str) -> Floats:
     """(V,) weights of the vertex group that each one names in a setting."""
     weights = [np.zeros(len(obj.data.vertices)) for obj in objects]
     for obj, own in zip(objects, weights, strict=True):
-        if group := obj.vertex_groups.get(getattr(obj.supple_soft, setting)):
-            own[:] = read_groups(obj)[:, [group.index]].toarray()[:, 0]
+        if name := getattr(obj.supple_soft, setting):
+            own[:] = read_groups(obj)[:, [obj.vertex_groups[name].index]].toarray()[:, 0]
     return np.concatenate(weights)
 
 

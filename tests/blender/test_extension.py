@@ -44,6 +44,9 @@ rig = body.add_body()
 hop.add_hop(rig)
 assert bpy.ops.supple.bake_jiggle() == {"FINISHED"}
 assert len(rig.children[0].data.shape_keys.key_blocks) > 5
+bpy.ops.mesh.primitive_cube_add()
+bpy.context.object.supple_handles.basis = "NEURAL"
+assert bpy.ops.supple.compute_handles() == {"FINISHED"}
 assert contents() == before
 for path in [folder, *folder.rglob("*")]:
     path.chmod(0o755)

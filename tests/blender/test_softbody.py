@@ -294,3 +294,25 @@ def test_remove_puts_it_back_after_common_edits(block, edit):
         bpy.ops.object.transform_apply() if edit == "apply" else bpy.ops.object.origin_set(type="ORIGIN_GEOMETRY")
     bpy.ops.supple.remove_soft()
     assert np.abs(played(block) - start).max() < 1e-4 and not bpy.data.actions
+
+
+def test_a_collider_that_deforms_lifts_a_body():
+    bed = add(box((3, 3, 0.2), (0, 0, -0.2), cuts=2, name="Bed"))
+    bed.shape_key_add(name="Basis")
+    swollen = bed.shape_key_add(name="Swollen")
+    swollen.points.foreach_set("co", (read_points(bed.data.vertices) + np.array([0, 0, 0.3])).ravel())
+    animate(swollen, "value", (1, 0.0), (16, 1.0))
+    bpy.ops.supple.make_collider()
+    cushion = add(box((1, 1, 0.4)), (0, 0, 0.001))
+    bpy.ops.supple.make_soft()
+    assert played(cushion)[-1, :, 2].min() == pytest.approx(0.3, abs=0.015)
+
+
+def test_the_command_drops_a_plain_point_cloud_and_refuses_one_that_is_cut_off(tmp_path, capsys):
+    columns = dict(zip("xyz", ball(at=(0, 0, 0.8), count=3000).points.T.astype(np.float32), strict=True))
+    (source := tmp_path / "cloud.ply").write_bytes(data := ply_bytes(vertex=columns))
+    words = ["simulate", str(source), "-o", str(tmp_path / "out.blend"), "--frames", "1:16", "--floor", "0"]
+    assert main([*words, "--handles", "4"]) == 0
+    assert played(bpy.data.objects["cloud"])[..., 2].min() == pytest.approx(0, abs=0.02)
+    source.write_bytes(data[:-100])
+    assert main(words) == 2 and "promises 3,000 rows" in capsys.readouterr().err

@@ -65,7 +65,7 @@ class JiggleSettings(Settings):
         choices={
             "RESPONSES": ("Responses", "How this flesh answers its own rig: quick and accurate"),
             "NEURAL": ("Neural", "The skinning network, tuned to this rig: broad wobbles, far from the full solve"),
-            "JOINED": ("Both", "The two together: slower, and little different from Responses"),
+            "JOINED": ("Both", "The two together: a little nearer the full solve, and half a minute slower at first"),
         },
     )
 
