@@ -107,7 +107,7 @@ class SUPPLE_OT_import_splats(SuppleOperator):
     bl_idname = "supple.import_splats"
     bl_label = "Import Splats"
 
-    filepath: StringProperty(subtype="FILE_PATH", options={"SKIP_SAVE"})
+    filepath: StringProperty(description="The file to read", subtype="FILE_PATH", options={"SKIP_SAVE"})
     filter_glob: StringProperty(default="*.ply;*.spz", options={"HIDDEN"})
 
     @classmethod
@@ -133,7 +133,9 @@ class SUPPLE_OT_export_splats(ShapeOperator, FileJobOperator):
     bl_idname = "supple.export_splats"
     bl_label = "Export PLY Sequence"
 
-    filepath: StringProperty(subtype="FILE_PATH", options={"SKIP_SAVE"})
+    filepath: StringProperty(
+        description="Each frame's number is added to this name", subtype="FILE_PATH", options={"SKIP_SAVE"}
+    )
     filter_glob: StringProperty(default="*.ply", options={"HIDDEN"})
 
     @classmethod

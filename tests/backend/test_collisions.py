@@ -112,8 +112,9 @@ def test_the_banded_program_agrees_with_a_dense_solver():
         lambda x: x @ hessian @ x / 2 + program.gradient.ravel() @ x,
         np.zeros(count * size),
         bounds=[(-0.2 * free, 0.2 * free) for free in program.free.ravel()],
-        constraints={"type": "ineq", "fun": lambda x: rows @ x + program.slacks.ravel()},
-        tol=1e-12,
+        constraints={"type": "ineq", "fun": lambda x: rows @ x + program.slacks.ravel(), "jac": lambda x: rows},
+        jac=lambda x: hessian @ x + program.gradient.ravel(),
+        tol=1e-10,
     )
     assert reference.success
     assert np.abs(solve_program(program).ravel() - reference.x).max() < 3e-3
