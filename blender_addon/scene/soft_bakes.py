@@ -40,12 +40,12 @@ class SuppleSoftAction(PropertyGroup):
 class SuppleSoftBake(PropertyGroup):
     version: IntProperty(description="Format version; 0 on an object without a bake")
     moves_object: BoolProperty(description="The bake keys the object's transform")
-    earlier_object: PointerProperty(type=SuppleAssignment)
-    earlier_keys: PointerProperty(type=SuppleAssignment)
+    earlier_object: PointerProperty(type=SuppleAssignment, description="What the object played before")
+    earlier_keys: PointerProperty(type=SuppleAssignment, description="What its shape keys played before")
     earlier_transform: FloatVectorProperty(size=17, description="The values of all its channels")
     landmarks: FloatVectorProperty(size=3 * _LANDMARKS, description="Some vertices: they show an applied transform")
-    keys_added: CollectionProperty(type=PropertyGroup)
-    first_frame: IntProperty()
+    keys_added: CollectionProperty(type=PropertyGroup, description="The shape keys of the bake, by name")
+    first_frame: IntProperty(description="Where the bake starts")
     placement: FloatVectorProperty(size=16, description="Its world matrix on the first frame, by rows")
     deformation: StringProperty(description="Of splats, for their export: the simulation, in Base64")
 
