@@ -63,6 +63,9 @@ def _choose_bodies(arguments: argparse.Namespace) -> list[Object]:
         ]
     if not objects:
         raise SuppleError(f"{arguments.input.name!r} has only colliders: name what is to be soft with --object")
+    for obj in objects if arguments.input.suffix.lower() != ".blend" else ():
+        if obj.data.users > 1:  # an importer's instances
+            obj.data = obj.data.copy()
     if arguments.copy_meshes:
         unfit = [obj for obj in objects if obj.type == "MESH" and obstacle(obj)]
         objects = [obj for obj in objects if obj not in unfit] + replace_with_copies(unfit)

@@ -316,3 +316,11 @@ def test_the_command_drops_a_plain_point_cloud_and_refuses_one_that_is_cut_off(t
     assert played(bpy.data.objects["cloud"])[..., 2].min() == pytest.approx(0, abs=0.02)
     source.write_bytes(data[:-100])
     assert main(words) == 2 and "promises 3,000 rows" in capsys.readouterr().err
+
+
+def test_the_command_takes_a_file_whose_meshes_are_instanced(block, tmp_path):
+    link("Twin", block.data).location.x = 3
+    save_file(source := tmp_path / "in.glb")
+    words = ["simulate", str(source), "-o", str(tmp_path / "out.blend"), "--frames", "1:2", "--handles", "2"]
+    assert main(words) == 0
+    assert all(obj.supple_soft.is_soft for obj in bpy.data.objects)
