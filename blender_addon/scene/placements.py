@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from bpy.types import Object
-from mathutils import Euler, Matrix
+from mathutils import Matrix
 
 from supple.arrays import Floats
 from supple.rig.rotations import nearest_rotations
+
+from .posing import rotation_track
 
 CHANNELS = ("location", "rotation_euler", "rotation_quaternion", "rotation_axis_angle", "scale")
 
@@ -33,21 +35,5 @@ def key_placements(obj: Object, wanted: Floats, worlds: Floats, bases: Floats) -
     keyed = np.linalg.inv(parents) @ wanted
     rotations = nearest_rotations(keyed[:, :3, :3] / scale)
     keyed[:, :3, :3] = rotations * scale
-    tracks = {"location": keyed[:, :3, 3], **_rotation_track(obj, rotations), "scale": scale[None]}
+    tracks = {"location": keyed[:, :3, 3], **rotation_track(obj, rotations), "scale": scale[None]}
     return Keyed(tracks, parents @ keyed)
-
-
-def _rotation_track(obj: Object, rotations: Floats) -> dict[str, Floats]:
-    matrices = [Matrix(rotation) for rotation in rotations.tolist()]
-    if obj.rotation_mode not in {"QUATERNION", "AXIS_ANGLE"}:
-        eulers: list[Euler] = [obj.rotation_euler]
-        for matrix in matrices:
-            eulers.append(matrix.to_euler(obj.rotation_mode, eulers[-1]))
-        return {"rotation_euler": np.array(eulers[1:])}
-    quaternions = np.array([matrix.to_quaternion() for matrix in matrices])
-    quaternions[1:] *= np.cumprod(np.copysign(1.0, (quaternions[1:] * quaternions[:-1]).sum(1)))[:, None]
-    if obj.rotation_mode == "QUATERNION":
-        return {"rotation_quaternion": quaternions}
-    sines = np.linalg.norm(quaternions[:, 1:], axis=1, keepdims=True)
-    axes = np.where(sines > 0, quaternions[:, 1:] / (sines + 1e-30), (0, 0, 1))
-    return {"rotation_axis_angle": np.hstack([2 * np.arctan2(sines, quaternions[:, :1]), axes])}

@@ -193,30 +193,35 @@ def _corrections(poses: Floats, wanted: Floats, parents: Ints) -> Floats:
     return np.linalg.inv(moved) @ wanted
 
 
-def rotation_channel(bone: PoseBone) -> str:
+def rotation_channel(owner: PoseBone | Object) -> str:
     return {"QUATERNION": "rotation_quaternion", "AXIS_ANGLE": "rotation_axis_angle"}.get(
-        bone.rotation_mode, "rotation_euler"
+        owner.rotation_mode, "rotation_euler"
     )
 
 
 def bone_tracks(bone: PoseBone, bases: Floats, size: float) -> dict[str, Floats]:
     """Continuous tracks in the bone's own rotation mode, and its location if that moves."""
-    rotations = Rotation.from_matrix(nearest_rotations(bases[:, :3, :3]), assume_valid=True)
-    quaternions = rotations.as_quat(canonical=True, scalar_first=True)
-    flips = np.cumsum(np.append(False, (quaternions[1:] * quaternions[:-1]).sum(1) < 0))
-    tracks = quaternions = quaternions * (1 - 2 * (flips % 2))[:, None]
-    if bone.rotation_mode == "AXIS_ANGLE":
-        sines = np.linalg.norm(quaternions[:, 1:], axis=1, keepdims=True)
-        axes = np.where(sines > 1e-9, quaternions[:, 1:] / np.maximum(sines, 1e-9), [0.0, 1.0, 0.0])
-        signs = (1 - 2 * (np.cumsum(np.append(False, (axes[1:] * axes[:-1]).sum(1) < 0)) % 2))[:, None]
-        tracks = np.hstack([2 * np.unwrap(np.arctan2(signs * sines, quaternions[:, :1]), axis=0), signs * axes])
-    elif bone.rotation_mode != "QUATERNION":
-        tracks = _continuous_eulers(rotations, bone.rotation_mode)
     locations = bases[:, :3, 3]
     if not bone.bone.use_local_location:  # it is then given along the parent's axes
         locations = locations @ np.array(bone.bone.matrix).T
     moves = np.abs(locations).max() > 1e-4 * size and not bone.bone.use_connect
-    return {rotation_channel(bone): tracks} | ({"location": locations} if moves else {})
+    return rotation_track(bone, nearest_rotations(bases[:, :3, :3])) | ({"location": locations} if moves else {})
+
+
+def rotation_track(owner: PoseBone | Object, matrices: Floats) -> dict[str, Floats]:
+    """(F, 3, 3) rotations as one continuous track, in the owner's own rotation mode."""
+    rotations = Rotation.from_matrix(matrices, assume_valid=True)
+    quaternions = rotations.as_quat(canonical=True, scalar_first=True)
+    flips = np.cumsum(np.append(False, (quaternions[1:] * quaternions[:-1]).sum(1) < 0))
+    tracks = quaternions = quaternions * (1 - 2 * (flips % 2))[:, None]
+    if owner.rotation_mode == "AXIS_ANGLE":
+        sines = np.linalg.norm(quaternions[:, 1:], axis=1, keepdims=True)
+        axes = np.where(sines > 1e-9, quaternions[:, 1:] / np.maximum(sines, 1e-9), [0.0, 1.0, 0.0])
+        signs = (1 - 2 * (np.cumsum(np.append(False, (axes[1:] * axes[:-1]).sum(1) < 0)) % 2))[:, None]
+        tracks = np.hstack([2 * np.unwrap(np.arctan2(signs * sines, quaternions[:, :1]), axis=0), signs * axes])
+    elif owner.rotation_mode != "QUATERNION":
+        tracks = _continuous_eulers(rotations, owner.rotation_mode)
+    return {rotation_channel(owner): tracks}
 
 
 def _continuous_eulers(rotations: Rotation, order: str) -> Floats:

@@ -9,6 +9,7 @@ from bpy.types import Object
 from supple.arrays import Bools, Floats
 from supple.errors import SuppleError
 from supple.geometry.shape import Shape
+from supple.rig.rotations import transform_points
 
 from .meshes import read_points, read_triangles
 
@@ -48,7 +49,7 @@ def read_shape(obj: Object) -> Shape:
 
 
 def placed_points(obj: Object, matrix: Floats) -> Floats:
-    return rest_points(obj) @ matrix[:3, :3].T + matrix[:3, 3]
+    return transform_points(matrix, rest_points(obj))
 
 
 def join_shapes(name: str, objects: list[Object], points: list[Floats]) -> Shape:

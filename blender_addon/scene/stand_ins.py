@@ -9,6 +9,7 @@ from mathutils import Matrix
 
 from supple.arrays import Floats
 from supple.errors import SuppleError
+from supple.rig.rotations import transform_points
 
 from .meshes import clear_keys
 from .objects import ObjectRef
@@ -38,7 +39,7 @@ def show_points(stand_in: ObjectRef, points: Floats, placement: Floats) -> None:
     """(V, 3) in the world. It keeps its object's (4, 4) placement, on which modifiers and textures depend."""
     obj, inverse = stand_in.get(), np.linalg.inv(placement)
     obj.matrix_world = Matrix(placement.tolist())
-    local = np.einsum("vj,ij->vi", points, inverse[:3, :3]) + inverse[:3, 3]
+    local = transform_points(inverse, points)
     obj.data.attributes["position"].data.foreach_set("vector", local.astype(np.float32).ravel())
     obj.data.update()
 

@@ -30,6 +30,10 @@ class SUPPLE_OT_make_soft(ShapeOperator, JobOperator):
         return simulate_job(with_other_soft_bodies(selected_shapes(context)), preferred_device(context))
 
 
+def _soft_objects(context: bpy.types.Context) -> list[bpy.types.Object]:
+    return [obj for obj in selected_shapes(context) if has_bake(obj) or obj.supple_soft.is_soft]
+
+
 class SUPPLE_OT_remove_soft(ShapeOperator):
     """Take the selected objects out of the simulation, and put them back as they were. Their settings stay"""
 
@@ -39,11 +43,11 @@ class SUPPLE_OT_remove_soft(ShapeOperator):
     @classmethod
     def require(cls, context: bpy.types.Context) -> None:
         super().require(context)
-        if not [obj for obj in selected_shapes(context) if has_bake(obj) or obj.supple_soft.is_soft]:
+        if not _soft_objects(context):
             raise SuppleError("No selected object is soft: press Make Soft first")
 
     def run(self, context: bpy.types.Context) -> Report:
-        objects, kept = [obj for obj in selected_shapes(context) if has_bake(obj) or obj.supple_soft.is_soft], []
+        objects, kept = _soft_objects(context), []
         for obj in objects:
             if has_bake(obj) and obj.data.users - obj.data.use_fake_user > 1:
                 raise SuppleError(

@@ -92,14 +92,8 @@ class _Pressed:
     def __init__(
         self, body: ModalBody, scale: float, hessian: Tensor, pull: Tensor, rows: Tensor, gaps: Tensor
     ) -> None:
-        self._body, self._scale, self._hessian, self._pull, self._rows, self._gaps = (
-            body,
-            scale,
-            hessian,
-            pull,
-            rows,
-            gaps,
-        )
+        self._body, self._scale, self._hessian = body, scale, hessian
+        self._pull, self._rows, self._gaps = pull, rows, gaps
         self._stiffnesses = _CONTACT_STIFFNESS / (rows.square() @ hessian.reciprocal()).clamp_min(1e-20)
         self.least_energy = float(self._stiffnesses.min())  # that it takes to close a gap by one width
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.linalg import cross
+
+from ..linalg.tensors import cofactor_matrices
 
 # The model alone resists being flattened only so much, and a hard landing would turn a body inside out.
 # Two cubic terms set in below these volumes, with these factors: against its own weight, and a heavier load.
@@ -60,9 +61,3 @@ class NeoHookean:
 def _crushing(volumes: Tensor) -> list[tuple[float, Tensor]]:
     least = float(volumes.min())
     return [(factor, (onset - volumes).clamp_min(0.0)) for onset, factor in _CRUSHING if least < onset]
-
-
-def cofactor_matrices(matrices: Tensor) -> Tensor:
-    """Of (3, 3, C): the derivatives of their determinants."""
-    cofactors: Tensor = cross(matrices.roll(-1, 0), matrices.roll(1, 0), dim=1)
-    return cofactors

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints, between_frames
 from ..errors import SuppleError
+from ..rig.figure import unit
 from .closest import TriangleSoup
 
 _MOST_EDGE_POINTS = 200_000
@@ -67,7 +68,7 @@ class Obstacle:
         welded = np.unique(points, axis=0, return_index=True, return_inverse=True)
         triangles = welded[1][welded[2].ravel()][self.triangles]
         normals = np.cross(*(points[triangles[:, 1:]] - points[triangles[:, :1]]).swapaxes(0, 1))
-        normals = np.repeat(normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300), 3, axis=0)
+        normals = np.repeat(unit(normals), 3, axis=0)
         ends = np.sort(np.stack([triangles, np.roll(triangles, 1, 1)], -1).reshape(-1, 2))
         _, firsts, edges, uses = np.unique(ends @ [len(points), 1], True, True, True)
         is_bent = np.bincount(edges, np.abs((normals * normals[firsts[edges]]).sum(1)) < 0.995) > 0

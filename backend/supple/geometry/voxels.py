@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Ints, ranks
 from .grid import Grid, inner_cells
 from .shape import Shape
 from .surface import scatter_points
@@ -131,6 +131,5 @@ def _shortest_ways_out(positions: Ints, parts: Ints) -> Ints:
                 found, nearest = KDTree(positions[there]).query(positions[here], eps=0.5)
                 nearer = np.flatnonzero(here)[better := found < distances[here]]
                 distances[nearer], targets[nearer] = found[better], np.flatnonzero(there)[nearest[better]]
-    order = np.lexsort((distances, parts))
-    starts = order[np.unique(parts[order], return_index=True)[1]]
+    starts = ranks(parts, -distances) == 0
     return np.stack([positions[starts], positions[targets[starts]]], axis=1)

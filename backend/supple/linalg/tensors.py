@@ -58,3 +58,9 @@ def leading_directions(columns: Tensor, most: int, cutoff: float = 1e-5) -> Tens
     variances, directions = symmetric_eigen(columns.T @ columns)
     kept = min(most, int((variances > cutoff * variances[:1]).sum()))
     return directions[:, :kept] * variances[:kept].rsqrt()
+
+
+def cofactor_matrices(matrices: Tensor) -> Tensor:
+    """Of (3, 3, C): the derivatives of their determinants."""
+    cofactors: Tensor = torch.linalg.cross(matrices.roll(-1, 0), matrices.roll(1, 0), dim=1)
+    return cofactors

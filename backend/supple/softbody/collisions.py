@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -120,10 +120,12 @@ class Collisions:
             facing = self._facing(body, posed, obstacle, frames, further)
             yield Touch({body: skin.rows[facing.which]}, facing.normals, facing.gaps, facing.moved)
             edges = np.einsum("se,sei->si", weights, obstacle.at(frames[0], ends))
-            which, normals, gaps, *_ = felt = posed.feel(edges, further, _SHALLOW * body.size)
-            moved = np.einsum("se,sei->si", weights[which], obstacle.at(frames[1], ends[which])) - edges[which]
+            felt = posed.feel(edges, further, _SHALLOW * body.size)
+            later = np.einsum("se,sei->si", weights[felt.which], obstacle.at(frames[1], ends[felt.which]))
             # These lie on the surface, where a probe would lie under it. They only back up the probes.
-            yield Touch({body: skin.rows_at(felt)}, -normals, gaps + 1.5 * skin.margin, moved)
+            yield Touch(
+                {body: skin.rows_at(felt)}, -felt.normals, felt.gaps + 1.5 * skin.margin, later - edges[felt.which]
+            )
 
     def _facing(
         self, body: Body, posed: PosedSkin, obstacle: Obstacle, frames: tuple[float, float], reach: float
@@ -148,8 +150,8 @@ def _between(first: Body, second: Body, skins: dict[Body, PosedSkin], reach: flo
             thickness > 4 * body.skin.margin
         )
         if may_be_tangled:  # where two skins coincide, what lies behind one is inside the other
-            felt = felt._replace(gaps=felt.gaps - thickness * (faces_away & (felt.gaps < 2 * body.skin.margin)))
-        felt = felt.only(~faces_away | (felt.gaps < 0))
+            felt = replace(felt, gaps=felt.gaps - thickness * (faces_away & (felt.gaps < 2 * body.skin.margin)))
+        felt = felt.take(~faces_away | (felt.gaps < 0))
         both = {body: body.skin.rows[felt.which].mul_(sign), other: other.skin.rows_at(felt).mul_(-sign)}
         parts.append(Touch(both, sign * felt.normals, felt.gaps, np.zeros_like(felt.normals)))
     return Touch.joined(parts)

@@ -15,9 +15,7 @@ from .collisions import Touch
 _STIFFNESS, _SHARING = 0.7, 30  # more contacts than this share it
 _EASING = 50.0  # margins a second, at which an overlap is undone
 _CREEP = 0.1  # margins a second: what sticks may slip this fast
-_LOAD_UPDATES = (
-    8  # after so many of Newton's iterations friction keeps its loads, so that it cannot go round in circles
-)
+_LOAD_UPDATES = 8  # after so many of Newton's iterations friction keeps its loads, or it could go round in circles
 
 
 @dataclass(frozen=True)

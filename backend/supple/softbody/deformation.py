@@ -17,7 +17,7 @@ from ..geometry.grid import corner_weights
 from ..linalg.sparse import table_to_matrix
 from ..linalg.tensors import SparseMatrix, to_tensor
 from ..progress import Job
-from ..rig.rotations import nearest_rotations
+from ..rig.rotations import nearest_rotations, transform_points
 
 if TYPE_CHECKING:
     from .body import Body
@@ -69,8 +69,8 @@ class Deformation:
     def positions(self, frame: int) -> Floats:
         """(V, 3) in the world."""
         rigid = self.rigid_motion[frame]
-        bent = self.functions @ self.track[frame] - (self.nodes @ rigid[:3, :3].T + rigid[:3, 3])
-        return self.points @ rigid[:3, :3].T + rigid[:3, 3] + self.interpolation() @ bent
+        bent = self.functions @ self.track[frame] - transform_points(rigid, self.nodes)
+        return transform_points(rigid, self.points) + self.interpolation() @ bent
 
     def shape_keys(self, placements: Floats, most: int, device: torch.device) -> Job[FittedKeys]:
         """For an object that is placed by these (frames, 4, 4) matrices, in its own space."""

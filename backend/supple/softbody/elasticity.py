@@ -8,16 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy import sparse
 from scipy.sparse import csgraph
 from torch import Tensor
 
 from ..arrays import Ints
 from ..elastic.hexahedra import laplacian_matrix, slope_matrices
-from ..elastic.material import NeoHookean, cofactor_matrices
+from ..elastic.material import NeoHookean
 from ..geometry.solid import Solid
 from ..geometry.surface import far_apart
-from ..linalg.sparse import group_sums, normalise_rows
+from ..linalg.sparse import group_sums, normalise_rows, table_to_matrix
+from ..linalg.tensors import cofactor_matrices
 from .subspace import Subspace
 
 _CLUSTERS_PER_FUNCTION = 5
@@ -102,9 +102,7 @@ class Elasticity:
 
 def _cluster(solid: Solid, count: int) -> Ints:
     """(E,) labels: each element goes to the seed that is nearest through the body, so no cluster spans a gap."""
-    corners = sparse.csr_array(
-        (np.ones(solid.elements.size), solid.elements.ravel(), 8 * np.arange(len(solid.fill) + 1))
-    )
+    corners = table_to_matrix(solid.elements, 1.0, len(solid.nodes))
     neighbours = corners @ corners.T
     neighbours.data = np.sqrt(3.001 - np.log2(neighbours.data))  # sharing 1, 2 or 4 nodes tells how far apart they are
     seeds = np.unique(far_apart(solid.centres, min(count, len(solid.fill))))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats, between_frames
+from ..rig.figure import unit
 
 FIELD_KINDS = ("WIND", "FORCE", "VORTEX", "TURBULENCE", "HARMONIC", "DRAG")
 _WAVES = np.random.default_rng(0).normal(size=(6, 3, 5))  # for each axis: wave vector, frequency and phase
@@ -24,13 +25,13 @@ class ForceField:
 
     def accelerations(self, points: Floats, velocities: Floats, frame: float, fps: float) -> Floats:
         placement, strength = between_frames(self.placements, frame), float(between_frames(self.strengths, frame))
-        offsets, axis = points - placement[:3, 3], _unit(placement[:3, 2])
+        offsets, axis = points - placement[:3, 3], unit(placement[:3, 2])
         phases = np.einsum("waj,pj->pwa", _WAVES[..., :3], offsets / self.size) + 9 * _WAVES[..., 4]
         noise = np.sin(phases + 2 * frame / fps * _WAVES[..., 3]).sum(1) / 3
         directions = {
             "WIND": axis,
-            "FORCE": _unit(offsets),
-            "VORTEX": _unit(np.cross(axis, offsets)),
+            "FORCE": unit(offsets),
+            "VORTEX": unit(np.cross(axis, offsets)),
             "TURBULENCE": noise,
             "HARMONIC": -offsets,
             "DRAG": -velocities / (1 + abs(strength) / fps),  # which can stop a body, and never throws it back
@@ -39,7 +40,3 @@ class ForceField:
         fade = (distances <= self.farthest) / (1 + (distances - self.nearest).clip(0.0)) ** self.falloff
         accelerations: Floats = strength * fade * (1 + self.gusts * noise[:, :1]) * directions
         return accelerations
-
-
-def _unit(vectors: Floats) -> Floats:
-    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)

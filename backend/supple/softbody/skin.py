@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Floats, Ints, Table
 from ..elastic.hexahedra import slope_matrices
-from ..elastic.material import cofactor_matrices
 from ..geometry.closest import TriangleSoup
 from ..geometry.distance import DistanceField
 from ..geometry.probes import place_probes
 from ..geometry.shape import Shape
+from ..linalg.tensors import cofactor_matrices
+from ..rig.figure import unit
 from .subspace import Subspace
 
 _MARGIN = 0.005  # of the body's size
@@ -53,7 +53,7 @@ class Skin:
         is_large = np.linalg.norm(normals, axis=1) > subspace.solid.spacing**2
         is_large &= np.linalg.norm(corners - np.roll(corners, 1, 1), axis=2).max(1) < _LONGEST_EDGE * self.size
         which, faces, places = TriangleSoup(corners[is_large]).closest(self.probes.points, 1e-5 * self.size)
-        corners, normals = corners[is_large][faces].astype(np.float64), _unit(normals[is_large][faces])
+        corners, normals = corners[is_large][faces].astype(np.float64), unit(normals[is_large][faces])
         values = subspace.solid.interpolation(corners.reshape(-1, 3)) @ subspace.functions
         values = values.reshape(len(which), 3, self.rows.shape[1])
         directions = np.concatenate([corners[:, 1:] - corners[:, :1], normals[:, None]], 1)
@@ -63,7 +63,8 @@ class Skin:
         self.rows[which] = torch.from_numpy((places[:, None] @ values + inwards[:, None] @ slopes)[:, 0])
 
 
-class Felt(NamedTuple):
+@dataclass(frozen=True)
+class Felt(Table):
     """n points near a skin."""
 
     which: Ints
@@ -71,9 +72,6 @@ class Felt(NamedTuple):
     gaps: Floats  # (n,), negative inside
     nearest: Ints  # (n,) probes
     arms: Floats  # (n, 3) from those, in the rest shape
-
-    def only(self, kept: Bools) -> "Felt":
-        return Felt(*(column[kept] for column in self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +90,7 @@ class PosedSkin:
 
     @cached_property
     def normals(self) -> Floats:
-        return _unit(np.einsum("pij,pj->pi", self._to_rest, self.skin.probes.normals))
+        return unit(np.einsum("pij,pj->pi", self._to_rest, self.skin.probes.normals))
 
     def feel(self, points: Floats, reach: float, depth: float) -> Felt:
         """Those of (P, 3) points that are within `reach` outside the skin, or within `depth` inside.
@@ -107,7 +105,7 @@ class PosedSkin:
         offsets, sides = points[which] - self.points[nearest], self.normals[nearest]
         heights, is_sheet = (offsets * sides).sum(1), probes.thickness[nearest] < 2 * skin.field.spacing
         # From afar, one probe's deformation says too little, and the way to that probe will do.
-        normals, gaps, arms = _unit(offsets), distances - skin.insets[nearest], np.zeros_like(offsets)
+        normals, gaps, arms = unit(offsets), distances - skin.insets[nearest], np.zeros_like(offsets)
         is_far = distances > max(1.5 * probes.spacing, 4 * skin.field.spacing)
 
         some = np.flatnonzero(~is_far | (heights < 0))
@@ -117,14 +115,14 @@ class PosedSkin:
         deep, near = some[is_far[some] & (levels < 0) & ~is_sheet[some]], some[is_near := ~is_far[some]]
         normals[deep], gaps[deep] = -normals[deep], -distances[deep]
         uphill = np.einsum("pij,pj->pi", to_rest[is_near], uphill[is_near])
-        normals[near], arms[near] = _unit(uphill), rest_offsets[is_near]
+        normals[near], arms[near] = unit(uphill), rest_offsets[is_near]
         gaps[near] = (levels[is_near] - skin.surface_levels[nearest[near]]) / np.linalg.norm(uphill, axis=1)
 
         # The field of a sheet cannot tell its two sides apart; the sheet's own plane can.
         on_sheet = is_sheet & ~is_far & (gaps < np.abs(heights) + 0.5 * skin.field.spacing)
         normals[on_sheet] = np.copysign(1.0, heights[on_sheet, None]) * sides[on_sheet]
         gaps[on_sheet] = np.abs(heights[on_sheet]) - skin.insets[nearest[on_sheet]]
-        return Felt(which, normals, gaps, nearest, arms).only(gaps < reach)
+        return Felt(which, normals, gaps, nearest, arms).take(gaps < reach)
 
     @cached_property
     def _tree(self) -> KDTree:
@@ -136,7 +134,3 @@ class PosedSkin:
         gradients = (self.skin.slopes.flatten(0, 1) @ self.coordinates).view(-1, 3, 3).permute(2, 1, 0).contiguous()
         cofactors = cofactor_matrices(gradients)
         return (cofactors / (gradients[0] * cofactors[0]).sum(0).clamp_min(0.2)).permute(2, 0, 1).contiguous().numpy()
-
-
-def _unit(vectors: Floats) -> Floats:
-    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-300)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..arrays import Floats, Ints
-from ..linalg.tensors import to_array, to_indices, to_tensor
+from ..linalg.tensors import cofactor_matrices, to_array, to_indices, to_tensor
 from .gaussians import CENTRE, LOG_SCALE, ROTATION, Gaussians
 from .harmonics import turning_matrices
 
@@ -102,7 +102,7 @@ def _rotation_parts(matrices: Tensor) -> Tensor:
     """Of (E, 3, 3), by Newton's iteration for the polar decomposition."""
     matrices = matrices.permute(1, 2, 0).contiguous()
     for _ in range(6):
-        cofactors = torch.linalg.cross(matrices.roll(-1, 0), matrices.roll(1, 0), dim=1)
+        cofactors = cofactor_matrices(matrices)
         matrices = (matrices + cofactors / _dot(matrices[0], cofactors[0]).clamp_min(0.05)) / 2
     return matrices.permute(2, 0, 1)
 
