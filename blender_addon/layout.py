@@ -7,7 +7,7 @@ import bpy
 
 from supple.errors import SuppleError
 
-from .scene.objects import character_meshes, selected_rig, skinning_rig
+from .scene.objects import character_meshes, selected_rig
 from .scene.shapes import active_shape
 
 
@@ -18,11 +18,11 @@ class _SidebarPanel(bpy.types.Panel):
 
 
 class ShapePanel(_SidebarPanel):
-    """A sidebar panel about the active mesh or point cloud, unless that is skinned to a rig."""
+    """A sidebar panel about the active mesh or point cloud."""
 
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
-        return bool((obj := active_shape(context)) and not skinning_rig(obj))
+        return bool(active_shape(context))
 
     def draw_shape(self, context: bpy.types.Context, obj: bpy.types.Object) -> None:
         raise NotImplementedError

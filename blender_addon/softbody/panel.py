@@ -5,6 +5,7 @@ import bpy
 from ..layout import ShapePanel, draw_frame_range, draw_message
 from ..runner import draw_job_button
 from ..scene.copies import obstacle
+from ..scene.objects import skinning_rig
 from ..scene.obstacles import is_collider
 from ..scene.shapes import active_shape, is_splats
 
@@ -12,6 +13,11 @@ from ..scene.shapes import active_shape, is_splats
 class SUPPLE_PT_soft(ShapePanel):
     bl_label = "Soft Body"
     bl_order = 40
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        """A skinned mesh has Jiggle instead."""
+        return super().poll(context) and not skinning_rig(active_shape(context))
 
     def draw_shape(self, context: bpy.types.Context, obj: bpy.types.Object) -> None:
         layout, settings = self.layout, obj.supple_soft

@@ -65,3 +65,8 @@ def test_the_command_writes_the_weights_and_their_score(seat, tmp_path, suffix):
 def test_jiggle_bakes_on_the_tuned_network(rig):
     offsets = bake(rig, basis="NEURAL")
     assert 0.002 < np.abs(offsets).max() < 0.2
+
+
+def test_a_skinned_mesh_has_the_handles_panel_but_not_soft_body(rig):
+    select(rig.children[0])
+    assert bpy.types.SUPPLE_PT_handles.poll(bpy.context) and not bpy.types.SUPPLE_PT_soft.poll(bpy.context)
