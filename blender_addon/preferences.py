@@ -1,9 +1,9 @@
-"""The add-on's preferences: which device does the work."""
+"""The add-on's preferences: which device does the work, and where the SMPL model is."""
 
 import sys
 
 import bpy
-from bpy.props import EnumProperty
+from bpy.props import EnumProperty, StringProperty
 
 from .layout import draw_message
 
@@ -21,8 +21,12 @@ class SupplePreferences(bpy.types.AddonPreferences):
     device: EnumProperty(
         name="Device", description="Where Supple computes", items=[(name, *text) for name, text in DEVICES.items()]
     )
+    smpl_model: StringProperty(
+        name="SMPL Model", description="Your own .npz or .pkl model file, for Import SMPL Body", subtype="FILE_PATH"
+    )
 
     def draw(self, context: bpy.types.Context) -> None:
+        self.layout.prop(self, "smpl_model")
         self.layout.prop(self, "device")
         if "torch" not in sys.modules:
             self.layout.operator(SUPPLE_OT_find_devices.bl_idname, icon="VIEWZOOM")
@@ -55,6 +59,11 @@ class SUPPLE_OT_find_devices(bpy.types.Operator):
 def preferred_device(context: bpy.types.Context) -> str:
     addons = context.preferences.addons
     return addons[__package__].preferences.device if __package__ in addons else "auto"
+
+
+def smpl_model(context: bpy.types.Context) -> str:
+    addons = context.preferences.addons
+    return addons[__package__].preferences.smpl_model if __package__ in addons else ""
 
 
 CLASSES = (SupplePreferences, SUPPLE_OT_find_devices)

@@ -16,7 +16,7 @@ from .jiggle.settings import SuppleJiggleSettings
 from .polish import operators as polish_operators
 from .polish import panel as polish_panel
 from .polish.settings import SupplePolishSettings
-from .retarget import bone_list, contact_list
+from .retarget import bone_list, contact_list, preview, smpl
 from .retarget import operators as retarget_operators
 from .retarget import panel as retarget_panel
 from .retarget.settings import SuppleBoneLink, SuppleRetargetSettings
@@ -56,6 +56,7 @@ _CLASSES = (
     *retarget_panel.CLASSES,
     *bone_list.CLASSES,
     *contact_list.CLASSES,
+    *smpl.CLASSES,
     *untangle_operators.CLASSES,
     *untangle_panel.CLASSES,
     *jiggle_operators.CLASSES,
@@ -116,6 +117,15 @@ _HANDLERS = (
     (bpy.app.handlers.load_pre, runner.interrupt),
     (bpy.app.handlers.load_pre, _forget_file),
     (bpy.app.handlers.save_pre, keep_overridden_settings),
+    (bpy.app.handlers.depsgraph_update_post, preview.follow_sources),
+    (bpy.app.handlers.frame_change_post, preview.follow_sources),
+    (bpy.app.handlers.save_pre, preview.stop_previews),
+    (bpy.app.handlers.load_pre, preview.stop_previews),
+)
+_MENU_ENTRIES = (
+    (bpy.types.TOPBAR_MT_file_import, soft_operators.draw_import_entry),
+    (bpy.types.TOPBAR_MT_file_import, smpl.draw_import_entry),
+    (bpy.types.TOPBAR_MT_file_export, smpl.draw_export_entry),
 )
 
 
@@ -137,12 +147,15 @@ def register() -> None:
         setattr(owner, name, definition)
     for handlers, handler in _HANDLERS:
         handlers.append(handler)
-    bpy.types.TOPBAR_MT_file_import.append(soft_operators.draw_import_entry)
+    for menu, entry in _MENU_ENTRIES:
+        menu.append(entry)
 
 
 def unregister() -> None:
     bpy.utils.unregister_cli_command(_commands.pop())
-    bpy.types.TOPBAR_MT_file_import.remove(soft_operators.draw_import_entry)
+    for menu, entry in _MENU_ENTRIES:
+        menu.remove(entry)
+    preview.stop_previews()
     runner.interrupt()
     _forget_file()
     for handlers, handler in _HANDLERS:

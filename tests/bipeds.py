@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.spatial.transform import Rotation
 
 from supple import Character, Figure, Motion
+from supple.arrays import smoothstep
 from supple.rig.figure import ARM, LEG, unit
 from supple.rig.kinematics import ForwardKinematics, two_bone_ik
 from tests.shapes import skeleton, tube
@@ -113,3 +114,27 @@ def posed_joints(result, figure):
     moved = np.einsum("fbij,bj->fbi", result.transforms[..., :3, :3], figure.skeleton.heads[result.bones])
     joints[:, result.bones] = moved + result.transforms[..., :3, 3]
     return joints
+
+
+def walk(figure, bones, frames=90, period=34, stride=1.1):
+    """Along -Y, with each foot flat and still for 60% of a cycle."""
+    times, heads = np.arange(frames) / period, figure.skeleton.heads
+    path = np.column_stack(
+        [0.02 * np.sin(2 * np.pi * times), -stride * times, -0.07 + 0.015 * np.cos(4 * np.pi * (times - 0.3))]
+    )
+    turns = {}
+    for side, sign in (("L", 1), ("R", -1)):
+        swung = Rotation.from_rotvec(np.outer(-0.3 * sign * np.cos(2 * np.pi * times), [-1, 0, 0]))
+        turns[f"upper_arm.{side}"] = (swung * Rotation.from_rotvec([0, 1.35 * sign, 0])).as_rotvec()
+        turns[f"forearm.{side}"] = [0, 0, -0.5 * sign]
+    rotations = torch.tensor(perform(figure, bones, path, turns).transforms[..., :3, :3]).float()
+    kinematics = ForwardKinematics(figure.skeleton.parents, heads, torch.device("cpu"))
+    pose = kinematics.place(rotations, torch.tensor(heads[0] + path).float())
+    for side, lag in (("L", 0.0), ("R", 0.5)):
+        leg, (cycle, phase) = [bones[f"{part}.{side}"] for part in LEG], np.divmod(times + lag, 1)
+        swing = smoothstep(0.6, 1.0, phase)
+        steps = np.column_stack([0 * swing, -stride * (cycle + swing + 0.3 - lag), 0.08 * np.sin(np.pi * swing)])
+        goal = torch.tensor(heads[leg[2]] + steps).float()
+        rotations[:, leg[0]], rotations[:, leg[1]] = two_bone_ik(*pose.joints[:, leg].unbind(1), torch.eye(3)[0], goal)
+    joints = kinematics.place(rotations, pose.joints[:, 0]).joints
+    return Motion("Walk", figure.transforms(rotations.double().numpy(), joints.numpy()), 30.0)

@@ -5,10 +5,15 @@ import json
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import TypeVar, cast
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from .errors import SuppleError
+
+Network = TypeVar("Network", bound=nn.Module)
+_networks: dict[tuple[Path, torch.device], nn.Module] = {}
 
 
 def shipped_weights(model: str) -> Path:
@@ -16,6 +21,29 @@ def shipped_weights(model: str) -> Path:
     package = Path(__file__).parent
     is_checkout = (package.parents[1] / "build.py").exists() and not (package / "models").exists()
     return (package.parents[1] if is_checkout else package) / "models" / model / "weights.safetensors"
+
+
+def network_bytes(network: nn.Module, version: int) -> bytes:
+    return pack_weights(network.state_dict(), {"version": str(version)})
+
+
+def read_network(kind: type[Network], path: Path, version: int, device: torch.device, remedy: str) -> Network:
+    """Frozen, and shared between its callers."""
+    if (path, device) in _networks:
+        return cast(Network, _networks[path, device])
+    with torch.random.fork_rng([]):
+        network = kind()
+    try:
+        tensors, about = unpack_weights(path.read_bytes())
+        if int(about["version"]) != version:
+            raise SuppleError(f"The network in {str(path)!r} belongs to another Supple: {remedy}")
+        network.load_state_dict(tensors)
+    except OSError as error:
+        raise SuppleError(f"The network's weights, {str(path)!r}, are missing: {remedy}") from error
+    except (KeyError, ValueError, RuntimeError) as error:
+        raise SuppleError(f"The network's weights, {str(path)!r}, are damaged: {remedy}") from error
+    _networks[path, device] = network.requires_grad_(False).eval().to(device)
+    return network
 
 
 def pack_weights(tensors: dict[str, Tensor], about: dict[str, str]) -> bytes:
@@ -42,7 +70,9 @@ def safetensors() -> ModuleType:
     try:
         import_module("safetensors.torch")
     except ImportError as error:
-        raise SuppleError("Learned fields need the safetensors package: install it into Blender's Python") from error
+        raise SuppleError(
+            "Networks and learned fields need the safetensors package: install it into Blender's Python"
+        ) from error
     return import_module("safetensors")
 
 

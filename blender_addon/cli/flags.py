@@ -16,6 +16,7 @@ from ..properties import read_settings, write_settings
 from ..scene import files
 from ..scene.clips import find_clip, play_clip
 from ..scene.objects import check_editable
+from ..scene.sampling import set_scene_fps
 from ..scene.shapes import SHAPE_TYPES, rest_points
 
 _DEFAULT_FPS = 30
@@ -89,8 +90,7 @@ def open_character(arguments: argparse.Namespace) -> Object:
     files.check_writable(arguments.output)
     files.open_file(arguments.character, round(arguments.fps or _DEFAULT_FPS))
     if arguments.fps:
-        render = bpy.context.scene.render
-        render.fps, render.fps_base = round(arguments.fps), round(arguments.fps) / arguments.fps
+        set_scene_fps(arguments.fps)
     return files.main_rig(arguments.character)
 
 

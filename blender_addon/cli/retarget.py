@@ -7,6 +7,7 @@ import bpy
 
 from supple.progress import Job
 
+from ..properties import read_settings
 from ..retarget.bone_list import read_preset
 from ..retarget.jobs import retarget_job
 from ..retarget.settings import ClipSettings, store_links
@@ -16,7 +17,9 @@ from .flags import add_character_arguments, add_settings, apply_flags, open_char
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("clip", type=Path, metavar="CLIP", help="A file with an animated skeleton")
+    parser.add_argument(
+        "clip", type=Path, metavar="CLIP", help="A file with an animated skeleton, joint positions or SMPL parameters"
+    )
     add_character_arguments(parser)
     add_settings(parser, ClipSettings)
 
@@ -25,7 +28,7 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     rig = open_character(arguments)
     apply_flags(arguments, ClipSettings, rig.supple_retarget)
     every = rig.supple_retarget.all_actions
-    with files.borrowed_clip(arguments.clip) as borrowed:
+    with files.borrowed_clip(arguments.clip, read_settings(ClipSettings, rig.supple_retarget)) as borrowed:
         if arguments.bones:
             store_links(rig, read_preset(arguments.bones, borrowed.rig, rig))
         actions = borrowed.choose(arguments.action, every=every)

@@ -1,12 +1,18 @@
 """Take the limbs out of the body, in a character's clip or pose."""
 
 import argparse
+from pathlib import Path
+
+from bpy.types import Object
 
 from supple.errors import SuppleError
 from supple.progress import Job, span
+from supple.tracks.settings import SUFFIXES, TrackSettings
 
+from ..retarget.smpl import export_job
 from ..runner import Report
 from ..scene import files
+from ..scene.motion_files import import_notes
 from ..scene.objects import character_meshes
 from ..scene.own_clips import played_frames
 from ..untangle.jobs import fix_clip_job, fix_pose_job, learn_job
@@ -20,10 +26,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ignore", action="append", default=[], metavar="MESH", help="Leave this mesh out; repeatable")
     parser.add_argument("--learn", action="store_true", help="First learn the character's collision field")
     add_settings(parser, FixSettings, skipped=RANGE_SETTINGS)
+    parser.add_argument(
+        "--smpl-model", type=Path, metavar="FILE", help="Read IN as SMPL parameters on this model; OUT may be those too"
+    )
+    parser.add_argument("--source-fps", type=float, default=0.0, metavar="N", help="The parameters' frame rate")
+    add_settings(parser, TrackSettings, skipped={"unit"})
 
 
 def run(arguments: argparse.Namespace) -> Job[Report]:
-    rig = open_clip(arguments)
+    rig = _open_smpl(arguments) if arguments.input.suffix.lower() in SUFFIXES else open_clip(arguments)
     apply_flags(arguments, FixSettings, rig.supple_untangle)
     meshes = {obj.name: obj for obj in character_meshes(rig)}
     for names, known, kind, switch in (
@@ -40,5 +51,22 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     report = yield from span(
         (fix_pose_job if played_frames(rig) is None else fix_clip_job)(rig, arguments.device), start, 1.0
     )
-    files.save_result(arguments.output, rig, arguments.input)
-    return Report(report.summary, report.notes, report.figures | figures)
+    if arguments.output.suffix.lower() in SUFFIXES:
+        yield from span(export_job(rig, arguments.output), 1.0, 1.0)
+    else:
+        files.save_result(arguments.output, rig, arguments.input)
+    return Report(report.summary, import_notes(rig, arguments.source_fps) + report.notes, report.figures | figures)
+
+
+def _open_smpl(arguments: argparse.Namespace) -> Object:
+    if not arguments.smpl_model:
+        raise SuppleError(
+            f"{arguments.input.name!r} has no body to untangle: give --smpl-model with SMPL parameters, "
+            "or put the motion onto a character with `supple polish`"
+        )
+    if arguments.source_fps and not 1 <= arguments.source_fps <= 2000:
+        raise SuppleError(f"--source-fps cannot be {arguments.source_fps:g}: use a value from 1 to 2000")
+    own = {arguments.input.suffix.lower()} & {".npy", ".npz"}
+    files.check_writable(arguments.output, (*files.WRITABLE, *own))
+    given = {name: value for name in TrackSettings.declared() if (value := getattr(arguments, name, None))}
+    return files.open_smpl_body(arguments.input, arguments.smpl_model, TrackSettings(**given), arguments.source_fps)

@@ -12,12 +12,12 @@ from supple.errors import SuppleError
 from supple.progress import Job, span
 
 from ..properties import read_settings
-from ..retarget.jobs import choose_links, source_clips, source_fps
 from ..retarget.settings import ClipSettings, store_links
+from ..retarget.takes import check_links, origin_of, read_performer, read_take, source_clips
 from ..runner import Report
-from ..scene import bake_source, retargets
+from ..scene import bake_source
 from ..scene.bake_records import are_copies, earlier_assignment
-from ..scene.figures import ClipFrames, read_clip, read_figure
+from ..scene.figures import ClipFrames
 from ..scene.objects import ObjectRef, check_editable
 from ..scene.own_clips import OwnClip
 from ..scene.posing import BoneKeys, Trial
@@ -26,7 +26,7 @@ from ..scene.versions import unfixed
 from . import stages
 from .drafts import Draft
 from .settings import PolishSettings
-from .stages import Subject, Take
+from .stages import Subject
 from .summary import improvements, table_row
 from .writing import Writer
 
@@ -69,16 +69,14 @@ def done_row(clip: str, action: str, draft: Draft) -> dict[str, Any]:
 
 
 def _polish_source(source: ObjectRef, ref: ObjectRef, clips: list[ClipFrames], device: str) -> Job[Report]:
-    started, origins = time.perf_counter(), [f"{source.name}|{clip.name}" for clip in clips]
+    started, origins = time.perf_counter(), [origin_of(source.name, clip) for clip in clips]
     subject = yield from span(stages.read_subject(ref.get(), device, bakes_from(ref, origins.__contains__)), 0.0, 0.02)
-    performer, drafts = (yield from span(read_figure(source.get(), clips[0]), 0.02, 0.02)), []
-    for index, (clip, origin) in enumerate(zip(clips, origins, strict=True)):
+    performer, drafts = (yield from span(read_performer(source, clips[0]), 0.02, 0.02)), []
+    for index, clip in enumerate(clips):
         start, read, copied, stop = 0.02 + 0.33 * (index + np.array([0.0, 0.05, 0.2, 1.0])) / len(clips)
-        fps = source_fps(source.get(), clip, read_settings(ClipSettings, ref.get().supple_retarget))
-        motion = yield from span(read_clip(source, performer, clip, fps), start, read)
-        links = choose_links(ref.get(), source.get(), performer, subject.figure, motion)
-        contacts = retargets.edited_contacts(retargets.earlier_result(ref.get(), origin))
-        take = Take(clip.name, origin, performer, motion, links, contacts)
+        settings = read_settings(ClipSettings, ref.get().supple_retarget)
+        take = yield from span(read_take(source, performer, clip, ref, subject.figure, settings), start, read)
+        check_links(take, source.get(), ref.get(), subject.figure)
         draft = yield from span(stages.retarget(subject, take, keep_raw=True), read, copied)
         drafts.append((yield from span(stages.jiggle(subject, draft, subject.trial(draft)), copied, stop)))
     drafts, shared = yield from span(_finish(subject, drafts, subject.trial), 0.35, 1.0)
@@ -86,7 +84,7 @@ def _polish_source(source: ObjectRef, ref: ObjectRef, clips: list[ClipFrames], d
     rig, writer = ref.get(), Writer(subject, shared)
     check_editable(rig)
     rows = [done_row(each.name, writer.write_retargeted(each, f"{each.name}.{rig.name}").name, each) for each in drafts]
-    store_links(rig, links)
+    store_links(rig, take.links)
     rig.supple_retarget.source = source.get()
     return make_report(rows, writer.key_count, started)
 

@@ -21,6 +21,7 @@ from bpy.types import Object
 from supple.baking.sharing import SharedKeys
 from supple.errors import SuppleError
 from supple.progress import Job, Progress, span
+from supple.tracks.settings import SUFFIXES
 from supple.workers import Runner, Task
 
 from ..runner import Report
@@ -33,7 +34,7 @@ from .stages import Subject
 from .tasks import file_origin, run_task
 from .writing import Writer
 
-_CLIP_SUFFIXES = (".bvh", ".fbx", ".glb", ".gltf", ".vrm", ".blend")
+_CLIP_SUFFIXES = (".bvh", ".fbx", ".glb", ".gltf", ".vrm", ".blend", *SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ def find_clips(paths: Sequence[Path], but: Collection[Path] = ()) -> list[Path]:
             continue
         inside = (each for each in sorted(path.rglob("*")) if each.suffix.lower() in _CLIP_SUFFIXES and each.is_file())
         visible = (each for each in inside if not any(part.startswith(".") for part in each.relative_to(path).parts))
+        visible = (each for each in visible if not each.stem.endswith(".summary"))  # Polish writes those
         clips += [each for each in visible if unwanted.isdisjoint([each, *each.parents])]
     if not clips:
         raise SuppleError(f"There is no clip in {str(paths[0])!r}: give a folder of {', '.join(_CLIP_SUFFIXES)} files")

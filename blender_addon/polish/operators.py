@@ -10,6 +10,7 @@ from supple.progress import Job
 
 from ..preferences import preferred_device
 from ..retarget.operators import offered_source
+from ..retarget.preview import stop_preview
 from ..runner import FileJobOperator, JobOperator, Report, SuppleOperator, remembered
 from ..sample.scene import add_sample
 from ..scene.objects import selected_rig
@@ -30,6 +31,7 @@ class SUPPLE_OT_polish(JobOperator):
     def start(self, context: bpy.types.Context) -> Job[Report]:
         rig = selected_rig(context)
         findings.forget()
+        stop_preview(rig)
         return remembered(polish_job(offered_source(context), rig, preferred_device(context)), rig, latest_reports)
 
 
@@ -41,7 +43,10 @@ class SUPPLE_OT_polish_folder(FileJobOperator):
     path_property = "directory"
 
     directory: StringProperty(
-        name="Folder", description="Holds .bvh, .fbx, .glb or .blend clips", subtype="DIR_PATH", options={"SKIP_SAVE"}
+        name="Folder",
+        description="Holds clips of any kind that Import Clip reads",
+        subtype="DIR_PATH",
+        options={"SKIP_SAVE"},
     )
 
     def start(self, context: bpy.types.Context) -> Job[Report]:

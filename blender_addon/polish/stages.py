@@ -17,16 +17,15 @@ from supple.baking.sharing import SharedKeys, energy, share_keys
 from supple.errors import SuppleError
 from supple.jiggle.settings import JiggleSettings
 from supple.progress import Job, span
-from supple.retarget.contacts import Contact
-from supple.retarget.mapping import BoneLink
 from supple.rig.character import Motion, ShapeKeys
 from supple.rig.figure import Figure
 from supple.rig.rotations import nearest_rotations
 from supple.untangle.settings import UntangleSettings
 
 from ..properties import read_settings
-from ..retarget.jobs import footing_figures
+from ..retarget.jobs import footing_figures, take_keys
 from ..retarget.settings import ClipSettings
+from ..retarget.takes import FIRST_FRAME, Take
 from ..runner import load_torch
 from ..scene import key_pool
 from ..scene.bake_records import bakes_of, check_readable
@@ -37,26 +36,13 @@ from ..scene.copies import check_takes_keys
 from ..scene.figures import read_figure
 from ..scene.objects import ObjectRef, character_meshes, check_editable, check_posed
 from ..scene.obstacles import jiggle_obstacles
-from ..scene.posing import Trial, find_keys, keys_alone, playing_keys
+from ..scene.posing import Trial, keys_alone, playing_keys
 from ..scene.sampling import scene_fps
 from ..untangle.freeing import describe, free_limbs
 from .drafts import Draft
 from .settings import PolishSettings
 
-FIRST_FRAME = 1
 _POOR_FIT = 0.3
-
-
-@dataclass(frozen=True)
-class Take:
-    """A source's clip, read."""
-
-    name: str
-    origin: str
-    performer: Figure
-    motion: Motion
-    links: list[BoneLink]
-    contacts: list[Contact] | None = None  # as the user has edited them
 
 
 @dataclass(frozen=True)
@@ -106,29 +92,17 @@ def read_subject(rig: Object, device: str, is_replaced: Callable[[Action], bool]
 
 
 def retarget(subject: Subject, take: Take, *, keep_raw: bool = False) -> Job[Draft]:
-    from supple.retarget.solve import retarget_motion
-
     settings, notes = read_settings(ClipSettings, subject.rig.get().supple_retarget), list[str]()
-    solve = partial(
-        retarget_motion,
-        *(take.performer, take.motion, subject.figure),
-        fps=scene_fps(),
-        links=take.links,
-        contacts=take.contacts,
-        device=subject.device,
-    )
-    held = yield from span(solve(settings), 0.0, 0.4)
-    plain = yield from span(solve(replace(settings, contacts=False)), 0.4, 0.6)
-    driven = [subject.figure.skeleton.names[bone] for bone in held.bones]
-    keys = yield from span(find_keys(subject.rig, driven, held.transforms, notes), 0.6, 0.8)
-    raw = (yield from span(find_keys(subject.rig, driven, plain.transforms, []), 0.8, 1.0)) if keep_raw else None
+    solve = partial(take_keys, take, subject.rig, subject.figure, fps=scene_fps(), device=subject.device)
+    held, keys = yield from span(solve(settings, notes=notes), 0.0, 0.6)
+    if keep_raw:
+        plain, raw = yield from span(solve(replace(settings, contacts=False), notes=[]), 0.6, 1.0)
+    else:
+        unheld = take.retarget(subject.figure, replace(settings, contacts=False), scene_fps(), subject.device)
+        plain, raw = (yield from span(unheld, 0.6, 1.0)), None
     before, after = (footing_figures(each.footing, FIRST_FRAME + each.footing.worst_frame) for each in (plain, held))
     figures = {"footing": after | {"before": before}}
-    if doubtful := [link.part for link in take.links if link.doubtful and link.source and link.target]:
-        notes.append(f"Check these rows of the bone list: {', '.join(doubtful)}")
-    return Draft(
-        take.name, take.origin, keys, held.contacts, held.is_loop, figures=figures, notes=notes + held.notes, raw=raw
-    )
+    return Draft(take.name, take.origin, keys, held.contacts, held.is_loop, figures=figures, notes=notes, raw=raw)
 
 
 def jiggle(subject: Subject, draft: Draft, trial: Trial) -> Job[Draft]:

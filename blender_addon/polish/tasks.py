@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,18 +12,16 @@ from bpy.types import Object
 from supple.baking.sharing import SharedKeys
 from supple.errors import SuppleError
 from supple.progress import Job, Progress, finish, span
-from supple.retarget.mapping import updated_links
 from supple.workers import Task
 
 from ..properties import read_settings
-from ..retarget.jobs import source_fps
-from ..retarget.settings import ClipSettings, stored_links
+from ..retarget.settings import ClipSettings
+from ..retarget.takes import Take, read_performer, read_take, source_clips
 from ..scene import files
-from ..scene.figures import clip_frames, read_clip, read_figure
 from ..scene.objects import ObjectRef
 from . import stages
 from .drafts import Draft
-from .stages import Subject, Take
+from .stages import Subject
 
 
 @dataclass(frozen=True)
@@ -78,18 +76,17 @@ def _read_takes(subject: Subject, path: Path, action: str | None, outcome: Outco
     """In one step, for the file's objects are in the scene meanwhile."""
     rig: Object = subject.rig.get()
     settings, takes = read_settings(ClipSettings, rig.supple_retarget), []
-    with files.borrowed_clip(path) as borrowed:
+    with files.borrowed_clip(path, settings) as borrowed:
         source, actions = borrowed.rig, borrowed.choose(action, every=settings.all_actions)
         for each in actions or [None]:
             with outcome.attempt():
-                clip = clip_frames(source, each)
-                performer = finish(read_figure(source, clip))
-                motion = finish(read_clip(ObjectRef.to(source), performer, clip, source_fps(source, clip, settings)))
-                links = updated_links(stored_links(rig), performer, subject.figure, motion)
+                (clip,), ref = source_clips(source, settings, [each] if each else []), ObjectRef.to(source)
+                performer = finish(read_performer(ref, clip))
+                take = finish(read_take(ref, performer, clip, subject.rig, subject.figure, settings))
                 # Importers put the rig's name before a take's. An action's name holds 63 bytes.
                 own = borrowed.own_names.get(each, each) if len(actions) > 1 else ""
                 name = f"{_text(path.stem, 16)}.{_text(own.rpartition('|')[2], 36)}" if own else _text(path.stem, 52)
-                takes.append(Take(name, file_origin(path) + own, performer, motion, links))
+                takes.append(replace(take, name=name, origin=file_origin(path) + own, contacts=None))
     return takes
 
 

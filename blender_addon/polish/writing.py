@@ -5,6 +5,7 @@ from bpy.types import Action
 from supple.arrays import Floats
 from supple.baking.sharing import SharedKeys
 
+from ..retarget.takes import FIRST_FRAME
 from ..scene import key_pool, retargets
 from ..scene.actions import Assignment
 from ..scene.bake_source import Flattened, Timing, source_assignment
@@ -14,7 +15,7 @@ from ..scene.posing import BoneKeys, write_keys
 from ..scene.sampling import scene_fps
 from ..scene.versions import RAW, remove_derived
 from .drafts import Draft
-from .stages import FIRST_FRAME, Subject
+from .stages import Subject
 
 
 class Writer:

@@ -26,7 +26,11 @@ def read_preset(path: Path, source: bpy.types.Object | None, target: bpy.types.O
     except OSError as error:
         raise SuppleError(f"Cannot read {str(path)!r} ({error.strerror}): check its path") from error
     for rig, names in ((source, [link.source for link in links]), (target, [link.target for link in links])):
-        if rig and (missing := [name for name in names if name and name not in rig.data.bones]):
+        if (
+            rig
+            and rig.type == "ARMATURE"
+            and (missing := [name for name in names if name and name not in rig.data.bones])
+        ):
             raise SuppleError(f"{rig.name!r} has no bone {missing[0]!r}: choose a preset that was saved for it")
     return links
 
@@ -37,7 +41,7 @@ def draw_bone_list(layout: bpy.types.UILayout, settings: Any) -> None:
     if settings.active_link < len(settings.links):
         link = settings.links[settings.active_link]
         for side, rig in (("source", settings.source), ("target", settings.id_data)):
-            if rig:
+            if rig and rig.type == "ARMATURE":
                 layout.prop_search(link, side, rig.data, "bones")
         layout.prop(link, "offset")
     row = layout.row(align=True)

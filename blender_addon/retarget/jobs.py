@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,18 +12,14 @@ from bpy.types import Object
 
 from supple.arrays import Floats, Ints
 from supple.baking.keyframes import needed_frames
-from supple.errors import SuppleError
 from supple.progress import Job, span
-from supple.retarget.mapping import BoneLink, match_bones, resolve, updated_links
-from supple.rig.character import Motion
-from supple.rig.figure import Figure
+from supple.retarget.mapping import match_bones
+from supple.rig.figure import PARTS, Figure
 
 from ..properties import read_settings
 from ..runner import Report, load_torch
 from ..scene import retargets
-from ..scene.actions import Assignment, animated_range, playing_strips
-from ..scene.bake_records import is_bake
-from ..scene.clips import clips_of
+from ..scene.actions import animated_range
 from ..scene.colliders import read_collider
 from ..scene.figures import ClipFrames, clip_frames, read_clip, read_figure
 from ..scene.files import CLIP_FPS
@@ -32,16 +28,16 @@ from ..scene.posing import BoneKeys, find_keys, write_keys
 from ..scene.sampling import scene_fps
 from ..untangle.freeing import Freed, describe, free_keys
 from .settings import ClipSettings, store_links, stored_links
+from .takes import FIRST_FRAME, Take, check_links, origin_of, read_performer, read_take, source_clips, source_fps
 
 if TYPE_CHECKING:
     from supple.retarget.footing import Footing
     from supple.retarget.solve import RetargetResult
 
-_FIRST_FRAME = 1
-
 
 @dataclass(frozen=True)
 class _Solved:
+    take: Take
     clip: ClipFrames
     result: "RetargetResult"
     keys: BoneKeys
@@ -56,12 +52,12 @@ def retarget_job(source: Object, target: Object, device: str, actions: list[str]
     return _retarget(ObjectRef.to(source), ObjectRef.to(target), clips, settings, device)
 
 
-def source_clips(source: Object, settings: ClipSettings, actions: list[str] | None = None) -> list[ClipFrames]:
-    if source.mode == "EDIT":
-        raise SuppleError(f"{source.name!r} is in Edit Mode: switch to Object Mode")
-    if actions is None and settings.all_actions:
-        actions = [clip.name for clip in clips_of(source) if not (is_bake(clip) or clip.supple_retargeted.version)]
-    return [clip_frames(source, name) for name in actions or ()] or [clip_frames(source)]
+def denoise_job(rig: Object, device: str) -> Job[Report]:
+    """Of the clip that plays, or of the one that this was denoised from."""
+    check_editable(rig)
+    playing = retargets.playing_result(rig)
+    earlier = playing.supple_retargeted.clip.removeprefix(f"{rig.name}|") if playing else ""
+    return _denoise(ObjectRef.to(rig), clip_frames(rig, earlier if earlier in bpy.data.actions else None), device)
 
 
 def match_job(source: Object, target: Object) -> Job[Report]:
@@ -76,39 +72,30 @@ def _retarget(
     source: ObjectRef, target: ObjectRef, clips: list[ClipFrames], settings: ClipSettings, device: str
 ) -> Job[Report]:
     started, notes = time.perf_counter(), list[str]()
-    performer = yield from span(read_figure(source.get(), clips[0]), 0.0, 0.03)
+    performer = yield from span(read_performer(source, clips[0]), 0.0, 0.03)
     character = yield from span(read_figure(target.get()), 0.03, 0.06)
     yield from span(load_torch(), 0.06, 0.06)
-    from supple.retarget.solve import retarget_motion
 
-    links, solved, collider = None, [], read_collider(target.get()) if settings.untangle else None
+    solved, collider = [], read_collider(target.get()) if settings.untangle else None
     for index, clip in enumerate(clips):
-        shares = np.array([0, 1, 2, 3, 12 if collider else 3])
-        start, read, copied, keyed, stop = 0.06 + 0.92 * (index + shares / shares[-1]) / len(clips)
-        motion = yield from span(
-            read_clip(source, performer, clip, source_fps(source.get(), clip, settings)), start, read
+        shares = np.array([0, 1, 3, 12 if collider else 3])
+        start, read, keyed, stop = 0.06 + 0.92 * (index + shares / shares[-1]) / len(clips)
+        take = yield from span(read_take(source, performer, clip, target, character, settings), start, read)
+        take = replace(take, links=solved[0].take.links) if solved else take
+        check_links(take, source.get(), target.get(), character)
+        result, keys = yield from span(
+            take_keys(take, target, character, settings, scene_fps(), device, notes), read, keyed
         )
-        links = links or choose_links(target.get(), source.get(), performer, character, motion)
-        contacts = retargets.edited_contacts(retargets.earlier_result(target.get(), f"{source.name}|{clip.name}"))
-        solving = retarget_motion(
-            performer, motion, character, settings, fps=scene_fps(), links=links, contacts=contacts, device=device
-        )
-        result = yield from span(solving, read, copied)
-        driven = [character.skeleton.names[bone] for bone in result.bones]
-        keys = yield from span(find_keys(target, driven, result.transforms, notes), copied, keyed)
         freed = None
         if collider:
             freed = yield from span(free_keys(target, keys, collider, device, notes), keyed, stop)
-        solved.append(_Solved(clip, result, freed.keys if freed else keys, freed))
-        notes += result.notes
+        solved.append(_Solved(take, clip, result, freed.keys if freed else keys, freed))
 
     rig = target.get()
     check_editable(rig)
-    figures = [_write(rig, source.name, entry, settings, notes) for entry in solved]
-    store_links(rig, links or [])
+    figures = [_write(rig, f"{each.clip.name}.{rig.name}", each, FIRST_FRAME, settings, notes) for each in solved]
+    store_links(rig, solved[0].take.links)
     rig.supple_retarget.source = source.get()
-    if doubtful := [link.part for link in links or [] if link.doubtful and link.source and link.target]:
-        notes.append(f"Check these rows of the bone list: {', '.join(doubtful)}")
     what = (
         f"{len(figures)} clips, the last {figures[-1]['action']!r}" if len(figures) > 1 else repr(figures[0]["action"])
     )
@@ -118,39 +105,50 @@ def _retarget(
     )
 
 
-def source_fps(source: Object, clip: ClipFrames, settings: ClipSettings) -> float:
-    playing = [Assignment.of(source).action, *(strip.action for strip in playing_strips(source))]
-    actions = [bpy.data.actions[clip.action]] if clip.action else filter(None, playing)
-    rates = (rate for action in actions if (rate := action.get(CLIP_FPS)))
-    return float(settings.source_fps or next(rates, 0.0) or scene_fps())
+def take_keys(
+    take: Take, rig: ObjectRef, character: Figure, settings: ClipSettings, fps: float, device: str, notes: list[str]
+) -> Job[tuple["RetargetResult", BoneKeys]]:
+    result = yield from span(take.retarget(character, settings, fps, device), 0.0, 0.5)
+    notes += take.notes + result.notes
+    driven = [character.skeleton.names[bone] for bone in result.bones]
+    return result, (yield from span(find_keys(rig, driven, result.transforms, notes), 0.5, 1.0))
 
 
-def choose_links(rig: Object, source: Object, performer: Figure, character: Figure, motion: Motion) -> list[BoneLink]:
-    """The stored list, if it is about these two skeletons. One that will not do is put before the user."""
-    links = updated_links(stored_links(rig), performer, character, motion)
-    try:
-        resolve(links, performer, character)
-    except SuppleError:
-        store_links(rig, links)
-        rig.supple_retarget.source, rig.supple_retarget.show_links = source, True  # the rows offer its bones
-        raise
-    return links
+def _denoise(ref: ObjectRef, clip: ClipFrames, device: str) -> Job[Report]:
+    stored, notes = read_settings(ClipSettings, ref.get().supple_retarget), list[str]()
+    settings, fps = ClipSettings(solver="NEURAL", contacts=stored.contacts), source_fps(ref.get(), clip, ClipSettings())
+    figure = yield from span(read_figure(ref.get()), 0.0, 0.1)
+    motion = yield from span(read_clip(ref, figure, clip, fps), 0.1, 0.4)
+    yield from span(load_torch(), 0.4, 0.4)
+    chosen = {link.part: link.target for link in stored_links(ref.get()) if link.part in PARTS and link.target}
+    known = replace(figure, hints={**figure.hints, **chosen})
+    take = Take(clip.name, origin_of(ref.name, clip), figure, motion, match_bones(known, known, motion))
+    result, keys = yield from span(take_keys(take, ref, figure, settings, fps, device, notes), 0.4, 1.0)
+    check_editable(ref.get())
+    first = round(np.interp(result.source_frames[0], np.arange(len(clip.frames)), clip.frames))
+    figures = _write(ref.get(), f"{clip.name}.denoised", _Solved(take, clip, result, keys), first, settings, notes)
+    if fps != scene_fps():
+        bpy.data.actions[figures["action"]][CLIP_FPS] = fps
+    return Report(f"Denoised {figures['action']!r}. {_describe(figures)}", notes, figures)
 
 
-def _write(rig: Object, source: str, solved: _Solved, settings: ClipSettings, notes: list[str]) -> dict[str, Any]:
-    result, name = solved.result, f"{solved.clip.name}.{rig.name}"
-    frames = _FIRST_FRAME + np.arange(len(result.transforms), dtype=float)
+def _write(
+    rig: Object, name: str, solved: _Solved, first_frame: int, settings: ClipSettings, notes: list[str]
+) -> dict[str, Any]:
+    result = solved.result
+    frames = first_frame + np.arange(len(result.transforms), dtype=float)
     assignment = write_keys(rig, name, solved.keys, frames, _thinning(solved, settings))
-    retargets.put_result(rig, assignment, name, f"{source}|{solved.clip.name}", _FIRST_FRAME, result.contacts)
+    retargets.put_result(rig, assignment, name, solved.take.origin, first_frame, result.contacts)
     about = {
         "action": assignment.action.name,
         "frames": len(frames),
         "loop": result.is_loop,
+        "method": result.method.lower(),
         "contacts": len(result.contacts),
     }
     if solved.freed:
         about["untangle"] = describe(solved.freed, frames, notes)[1]
-    return about | footing_figures(result.footing, _FIRST_FRAME + result.footing.worst_frame)
+    return about | footing_figures(result.footing, first_frame + result.footing.worst_frame)
 
 
 def _thinning(solved: _Solved, settings: ClipSettings) -> Callable[[Floats], Ints] | None:
@@ -165,10 +163,10 @@ def _thinning(solved: _Solved, settings: ClipSettings) -> Callable[[Floats], Int
 
 
 def _match(source: ObjectRef, target: ObjectRef) -> Job[Report]:
-    performer = yield from span(read_figure(source.get()), 0.0, 0.2)
+    performer = yield from span(read_performer(source), 0.0, 0.2)
     character = yield from span(read_figure(target.get()), 0.2, 0.4)
     motion = None
-    if animated_range(source.get()):
+    if source.get().type == "ARMATURE" and animated_range(source.get()):
         motion = yield from span(read_clip(source, performer, clip_frames(source.get()), scene_fps()), 0.4, 1.0)
     links = match_bones(performer, character, motion)
     store_links(target.get(), links)

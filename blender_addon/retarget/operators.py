@@ -8,22 +8,34 @@ from bpy.types import Object
 
 from supple.errors import SuppleError
 from supple.progress import Job
+from supple.tracks.settings import TrackSettings
 
 from ..preferences import preferred_device
+from ..properties import read_settings
 from ..runner import JobOperator, Report, SuppleOperator, remembered
 from ..scene.files import add_clip
-from ..scene.objects import kept_selection, rig_of, selected_rig
+from ..scene.joints import joint_empties
+from ..scene.motion_files import import_notes
+from ..scene.objects import ObjectRef, kept_selection, rig_of, selected_rig
 from ..scene.retargets import playing_result, remove_result
-from .jobs import check_job, retarget_job
+from .jobs import check_job, denoise_job, retarget_job
+from .preview import is_previewing, preview_job, stop_preview
+from .settings import ClipSettings
 
 latest_reports: dict[int, Report] = {}  # by the rig's session id
 
 
 def offered_source(context: bpy.types.Context) -> Object | None:
-    """Another selected armature, or else the one that the character names."""
+    """Another selected armature or joint, or else the source that the character names."""
     target = selected_rig(context)
-    others = (rig for obj in context.view_layer.objects.selected if (rig := rig_of(obj)) and rig != target)
-    return next(others, None) or target.supple_retarget.source
+    selected, named = context.view_layer.objects.selected, target.supple_retarget.source
+    others = (rig for obj in selected if (rig := rig_of(obj)) and rig != target)
+    joints = (
+        obj
+        for obj in selected
+        if not rig_of(obj) and (found := joint_empties(obj)) and (not named or found != joint_empties(named))
+    )
+    return next(others, None) or next(joints, None) or named
 
 
 def chosen_source(context: bpy.types.Context) -> Object:
@@ -47,8 +59,44 @@ class SUPPLE_OT_retarget(JobOperator):
         chosen_source(context)
 
     def start(self, context: bpy.types.Context) -> Job[Report]:
-        rig = selected_rig(context)
+        stop_preview(rig := selected_rig(context))
         return remembered(retarget_job(chosen_source(context), rig, preferred_device(context)), rig, latest_reports)
+
+
+class SUPPLE_OT_denoise(JobOperator):
+    """Take the jitter out of the clip that is playing and plant its feet, as a new action"""
+
+    bl_idname = "supple.denoise"
+    bl_label = "Denoise Motion"
+
+    def start(self, context: bpy.types.Context) -> Job[Report]:
+        stop_preview(rig := selected_rig(context))
+        return remembered(denoise_job(rig, preferred_device(context)), rig, latest_reports)
+
+
+class SUPPLE_OT_preview_retarget(JobOperator):
+    """Have the character follow its source as that is posed or played, without keys. Press again to stop"""
+
+    bl_idname = "supple.preview_retarget"
+    bl_label = "Live Preview"
+    bl_options = {"REGISTER"}
+
+    @classmethod
+    def require(cls, context: bpy.types.Context) -> None:
+        if not is_previewing(selected_rig(context)):
+            SUPPLE_OT_retarget.require(context)
+
+    def start(self, context: bpy.types.Context) -> Job[Report]:
+        rig = selected_rig(context)
+        if is_previewing(rig):
+            return _stop(ObjectRef.to(rig))
+        return preview_job(ObjectRef.to(chosen_source(context)), ObjectRef.to(rig))
+
+
+def _stop(ref: ObjectRef) -> Job[Report]:
+    yield from ()
+    stop_preview(ref.get())
+    return Report(f"{ref.name!r} has its own pose again")
 
 
 class SUPPLE_OT_remove_retarget(SuppleOperator):
@@ -104,22 +152,36 @@ class SUPPLE_OT_import_clip(SuppleOperator):
     bl_idname = "supple.import_clip"
     bl_label = "Import Clip"
 
-    filepath: StringProperty(name="File", description="A .bvh, .fbx, .glb or .blend file", subtype="FILE_PATH")
-    filter_glob: StringProperty(default="*.bvh;*.fbx;*.glb;*.gltf;*.vrm;*.blend", options={"HIDDEN"})
+    filepath: StringProperty(
+        name="File",
+        description="A .bvh, .fbx, .glb or .blend file, or a .npy, .npz, .json or .csv one",
+        subtype="FILE_PATH",
+    )
+    filter_glob: StringProperty(
+        default="*.bvh;*.fbx;*.glb;*.gltf;*.vrm;*.blend;*.npy;*.npz;*.json;*.csv", options={"HIDDEN"}
+    )
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         context.window_manager.fileselect_add(self)
         return {"RUNNING_MODAL"}
 
+    def draw(self, context: bpy.types.Context) -> None:
+        self.layout.use_property_split = True
+        self.layout.label(text="For joint positions and SMPL:")
+        for name in ("source_fps", *TrackSettings.declared()):
+            self.layout.prop(selected_rig(context).supple_retarget, name)
+
     def run(self, context: bpy.types.Context) -> Report:
-        rig = selected_rig(context)
+        stored = selected_rig(context).supple_retarget
         with kept_selection():
-            rig.supple_retarget.source = add_clip(Path(bpy.path.abspath(self.filepath)))
-        return Report(f"Imported {rig.supple_retarget.source.name!r}")
+            stored.source = add_clip(Path(bpy.path.abspath(self.filepath)), read_settings(ClipSettings, stored))
+        return Report(f"Imported {stored.source.name!r}", import_notes(stored.source, stored.source_fps))
 
 
 CLASSES = (
     SUPPLE_OT_retarget,
+    SUPPLE_OT_denoise,
+    SUPPLE_OT_preview_retarget,
     SUPPLE_OT_remove_retarget,
     SUPPLE_OT_check,
     SUPPLE_OT_show_worst_frame,

@@ -7,6 +7,7 @@ from ..runner import draw_job_button
 from ..scene.retargets import playing_result
 from .bone_list import draw_bone_list
 from .operators import latest_reports
+from .preview import is_previewing
 
 
 def draw_source(layout: bpy.types.UILayout, rig: bpy.types.Object) -> None:
@@ -27,6 +28,9 @@ class SUPPLE_PT_retarget(CharacterPanel):
         layout.prop(settings, "root_motion")
         layout.prop(settings, "untangle")
         draw_job_button(layout, "supple.retarget", "ARMATURE_DATA")
+        row = layout.row(align=True)
+        row.operator("supple.preview_retarget", icon="PLAY", depress=is_previewing(rig))
+        draw_job_button(row, "supple.denoise", "MOD_SMOOTH", height=1.0)
         if report := latest_reports.get(rig.session_uid):
             draw_message(layout, context, report.summary)
             layout.operator("supple.show_worst_frame", icon="TIME")
@@ -47,7 +51,7 @@ class SUPPLE_PT_retarget_advanced(CharacterPanel):
 
     def draw_character(self, context: bpy.types.Context, rig: bpy.types.Object) -> None:
         settings = rig.supple_retarget
-        for name in ("contacts", "all_actions", "placement", "source_fps", "keyframes"):
+        for name in ("solver", "contacts", "all_actions", "placement", "source_fps", "keyframes"):
             self.layout.prop(settings, name)
         if settings.keyframes == "REDUCED":
             self.layout.prop(settings, "tolerance")

@@ -16,14 +16,16 @@ from bpy.props import (
 from supple.retarget.mapping import EXTRA, BoneLink
 from supple.retarget.settings import RetargetSettings
 from supple.settings import setting
+from supple.tracks.settings import TrackSettings
 
 from ..properties import declare
+from ..scene.joints import joint_empties
 
 _OVERRIDABLE: Any = {"LIBRARY_OVERRIDABLE"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClipSettings(RetargetSettings):
+class ClipSettings(TrackSettings, RetargetSettings):
     all_actions: bool = setting(
         False, "All Actions", "Retarget every clip of the source, not only the one that it plays"
     )
@@ -71,9 +73,9 @@ class SuppleRetargetSettings(bpy.types.PropertyGroup):
     __annotations__ = declare(ClipSettings) | {
         "source": PointerProperty(
             name="Source",
-            description="The armature whose motion is copied",
+            description="The armature whose motion is copied, or one of the empties that are a body's joints",
             type=bpy.types.Object,
-            poll=lambda settings, obj: obj.type == "ARMATURE" and obj != settings.id_data,
+            poll=lambda settings, obj: obj != settings.id_data if obj.type == "ARMATURE" else bool(joint_empties(obj)),
             override=_OVERRIDABLE,
         ),
         "links": CollectionProperty(

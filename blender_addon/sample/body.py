@@ -9,7 +9,7 @@ import numpy as np
 from bpy.types import Object
 from mathutils import Vector
 
-from ..scene.meshes import write_group
+from ..scene.armatures import add_armature, add_skin
 
 _SKIN, _SHORTS = (0.8, 0.5, 0.36, 1.0), (0.05, 0.2, 0.45, 1.0)
 # A point on each edge, in metres, and the direction into the cloth. The waistband dips under the belly.
@@ -20,16 +20,10 @@ def add_body() -> Object:
     """Add the body and its rig, at rest, and make the rig the active object."""
     data = _load()
     rig = _add_rig("Sample", data)
-    mesh = bpy.data.meshes.new("Sample Body")
-    mesh.from_pydata(data["vertices"].tolist(), [], data["quads"].tolist())
-    mesh.shade_smooth()
-    body = bpy.data.objects.new("Sample Body", mesh)
-    bpy.context.collection.objects.link(body)
-    body.parent = body.modifiers.new("Armature", "ARMATURE").object = rig
-    for index, name in enumerate(data["names"].tolist()):
-        write_group(body, name, (data["weights"] * (data["bones"] == index)).sum(1) / 255)
-
-    _dress(mesh)
+    weights = {
+        name: (data["weights"] * (data["bones"] == at)).sum(1) / 255 for at, name in enumerate(data["names"].tolist())
+    }
+    _dress(add_skin(rig, data["vertices"], data["quads"], weights).data)  # type: ignore[arg-type]
     return rig
 
 
@@ -70,20 +64,7 @@ def _dress(mesh: bpy.types.Mesh) -> None:
 
 
 def _add_rig(title: str, data: dict[str, Any]) -> Object:
-    rig = bpy.data.objects.new(title, bpy.data.armatures.new(title))
-    bpy.context.collection.objects.link(rig)
-    bpy.context.view_layer.objects.active = rig
-    rig.select_set(True)
-    bpy.ops.object.mode_set(mode="EDIT")
-    bones = rig.data.edit_bones
-    for name, ends in zip(data["names"].tolist(), data["ends"].tolist(), strict=True):
-        bone = bones.new(name)
-        bone.head, bone.tail = ends
-    for name, parent in zip(data["names"].tolist(), data["parents"].tolist(), strict=True):
-        bones[name].parent = bones.get(parent)
-    bpy.ops.object.mode_set(mode="OBJECT")
-    rig.data.display_type = "STICK"
-    return rig
+    return add_armature(title, data["names"].tolist(), data["parents"].tolist(), data["ends"])
 
 
 def _material(name: str, colour: tuple[float, ...]) -> bpy.types.Material:

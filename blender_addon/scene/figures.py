@@ -82,10 +82,11 @@ def clip_frames(rig: Object, action: str | None = None) -> ClipFrames:
     return ClipFrames(name, action, np.linspace(*ends, count), keyed)
 
 
-def read_clip(ref: ObjectRef, figure: Figure, clip: ClipFrames, fps: float) -> Job[Motion]:
-    """`fps` is that of the rig's own frames."""
+def read_clip(ref: ObjectRef, figure: Figure, clip: ClipFrames, fps: float, *, in_rig: bool = False) -> Job[Motion]:
+    """`fps` is that of the rig's own frames. `in_rig` leaves out where its object is."""
     rows = [ref.get().pose.bones.find(name) for name in figure.skeleton.names]
-    poses = yield from sample(_stage(ref, clip.action, rows), clip.frames, "Reading the clip")
+    poses = yield from sample(_stage(ref, clip.action, [*rows, -1]), clip.frames, "Reading the clip")
+    poses = np.linalg.inv(poses[:, -1:]) @ poses[:, :-1] if in_rig else poses[:, :-1]
     step = clip.frames[1] - clip.frames[0] if len(clip.frames) > 1 else 1.0
     return Motion(clip.name, poses @ np.linalg.inv(figure.skeleton.rest), fps / step)
 

@@ -17,17 +17,21 @@ from bpy.types import Object
 from supple.errors import SuppleError
 from supple.rig.vrm import humanoid_table
 from supple.splats.files import holds_gaussians, read_gaussians
+from supple.tracks.settings import SUFFIXES as MOTION_SUFFIXES
+from supple.tracks.settings import TrackSettings
 
 from .actions import Assignment, animated_range, playing_strips
 from .bake_records import animation_owners
 from .clips import clips_of, find_clip, follow_rig
 from .figures import HUMANOID
+from .joints import joint_empties
 from .meshes import widen_sliders
+from .motion_files import add_motion_file
 from .objects import character_meshes, kept_selection
-from .sampling import scene_fps
+from .sampling import scene_fps, set_scene_fps
 from .splats import add_splats
 
-READABLE = (".blend", ".glb", ".gltf", ".vrm", ".fbx", ".bvh", ".obj", ".ply", ".spz")
+READABLE = (".blend", ".glb", ".gltf", ".vrm", ".fbx", ".bvh", ".obj", ".ply", ".spz", *MOTION_SUFFIXES)
 CLIP_FPS = "supple_fps"  # on an imported action: the rate of its frames
 WRITABLE = (".blend", ".glb", ".fbx")
 
@@ -35,6 +39,8 @@ WRITABLE = (".blend", ".glb", ".fbx")
 def open_file(path: Path, fps: int = 24) -> None:
     """Replace the scene with a file, at `fps` if it has no rate of its own. A .blend's scripts are not run."""
     _check_readable(path)
+    if path.suffix.lower() in MOTION_SUFFIXES:
+        raise SuppleError(f"{path.name!r} can hold motion, but no character or shape: retarget it onto a character")
     path = path.absolute()
     with _reading(path):
         if path.suffix.lower() == ".blend":
@@ -46,8 +52,19 @@ def open_file(path: Path, fps: int = 24) -> None:
             widen_sliders()
 
 
-def add_clip(path: Path) -> Object:
-    """Add a file's contents to the scene, and return its armature. Its actions are marked with their frame rate."""
+def open_smpl_body(path: Path, model: Path, layout: TrackSettings, fps: float) -> Object:
+    """Replace the scene with SMPL parameters on their body, at `fps` or else at their own rate."""
+    bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
+    rig = add_clip(path, layout, model)
+    set_scene_fps(fps or Assignment.of(rig).action[CLIP_FPS])
+    return rig
+
+
+def add_clip(path: Path, layout: TrackSettings | None = None, smpl_model: Path | None = None) -> Object:
+    """Add a file's contents to the scene, and return its armature, or else an empty that stands for its joints.
+
+    Its actions are marked with their frame rate.
+    """
     _check_readable(path)
     scene, path = bpy.context.scene, path.absolute()
     settings = scene.render.fps, scene.render.fps_base, scene.frame_start, scene.frame_end
@@ -56,13 +73,20 @@ def add_clip(path: Path) -> Object:
         with _reading(path):
             if path.suffix.lower() == ".blend":
                 fps = _append(path)
+            elif path.suffix.lower() in MOTION_SUFFIXES or smpl_model:
+                fps = add_motion_file(path, layout or TrackSettings(), smpl_model)
             else:
                 _import(path)
                 fps = scene_fps()  # importers set the scene to the file's rate, or convert to the scene's
         added = set(bpy.data.user_map()) - before
         rigs = [data for data in added if isinstance(data, Object) and data.type == "ARMATURE"]
-        if not rigs:
-            raise SuppleError(f"{path.name!r} has no armature: give a file with an animated skeleton")
+        empties = (data for data in added if isinstance(data, Object) and data.type == "EMPTY")
+        by_depth = sorted(empties, key=lambda obj: (obj.parent is not None, -len(obj.children_recursive), obj.name))
+        source = max(rigs, key=_bulk) if rigs else next(filter(joint_empties, by_depth), None)
+        if not source:
+            raise SuppleError(
+                f"{path.name!r} has no armature: give a file with an animated skeleton, or with empties named as joints"
+            )
     except SuppleError:
         bpy.data.batch_remove(set(bpy.data.user_map()) - before)
         raise
@@ -71,7 +95,7 @@ def add_clip(path: Path) -> Object:
     for action in (data for data in added if isinstance(data, bpy.types.Action)):
         action[CLIP_FPS] = round(fps) if abs(fps - round(fps)) < 0.02 else fps  # BVH rounds its frame time
     bpy.context.view_layer.update()
-    return max(rigs, key=_bulk)
+    return source
 
 
 @dataclass(frozen=True)
@@ -81,6 +105,8 @@ class BorrowedClip:
 
     def choose(self, name: str | None, *, every: bool) -> list[str]:
         """The action of that name, or else all of the file's. None stands for the one that is playing."""
+        if self.rig.type != "ARMATURE":
+            return []
         if name:
             same = (here for here, own in self.own_names.items() if own == name)
             return [next(same, None) or find_clip(self.rig, name).name]
@@ -88,11 +114,11 @@ class BorrowedClip:
 
 
 @contextmanager
-def borrowed_clip(path: Path) -> Iterator[BorrowedClip]:
-    """A file's armature, for a while."""
+def borrowed_clip(path: Path, layout: TrackSettings | None = None) -> Iterator[BorrowedClip]:
+    """A file's armature or joints, for a while."""
     before = set(bpy.data.user_map())
     with kept_selection():
-        source = add_clip(path)
+        source = add_clip(path, layout)
     added = set(bpy.data.user_map()) - before
     actions = sorted(data.name for data in added if isinstance(data, bpy.types.Action))
     # Blender numbers a name only if it is taken.

@@ -103,19 +103,44 @@ def find_keys(ref: ObjectRef, driven: list[str], transforms: Floats, notes: list
     """For (F, driven, 4, 4) motions from rest to posed, in the world."""
     world = yield from span(read_placement(ref), 0.0, 0.0)
     rig, frames = ref.get(), np.arange(len(transforms), dtype=float)
+    names, rest, wanted = _wanted_poses(rig, world, driven, transforms)
+    at_rest = BoneKeys(names, np.broadcast_to(np.eye(4), wanted.shape))
+    return (yield from fit_keys(Trial(ref, frames, keys_alone(frames)), at_rest, rest[None], wanted, notes))
+
+
+def pose_now(rig: Object, driven: list[str], transforms: Floats) -> None:
+    """The same for (driven, 4, 4), set as the pose without any key."""
+    world = np.array(rig.matrix_world)
+    names, poses, wanted = _wanted_poses(rig, world, driven, transforms[None])
+    bases, parents, is_plain = np.eye(4), _keyed_parents(rig, names), follows_its_parents(rig, names)
+    for is_last in [False] * (0 if is_plain else 2) + [True]:
+        bases = bases @ _corrections(poses[None], wanted, parents)[0]
+        for name, basis in zip(names, bases, strict=True):
+            rig.pose.bones[name].matrix_basis = basis.T.tolist()
+        if not is_last:
+            bpy.context.view_layer.update()
+            poses = world @ np.array([rig.pose.bones[name].matrix for name in names])
+
+
+def _wanted_poses(
+    rig: Object, world: Floats, driven: list[str], transforms: Floats
+) -> tuple[list[str], Floats, Floats]:
+    """The bones to key, parents first, with their (n, 4, 4) rest and (F, n, 4, 4) wanted poses in the world."""
     followers = controls(rig, driven)
     names = sorted(followers, key=lambda name: len(rig.data.bones[name].parent_recursive))
     rest = world @ np.array([rig.data.bones[name].matrix_local for name in names])
-    wanted = transforms[:, [driven.index(followers[name]) for name in names]] @ rest
-    at_rest = BoneKeys(names, np.broadcast_to(np.eye(4), wanted.shape))
-    return (yield from fit_keys(Trial(ref, frames, keys_alone(frames)), at_rest, rest[None], wanted, notes))
+    return names, rest, transforms[:, [driven.index(followers[name]) for name in names]] @ rest
+
+
+def _keyed_parents(rig: Object, names: list[str]) -> Ints:
+    above = ([bone.name for bone in rig.data.bones[name].parent_recursive if bone.name in names] for name in names)
+    return np.array([names.index(keyed[0]) if keyed else -1 for keyed in above])
 
 
 def fit_keys(trial: Trial, keys: BoneKeys, poses: Floats, wanted: Floats, notes: list[str]) -> Job[BoneKeys]:
     """Change keys that give these (F, n, 4, 4) world poses into keys that give the wanted ones."""
     rig, names = trial.rig.get(), keys.names
-    above = ([bone.name for bone in rig.data.bones[name].parent_recursive if bone.name in names] for name in names)
-    parents = np.array([names.index(keyed[0]) if keyed else -1 for keyed in above])
+    parents = _keyed_parents(rig, names)
     keys = BoneKeys(names, keys.bases @ _corrections(poses, wanted, parents))
     if follows_its_parents(rig, names):
         return keys

@@ -27,6 +27,11 @@ def scene_fps() -> float:
     return render.fps / render.fps_base
 
 
+def set_scene_fps(fps: float) -> None:
+    render = bpy.context.scene.render
+    render.fps, render.fps_base = round(fps), round(fps) / fps
+
+
 def whole_frames(first: float, last: float) -> Floats:
     """Those of a range, and its ends if they lie between frames."""
     first, last = (round(end) if abs(end - round(end)) < 0.01 else end for end in (first, last))

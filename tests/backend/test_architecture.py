@@ -11,8 +11,8 @@ import supple
 ROOT = Path(__file__).parents[2]
 LAYERS = (
     {"arrays", "errors", "progress", "settings", "limits", "devices", "workers", "weights", "linalg"},
-    {"rig", "geometry", "splats"},
-    {"skinning", "elastic", "baking"},
+    {"rig", "geometry", "splats", "tracks"},
+    {"skinning", "elastic", "baking", "fitting"},
     {"jiggle", "retarget", "untangle", "softbody"},
 )
 

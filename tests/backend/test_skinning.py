@@ -11,10 +11,10 @@ from supple.skinning.network import SkinningNetwork
 from supple.skinning.objective import conflict_free_mix
 from supple.skinning.prediction import Prediction
 from supple.skinning.spectrum import Spectrum
-from supple.skinning.trained import read_network
-from supple.weights import shipped_weights
+from supple.weights import read_network, shipped_weights
 
 from ..props import ball, box, joined, stool
+from ..training import assert_resumes
 
 CPU, BASES = torch.device("cpu"), ("NEURAL", "REFINED", "EXACT")
 
@@ -85,11 +85,11 @@ def test_missing_or_damaged_weights_are_named(tmp_path):
     data = shipped_weights("skinning").read_bytes()
     assert len(data) < 10e6
     with pytest.raises(SuppleError, match="missing"):
-        read_network(tmp_path / "none", CPU)
+        read_network(SkinningNetwork, tmp_path / "none", 1, CPU, "install")
     for index, damaged in enumerate([b"", data[:-10], data[:-1] + bytes([data[-1] ^ 1])]):
         (path := tmp_path / str(index)).write_bytes(damaged)
         with pytest.raises(SuppleError, match="damaged"):
-            read_network(path, CPU)
+            read_network(SkinningNetwork, path, 1, CPU, "install")
 
 
 def test_config_makes_one_acute_angle_with_every_gradient():
@@ -100,10 +100,8 @@ def test_config_makes_one_acute_angle_with_every_gradient():
 
 def test_a_few_steps_lower_the_loss_and_a_resumed_run_is_the_same(tmp_path):
     shapes = {name: torch.from_numpy(row[None]) for name, row in describe(voxelise(stool()), 0).items()}
-    trainer, resumed = (Trainer(Recipe(steps=40, batch=1), shapes, CPU) for _ in range(2))
-    losses = torch.stack([trainer.advance() for _ in range(24)])
+    trainer = Trainer(Recipe(steps=40, batch=1), shapes, CPU)
+    losses = torch.stack([torch.stack(list(trainer.advance(step).values())) for step in range(24)])
     sixteen = losses[torch.arange(24) % 3 > 0]  # the other steps vary the number of handles
     assert (sixteen[-4:, :2].mean(0) < sixteen[:2, :2].mean(0) - 0.3).all()
-    trainer.save(tmp_path / "run.pt")
-    resumed.load(tmp_path / "run.pt")
-    assert all(torch.equal(trainer.advance(), resumed.advance()) for _ in range(2))
+    assert_resumes(lambda: Trainer(Recipe(steps=40, batch=1), shapes, CPU), tmp_path)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import ndimage, sparse
+from scipy.linalg import solveh_banded
 from scipy.sparse.linalg import spsolve
 
 from ..arrays import Bools, Floats
@@ -31,3 +32,22 @@ def envelope(values: Floats, frames: float) -> Floats:
     widened = ndimage.maximum_filter1d(np.maximum(values, 0.0), width, mode="nearest")
     window = np.hanning(width + 2)[1:-1]
     return ndimage.convolve1d(widened, window / window.sum(), mode="nearest")
+
+
+def without_noise(values: Floats, most: float = 3000.0) -> Floats:
+    """(F, groups, ...) values, each group smoothed as much as generalised cross-validation says that it should be."""
+    count, flat = len(values), values.reshape(len(values), values.shape[1], -1)
+    if count < 5:
+        return values
+    second = sparse.diags_array([1.0, -2.0, 1.0], offsets=[0, 1, 2], shape=(count - 2, count))
+    bands = np.array([np.pad((second.T @ second).diagonal(offset), (0, offset)) for offset in range(3)])
+    spectrum = (2 - 2 * np.cos(np.pi * np.arange(count - 2) / (count - 2) + np.pi / count)) ** 2
+    best, least = flat.copy(), np.full(flat.shape[1], np.inf)
+    for penalty in np.geomspace(0.01, most, 12):
+        curves = solveh_banded(penalty * bands + [[1], [0], [0]], flat.reshape(count, -1), lower=True).reshape(
+            flat.shape
+        )
+        freedom = 2 + (1 / (1 + penalty * spectrum)).sum()
+        scores = np.square(curves - flat).sum((0, 2)) / (count - freedom) ** 2
+        best[:, scores < least], least = curves[:, scores < least], np.minimum(scores, least)
+    return best.reshape(values.shape)

@@ -78,7 +78,8 @@ class Ground:
         heights = self.clearance(*parts)[run]
         return 0.0 if heights.min() < _ON_THE_FLOOR * self._performance.height else float(np.median(heights))
 
-    def find_contacts(self) -> list[Contact]:
+    def find_contacts(self, judged: dict[str, Bools]) -> list[Contact]:
+        """`judged` has (F,) frames on which some parts count as planted, whatever their speed."""
         performance, contacts = self._performance, []
         shortest = max(2, round(_SHORTEST_HOLD * performance.fps))
         for part in CONTACT_PARTS:
@@ -89,7 +90,7 @@ class Ground:
                 rising = np.abs(np.gradient(height)) * performance.fps if len(height) > 1 else height * 0
                 whole_foot = self.clearance(*(f"{end}.{part[-1]}" for end in ("heel", "toe"))) / performance.height
                 on_a_stair = (speed < _STILL) & (rising < _STILL) & (whole_foot >= _ON_THE_FLOOR)
-                planted |= ndimage.binary_opening(on_a_stair, np.ones(shortest))
+                planted |= ndimage.binary_opening(on_a_stair, np.ones(shortest)) | judged.get(part, False)
             else:
                 planted = ndimage.binary_opening(planted, np.ones(max(2, shortest // 3)))
             for gap in runs(~planted):  # a part that comes down where it lifted a moment ago has only trembled

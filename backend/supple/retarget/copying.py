@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from ..arrays import Floats
-from ..linalg.tensors import to_tensor
+from ..linalg.tensors import to_indices, to_tensor
 from ..rig.bone_tree import BoneTree
 from ..rig.figure import ARM, LEG, SIDES, Figure, limb_bones, pair, unit
 from ..rig.kinematics import Pose
@@ -117,49 +117,79 @@ def forearm_twists(target: Stance, followers: dict[int, Follower]) -> dict[int, 
     return twists
 
 
-def copy_pose(
-    performance: Performance,
-    puppet: Puppet,
-    followers: dict[int, Follower],
-    twists: dict[int, tuple[str, float]],
-    mapping: Mapping,
-    arm_spacing: float,
-) -> Pose:
-    """With the middle of the hip joints at the origin."""
-    device, stance = puppet.device, puppet.stance
-    source = to_tensor(performance.rotations, device)
-    world: dict[int, Tensor] = {}
-    for position, bone in enumerate(puppet.bones):
-        if follower := followers.get(bone):
-            turn = source[:, follower.first]
-            if follower.share:
-                rest_of_way = roma.rotmat_to_rotvec(turn.mT @ source[:, follower.second])
-                turn = turn @ roma.rotvec_to_rotmat(follower.share * rest_of_way)
-            world[bone] = turn @ to_tensor(follower.alignment, device)
-        else:
-            world[bone] = world[puppet.bones[puppet.kinematics.parents[position]]]
-    for bone, (side, share) in twists.items():
-        _, forearm, hand = limb_bones(stance.parts, ARM, side)
-        axis = to_tensor(unit(stance.joints[hand] - stance.joints[forearm]), device)
-        world[bone] = world[forearm] @ roma.rotvec_to_rotmat(
-            share * _twist(world[forearm].mT @ world[hand], axis)[:, None] * axis
+class Copier:
+    """Turns the target's bones as the source's are turned."""
+
+    def __init__(
+        self,
+        performance: Performance,
+        ground: Ground,
+        stance: Stance,
+        mapping: Mapping,
+        arm_spacing: float,
+        device: torch.device,
+    ) -> None:
+        followers = find_followers(performance, ground, stance, mapping)
+        twists = forearm_twists(stance, followers)
+        self.puppet = puppet = Puppet(stance, {*followers, *twists, *mapping.offsets}, device)
+        rows: list[Follower] = []
+        for bone, parent in zip(puppet.bones, puppet.kinematics.parents, strict=True):
+            rows.append(followers.get(bone) or rows[parent])
+        blended = [index for index, row in enumerate(rows) if row.share]
+        self._firsts, self._blended = to_indices([row.first for row in rows], device), to_indices(blended, device)
+        self._seconds = to_indices([rows[index].second for index in blended], device)
+        self._shares = to_tensor([rows[index].share for index in blended], device)[:, None]
+        self._alignments = to_tensor(np.array([row.alignment for row in rows]), device)
+
+        arms = [limb_bones(stance.parts, ARM, side)[1:] for side, _ in twists.values()]
+        rolled = [[puppet.index[each] for each in (bone, *arm)] for bone, arm in zip(twists, arms, strict=True)]
+        self._rolled = to_indices(np.reshape(rolled, (-1, 3)).T, device)  # the bone, its forearm and its hand
+        self._roll_shares = to_tensor([share for _, share in twists.values()], device)
+        self._roll_axes = to_tensor(
+            unit(np.diff(stance.joints[np.array(arms, int).reshape(-1, 2)], axis=1)[:, 0]), device
         )
 
-    local = puppet.kinematics.to_local(torch.stack([world[bone] for bone in puppet.bones], 1))
-    for bone in mapping.offsets.keys() & puppet.index.keys():
-        local[:, puppet.index[bone]] @= to_tensor(_offset(stance.figure, bone, mapping.offsets[bone]), device)
-    for bone, sign in zip(pair(stance.parts, "upper_arm"), (-1, 1), strict=True):
-        outwards = Rotation.from_rotvec(sign * np.radians(arm_spacing) * stance.body[:, 1]).as_matrix()
-        local[:, puppet.index[bone]] = to_tensor(outwards, device) @ local[:, puppet.index[bone]]
-    pose: Pose = puppet.kinematics(local, torch.zeros_like(local[:, 0, 0]))
-    middle = pose.joints[:, [puppet.part(f"thigh.{side}") for side in SIDES]].mean(1, keepdim=True)
-    return Pose(pose.rotations, pose.joints - middle)
+        before, after = np.tile(np.eye(3), (2, len(rows), 1, 1))
+        for bone in mapping.offsets.keys() & puppet.index.keys():
+            after[puppet.index[bone]] = _offset(stance.figure, bone, mapping.offsets[bone])
+        for bone, sign in zip(pair(stance.parts, "upper_arm"), (-1, 1), strict=True):
+            outwards = Rotation.from_rotvec(sign * np.radians(arm_spacing) * stance.body[:, 1])
+            before[puppet.index[bone]] = outwards.as_matrix()
+        self._adjustments = to_tensor([before, after], device) if arm_spacing or mapping.offsets else None
+
+    def __call__(self, source: Tensor) -> Pose:
+        """From (F, B, 3, 3) rotations, with the middle of the hip joints at the origin."""
+        kinematics, world = self.puppet.kinematics, source[:, self._firsts]
+        if len(self._blended):
+            turns = world[:, self._blended]
+            rest_of_way = roma.rotmat_to_rotvec(turns.mT @ source[:, self._seconds])
+            world[:, self._blended] = turns @ roma.rotvec_to_rotmat(self._shares * rest_of_way)
+        world = world @ self._alignments
+        if len(self._roll_shares):
+            bones, forearms, hands = self._rolled
+            angles = self._roll_shares * _twist(world[:, forearms].mT @ world[:, hands], self._roll_axes)
+            world[:, bones] = world[:, forearms] @ roma.rotvec_to_rotmat(angles[..., None] * self._roll_axes)
+        root = torch.zeros_like(world[:, 0, 0])
+        if self._adjustments is None:
+            pose = kinematics.place(world, root)
+        else:
+            pose = kinematics(self._adjustments[0] @ kinematics.to_local(world) @ self._adjustments[1], root)
+        middle = pose.joints[:, [self.puppet.part(f"thigh.{side}") for side in SIDES]].mean(1, keepdim=True)
+        return Pose(pose.rotations, pose.joints - middle)
+
+    def path(self, hips: Floats, leg: float) -> Floats:
+        """Travel scales with the legs. `hips` (..., 3) are the source's, from its origin and its standing ankles."""
+        stance = self.puppet.stance
+        path: Floats = hips * stance.length(LEG) / leg + [*stance.figure.origin[:2], stance.floor + stance.ankle_height]
+        return path
 
 
-def _twist(rotations: Tensor, axis: Tensor) -> Tensor:
-    """(F,) angles about an axis. They fade out towards a half turn, where the direction is arbitrary."""
+def _twist(rotations: Tensor, axes: Tensor) -> Tensor:
+    """(F, n) angles about (n, 3) axes. They fade out towards a half turn, where the direction is arbitrary."""
     quaternions = roma.rotmat_to_unitquat(rotations)
-    angles = 2 * torch.atan2((quaternions[:, :3] @ axis) * quaternions[:, 3].sign(), quaternions[:, 3].abs())
+    angles = 2 * torch.atan2(
+        (quaternions[..., :3] * axes).sum(-1) * quaternions[..., 3].sign(), quaternions[..., 3].abs()
+    )
     return angles * ((torch.pi - angles.abs()) / 0.8).clamp(max=1.0)
 
 

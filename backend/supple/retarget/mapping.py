@@ -32,6 +32,10 @@ class Mapping:
     def has(self, part: str) -> bool:
         return part in self.source and part in self.target
 
+    def check_two_legged(self, figure: Figure) -> None:
+        if self.four_legged:
+            raise SuppleError(f"{figure.name!r} stands on four legs, and the network knows two: use the Direct method")
+
 
 def match_bones(source: Figure, target: Figure, motion: Motion | None = None) -> list[BoneLink]:
     """A link for every part that either has or needs, then the other bones that are the same in both."""
@@ -59,7 +63,7 @@ def match_bones(source: Figure, target: Figure, motion: Motion | None = None) ->
     return links
 
 
-def updated_links(links: list[BoneLink], source: Figure, target: Figure, motion: Motion) -> list[BoneLink]:
+def updated_links(links: list[BoneLink], source: Figure, target: Figure, motion: Motion | None) -> list[BoneLink]:
     """An earlier list, if it suits these skeletons. Else a new one, with what the earlier says about the target."""
     theirs, ours = {"", *source.skeleton.names}, {"", *target.skeleton.names}
     fits_target = all(link.target in ours for link in links)

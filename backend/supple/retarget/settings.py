@@ -32,3 +32,13 @@ class RetargetSettings(Settings):
             "CHARACTER": ("From the Character", "Start where the character stands, facing the way that it faces"),
         },
     )
+    solver: str = setting(
+        "AUTO",
+        "Method",
+        "How the source's pose is read",
+        choices={
+            "AUTO": ("Automatic", "The network for noisy or hip-centred joint positions, and Direct for all else"),
+            "DIRECT": ("Direct", "Copy an armature's rotations; fit joint positions by smoothing and analytic IK"),
+            "NEURAL": ("Network", "Pass the joints through the Neural Kinematic Network, which takes noise out"),
+        },
+    )

@@ -1,4 +1,4 @@
-"""Retarget's entry point."""
+"""Retarget's entry points."""
 
 from dataclasses import dataclass, replace
 
@@ -8,15 +8,20 @@ from scipy import ndimage
 
 from ..arrays import Floats, Ints, runs, smoothstep
 from ..devices import on_device
+from ..fitting.body import CONTACTS
+from ..fitting.denoising import denoise_motion
+from ..fitting.fit import FittedBody, fit_body
 from ..limits import check_size
 from ..linalg.tensors import to_array, to_indices, to_tensor
 from ..progress import Job, Progress, span
 from ..rig.character import Motion
 from ..rig.figure import ARM, LEG, SIDES, Figure, limb_bones, pair, unit
 from ..rig.kinematics import Pose
+from ..rig.rotations import rigid_transforms
 from ..rig.stance import Stance, frame_from
+from ..tracks.track import JointTrack
 from .contacts import Contact, Ground, contact_mask
-from .copying import copy_pose, find_followers, forearm_twists
+from .copying import Copier
 from .footing import Footing, measure_footing
 from .holding import Hold, Holder
 from .mapping import BoneLink, Mapping, match_bones, resolve
@@ -34,6 +39,7 @@ class RetargetResult:
     contacts: list[Contact]
     footing: Footing
     notes: list[str]
+    method: str = "DIRECT"  # or NEURAL: the one that was used
 
 
 def retarget_motion(
@@ -49,58 +55,92 @@ def retarget_motion(
 ) -> Job[RetargetResult]:
     """Put the source's motion onto the target, at `fps`. `links` and `contacts` replace those that would be found."""
     settings, notes = settings or RetargetSettings(), list[str]()
-    frame_count = round((len(motion.transforms) - 1) * (fps or motion.fps) / motion.fps) + 1
-    check_size(repr(motion.name), frames=frame_count, bones=len(source.skeleton.names))
+    _check_size(motion.name, len(motion.transforms), motion.fps, fps, len(source.skeleton.names))
     yield Progress(0.0, "Matching the skeletons")
     mapping = resolve(links or match_bones(source, target, motion), source, target)
-    performance = prepare_performance(source, mapping.source, mapping.four_legged, motion, fps or motion.fps)
-    ground, stance = Ground(performance), Stance(target, mapping.target, target.skeleton.heads, mapping.four_legged)
-    contacts = ground.find_contacts() if contacts is None else contacts
 
     def solve(on: torch.device) -> Job[RetargetResult]:
-        yield Progress(0.2, "Copying the pose")
-        puppet, pose = _copy(performance, ground, stance, mapping, settings, on)
-        ends, knees = _holds(performance, ground, stance, contacts)
-        if settings.contacts:
-            holder = Holder(puppet, stance.floor, performance.fps)
-            pose = _join_hands(holder, performance, stance, pose)
-            holding = (_hold_loop if performance.is_loop else Holder.hold)(holder, pose, ends, knees)
-            pose = yield from span(holding, 0.4, 0.9)
-        if settings.placement == "CHARACTER":
-            pose = _start_at_character(puppet, pose)
-        on_floor = [end.planted & (end.levels == stance.floor) for end in ends if end.limb == LEG]
-        footing = measure_footing(puppet, pose, performance.fps, on_floor)
-        bones, transforms = _with_root_motion(puppet, pose, performance, settings, notes)
-        return RetargetResult(
-            bones, transforms, performance.source_frames, performance.is_loop, contacts, footing, notes
-        )
+        body = FittedBody(source, motion, None, "DIRECT")
+        if settings.solver == "NEURAL":
+            mapping.check_two_legged(source)
+            body = yield from span(denoise_motion(source, mapping.source, motion, on, notes), 0.0, 0.2)
+        return (yield from _retarget(body, target, mapping, settings, fps, contacts, on, notes))
 
     return (yield from on_device(device, solve, notes))
+
+
+def retarget_joints(
+    track: JointTrack,
+    target: Figure,
+    settings: RetargetSettings | None = None,
+    *,
+    fps: float | None = None,
+    links: list[BoneLink] | None = None,
+    contacts: list[Contact] | None = None,
+    device: str = "auto",
+) -> Job[RetargetResult]:
+    """The same from the positions of joints. In `links`, the source's bones are named as the parts are."""
+    settings, notes = settings or RetargetSettings(), list[str]()
+    _check_size(track.name, len(track.positions), track.fps, fps, len(target.skeleton.names))
+
+    def solve(on: torch.device) -> Job[RetargetResult]:
+        body = yield from span(fit_body(track, settings.solver, on, notes), 0.0, 0.2)
+        mapping = resolve(links or match_bones(body.figure, target), body.figure, target)
+        return (yield from _retarget(body, target, mapping, settings, fps, contacts, on, notes))
+
+    return (yield from on_device(device, solve, notes))
+
+
+def _check_size(name: str, frame_count: int, own_fps: float, fps: float | None, bones: int) -> None:
+    check_size(repr(name), frames=round((frame_count - 1) * (fps or own_fps) / own_fps) + 1, bones=bones)
+
+
+def _retarget(
+    source: FittedBody,
+    target: Figure,
+    mapping: Mapping,
+    settings: RetargetSettings,
+    fps: float | None,
+    contacts: list[Contact] | None,
+    device: torch.device,
+    notes: list[str],
+) -> Job[RetargetResult]:
+    yield Progress(0.2, "Copying the pose")
+    motion = source.motion
+    performance = prepare_performance(source.figure, mapping.source, mapping.four_legged, motion, fps or motion.fps)
+    ground, stance = Ground(performance), Stance(target, mapping.target, target.skeleton.heads, mapping.four_legged)
+    if contacts is None:
+        judged = () if source.planted is None else source.planted[np.rint(performance.source_frames).astype(int)].T
+        contacts = ground.find_contacts(dict(zip(CONTACTS, judged, strict=False)))
+    copier = Copier(performance, ground, stance, mapping, settings.arm_spacing, device)
+    puppet, pose = copier.puppet, _copy(performance, ground, copier)
+    ends, knees = _holds(performance, ground, stance, contacts)
+    if settings.contacts:
+        holder = Holder(puppet, stance.floor, performance.fps)
+        pose = _join_hands(holder, performance, stance, pose)
+        holding = (_hold_loop if performance.is_loop else Holder.hold)(holder, pose, ends, knees)
+        pose = yield from span(holding, 0.4, 0.9)
+    if settings.placement == "CHARACTER":
+        pose = _start_at_character(puppet, pose)
+    on_floor = [end.planted & (end.levels == stance.floor) for end in ends if end.limb == LEG]
+    footing = measure_footing(puppet, pose, performance.fps, on_floor)
+    bones, transforms = _with_root_motion(puppet, pose, performance, settings, notes)
+    return RetargetResult(
+        bones, transforms, performance.source_frames, performance.is_loop, contacts, footing, notes, source.method
+    )
 
 
 def _scale(source: Stance, target: Stance) -> float:
     return target.length(LEG) / source.length(LEG)
 
 
-def _copy(
-    performance: Performance,
-    ground: Ground,
-    stance: Stance,
-    mapping: Mapping,
-    settings: RetargetSettings,
-    device: torch.device,
-) -> tuple[Puppet, Pose]:
-    """The pose without contacts. Travel scales with the legs."""
-    followers = find_followers(performance, ground, stance, mapping)
-    twists = forearm_twists(stance, followers)
-    puppet = Puppet(stance, {*followers, *twists, *mapping.offsets}, device)
-    pose = copy_pose(performance, puppet, followers, twists, mapping, settings.arm_spacing)
-
-    source, scale = performance.stance, _scale(performance.stance, stance)
-    hips = performance.joints[:, pair(source.parts, "thigh")]
-    path = (hips.mean(1) - performance.origin) * scale + stance.figure.origin
-    path[:, 2] = (hips.mean(1)[:, 2] - ground.floor - source.ankle_height) * scale + stance.floor + stance.ankle_height
-    return puppet, Pose(pose.rotations, pose.joints + to_tensor(path, device)[:, None])
+def _copy(performance: Performance, ground: Ground, copier: Copier) -> Pose:
+    """The pose without contacts."""
+    source, device = performance.stance, copier.puppet.device
+    pose = copier(to_tensor(performance.rotations, device))
+    hips = performance.joints[:, pair(source.parts, "thigh")].mean(1)
+    path = copier.path(hips - [*performance.origin[:2], ground.floor + source.ankle_height], source.length(LEG))
+    return Pose(pose.rotations, pose.joints + to_tensor(path, device)[:, None])
 
 
 def _start_at_character(puppet: Puppet, pose: Pose) -> Pose:
@@ -168,9 +208,7 @@ def _with_root_motion(
 ) -> tuple[Ints, Floats]:
     figure, bones = puppet.stance.figure, puppet.bones
     rotations, joints = to_array(pose.rotations).astype(np.float64), to_array(pose.joints).astype(np.float64)
-    transforms = np.tile(np.eye(4), (*joints.shape[:2], 1, 1))
-    transforms[..., :3, :3] = rotations
-    transforms[..., :3, 3] = joints - np.einsum("fbij,bj->fbi", rotations, puppet.heads)
+    transforms = rigid_transforms(rotations, puppet.heads, joints)
 
     # Travel is the hips' path without their sway.
     path = (joints[:, 0] - puppet.heads[0]) * [1, 1, 0]

@@ -11,7 +11,7 @@ from scipy import sparse
 from ..arrays import Bools, Floats, Ints
 from ..errors import SuppleError
 from .character import Motion, Skeleton
-from .rotations import transform_points
+from .rotations import rigid_transforms, transform_points
 
 SIDES = ("L", "R")
 ARM, LEG = ("upper_arm", "forearm", "hand"), ("thigh", "shin", "foot")
@@ -55,6 +55,10 @@ class Figure:
     def joints(self, motion: Motion) -> Floats:
         """(F, B, 3) in the world."""
         return transform_points(motion.transforms, self.skeleton.heads)
+
+    def transforms(self, rotations: Floats, joints: Floats) -> Floats:
+        """(F, B, 4, 4) that turn the bones by (F, B, 3, 3) and bring their heads to (F, B, 3)."""
+        return rigid_transforms(rotations, self.skeleton.heads, joints)
 
 
 def limb_bones(parts: Parts, limb: tuple[str, ...], side: str) -> list[int]:

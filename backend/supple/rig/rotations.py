@@ -40,3 +40,11 @@ def turn_vectors(transforms: Floats, vectors: Floats) -> Floats:
     """(..., 3) vectors under the linear part of (..., 3, 3) or (..., 4, 4) transforms."""
     turned: Floats = np.einsum("...ij,...j->...i", transforms[..., :3, :3], vectors)
     return turned
+
+
+def rigid_transforms(rotations: Floats, pivots: Floats, places: Floats) -> Floats:
+    """(..., 4, 4) that turn by (..., 3, 3) about (..., 3) pivots, and bring those to (..., 3) places."""
+    transforms = np.tile(np.eye(4), (*rotations.shape[:-2], 1, 1))
+    transforms[..., :3, :3] = rotations
+    transforms[..., :3, 3] = places - turn_vectors(rotations, pivots)
+    return transforms

@@ -1,0 +1,1 @@
+"""Motion as pose estimators and generators save it: the positions of joints, or SMPL parameters."""

@@ -1,0 +1,1 @@
+"""Training Retarget's Neural Kinematic Network."""

@@ -1,0 +1,173 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.transform import Rotation
+
+from models.retarget import losses, scenarios
+from models.retarget.baselines import analytic_joints, kalman
+from models.retarget.batches import Batches
+from models.retarget.dataset import Take
+from models.retarget.train import Recipe, Trainer
+from supple import (
+    JointTrack,
+    Motion,
+    OnlineRetarget,
+    RetargetSettings,
+    SuppleError,
+    finish,
+    retarget_joints,
+    retarget_motion,
+)
+from supple.fitting.body import JOINTS, POINT_JOINTS, POINTS, USUAL_LENGTHS, BodyKinematics, body_figure
+from supple.fitting.denoising import denoise_motion
+from supple.fitting.network import KinematicNetwork
+from supple.fitting.online import OnlineFit
+from supple.fitting.trained import trained_network
+from supple.rig.body_parts import find_parts
+from supple.rig.figure import ARM, LEG, unit
+from supple.rig.rotations import transform_points
+from supple.tracks.names import LAYOUTS
+from supple.weights import shipped_weights
+from tools.estimates import estimate
+
+from ..bipeds import biped, posed_joints, walk
+from ..training import assert_resumes
+
+CPU = torch.device("cpu")
+SOURCE, BONES = biped()
+WALK = walk(SOURCE, BONES)
+TARGET, _ = biped(thigh=0.33, shoulder=0.25, arm_drop=0.7)
+LIMBS = [[BONES[f"{part}.{side}"] for part in limb] for limb in (ARM, LEG) for side in "LR"]
+DIRECT = RetargetSettings(solver="DIRECT")
+
+
+def track(layout="SMPL", count=22, noise=0.0):
+    return JointTrack("Walk", LAYOUTS[layout][count], estimate(SOURCE, WALK, layout, count, noise), 30.0)
+
+
+def solved(source, settings=None, device="cpu", **options):
+    result = finish(retarget_joints(source, TARGET, settings, device=device.type, **options))
+    return result, posed_joints(result, TARGET)
+
+
+def degrees_off(joints):
+    ours, theirs = (unit(np.diff(each[:, LIMBS], axis=2)) for each in (joints, SOURCE.joints(WALK)))
+    return np.degrees(np.arccos((ours * theirs).sum(-1).clip(-1, 1))).mean()
+
+
+def kick(joints):
+    return np.percentile(np.linalg.norm(np.diff(joints[:, LIMBS], 2, axis=0), axis=-1), 99)
+
+
+@pytest.fixture(scope="module")
+def take():
+    result = finish(retarget_motion(SOURCE, WALK, body := body_figure("Body", USUAL_LENGTHS), device="cpu"))
+    transforms = result.transforms[:, np.argsort(result.bones)]
+    root = transform_points(transforms[:, 0], body.skeleton.heads[0])
+    return Take("Walk", USUAL_LENGTHS, transforms[..., :3, :3], root, np.zeros((90, 4), bool))
+
+
+@pytest.mark.parametrize(("layout", "count"), [("SMPL", 24), ("H36M", 17), ("COCO", 17), ("MEDIAPIPE", 33)])
+def test_every_layout_retargets_clean_and_noisy(layout, count, device):
+    clean, joints = solved(track(layout, count), device=device.type)
+    noisy, shaky = solved(track(layout, count, 0.02), device=device.type)
+    assert (clean.method, noisy.method) == ("DIRECT", "NEURAL")
+    assert degrees_off(joints) < 2 and degrees_off(shaky) < 5
+    assert kick(shaky) < 1.5 * kick(joints)
+    assert noisy.footing.planted_frames > 70 and noisy.footing.slide < 0.02
+    for result in (clean, noisy):  # soles are level and the head faces ahead, which limbs' directions do not show
+        turns = result.transforms[..., :3, :3].mean(0)[np.argsort(result.bones)]
+        assert turns[BONES["head"], 1, 1] > 0.95 and turns[BONES["foot.L"], 2, 2] > 0.88
+
+
+@pytest.mark.parametrize("settings", [None, DIRECT])
+def test_a_hip_centred_walk_gets_its_travel_back(settings):
+    source = track(noise=0.01)
+    result, joints = solved(replace(source, positions=source.positions - source.positions[:, :1]), settings)
+    wanted = solved(track())[1][:, 0]
+    assert np.linalg.norm(joints[-1, 0] - joints[0, 0] - (wanted[-1] - wanted[0])) < 0.15 * np.ptp(wanted[:, 1])
+    assert "travel" in result.notes[0]
+
+
+def test_scale_heading_and_frame_rate_do_not_matter():
+    source, turn = track(noise=0.02), Rotation.from_euler("z", 90, degrees=True).as_matrix()
+    joints = solved(source)[1]
+    assert np.abs(solved(replace(source, positions=100 * source.positions @ turn.T))[1] @ turn - joints).mean() < 0.004
+    fast = estimate(SOURCE, walk(SOURCE, BONES, 357, 4 * 34), "SMPL", 22, 0.02)
+    assert degrees_off(solved(replace(source, positions=fast, fps=120.0), fps=30)[1]) < 4
+
+
+@pytest.mark.parametrize("frames", [1, 2, 3, 5])
+@pytest.mark.parametrize("method", ["DIRECT", "NEURAL"])
+def test_the_shortest_tracks_work(frames, method):
+    source = track()
+    joints = solved(replace(source, positions=source.positions[:frames]), RetargetSettings(solver=method))[1]
+    assert len(joints) == frames and np.isfinite(joints).all()
+
+
+def test_the_shipped_network_beats_a_filter_and_its_untrained_self(take):
+    points, reference = scenarios.noisy_points(take, 2.0), scenarios.reference_joints(take, take.lengths)
+    trained, untrained = (
+        scenarios.joint_error(scenarios.network_joints(network, points, take.lengths), reference)
+        for network in (trained_network(CPU), KinematicNetwork().eval())
+    )
+    filtered = (
+        analytic_joints(kalman(points, 2, agility, 0.9), take.lengths, take.lengths) for agility in (0.2, 0.4, 0.8)
+    )
+    assert trained < 0.85 * min(untrained, *(scenarios.joint_error(joints, reference) for joints in filtered))
+    assert shipped_weights("retarget").stat().st_size < 15e6
+
+
+def test_frame_by_frame_is_the_causal_network_and_needs_no_future(take):
+    points = scenarios.noisy_points(take, 2.0)
+    whole = scenarios.network_joints(trained_network(CPU), points, take.lengths)
+    online = OnlineFit({name: at for at, name in enumerate(POINTS)}, take.lengths, True, CPU)
+    online.measure(body_figure("Body", take.lengths).skeleton.heads[None, POINT_JOINTS])
+    assert np.abs([online.step(frame)[1] for frame in points] - whole[:, 0]).max() < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("is_figure", "method", "most"), [(True, "AUTO", 0.1), (True, "NEURAL", 2.5), (False, "AUTO", 6)]
+)
+def test_online_follows_a_figure_or_joints(is_figure, method, most, device):
+    frames = WALK.transforms.copy() if is_figure else track(noise=0.01).positions
+    frames[40, 5] = np.nan
+    online = OnlineRetarget(
+        SOURCE if is_figure else LAYOUTS["SMPL"][22], TARGET, RetargetSettings(solver=method), device=device.type
+    )
+    joints = TARGET.joints(
+        Motion("Online", np.array([online.step(frame) for frame in frames])[:, np.argsort(online.bones)], 30)
+    )
+    assert degrees_off(joints) < most
+    assert np.abs(joints[30:, 0] - solved(track())[1][30:, 0]).max() < 0.07
+    with pytest.raises(SuppleError, match="shape"):
+        online.step(frames[0, 1:])
+
+
+def test_denoising_calms_a_shaky_clip_and_leaves_a_clean_one():
+    parts, joints = find_parts(SOURCE).parts, SOURCE.joints(WALK)
+    noise = Rotation.from_rotvec(np.random.default_rng(0).normal(0, 0.06, (joints.size // 3, 3))).as_matrix()
+    rotations, shaky = WALK.transforms[..., :3, :3] @ noise.reshape(90, -1, 3, 3), joints.copy()
+    for bone, parent in list(enumerate(SOURCE.skeleton.parents))[1:]:
+        shaky[:, bone] = shaky[:, parent] + rotations[:, parent] @ np.subtract(*SOURCE.skeleton.heads[[bone, parent]])
+    clean, calmed = (
+        SOURCE.joints(finish(denoise_motion(SOURCE, parts, motion, CPU, [])).motion)
+        for motion in (WALK, Motion("Shaky", SOURCE.transforms(rotations, shaky), 30))
+    )
+    assert degrees_off(clean) < 0.3
+    assert degrees_off(calmed) < 0.6 * degrees_off(shaky) and kick(calmed) < 0.3 * kick(shaky)
+
+
+def test_twist_is_counted_about_a_bones_own_axis():
+    def penalty(axis):
+        rotations = torch.eye(3).repeat(1, 1, len(JOINTS), 1, 1)
+        rotations[0, 0, JOINTS.index("hand.L")] = torch.tensor(Rotation.from_euler(axis, 150, degrees=True).as_matrix())
+        return float(losses.twist(BodyKinematics()(rotations, torch.zeros(1, 1, 3), torch.ones(1, 9))))
+
+    assert penalty("x") == pytest.approx(np.radians(50) ** 2 / 21, rel=1e-3) and penalty("y") == 0
+
+
+def test_training_resumes(take, tmp_path):
+    assert_resumes(lambda: Trainer(Recipe(steps=10, batch=8), Batches([take], CPU), CPU), tmp_path)
