@@ -15,10 +15,15 @@ _PARTS = {"hip": "thigh", "knee": "shin", "ankle": "foot", "foot": "toe", "foot_
 _PARTS |= {"shoulder": "upper_arm", "elbow": "forearm", "wrist": "hand", "pelvis": "hips", "thorax": "neck"}
 # What carries each landmark, and how far outwards, backwards and upwards of that it lies on a T-pose, in metres.
 _LANDMARKS = {
-    **{name: ("head", (0.03, -0.08, 0.08)) for name in ("eye", "eye_inner", "eye_outer")},
-    **{"nose": ("head", (0, -0.11, 0.04)), "ear": ("head", (0.07, 0, 0.06)), "mouth": ("head", (0.02, -0.09, 0))},
-    **{"hand": ("hand", (0.08, 0, 0)), "index": ("hand", (0.09, -0.03, 0)), "pinky": ("hand", (0.08, 0.03, 0))},
-    **{"thumb": ("hand", (0.04, -0.04, 0)), "heel": ("foot", (0, 0.04, -0.04))},
+    **dict.fromkeys(("eye", "eye_inner", "eye_outer"), ("head", (0.03, -0.08, 0.08))),
+    "nose": ("head", (0, -0.11, 0.04)),
+    "ear": ("head", (0.07, 0, 0.06)),
+    "mouth": ("head", (0.02, -0.09, 0)),
+    "hand": ("hand", (0.08, 0, 0)),
+    "index": ("hand", (0.09, -0.03, 0)),
+    "pinky": ("hand", (0.08, 0.03, 0)),
+    "thumb": ("hand", (0.04, -0.04, 0)),
+    "heel": ("foot", (0, 0.04, -0.04)),
 }
 
 

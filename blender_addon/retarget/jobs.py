@@ -76,7 +76,7 @@ def _retarget(
     character = yield from span(read_figure(target.get()), 0.03, 0.06)
     yield from span(load_torch(), 0.06, 0.06)
 
-    solved, collider = [], read_collider(target.get()) if settings.untangle else None
+    solved, collider = list[_Solved](), read_collider(target.get()) if settings.untangle else None
     for index, clip in enumerate(clips):
         shares = np.array([0, 1, 3, 12 if collider else 3])
         start, read, keyed, stop = 0.06 + 0.92 * (index + shares / shares[-1]) / len(clips)
@@ -125,7 +125,7 @@ def _denoise(ref: ObjectRef, clip: ClipFrames, device: str) -> Job[Report]:
     take = Take(clip.name, origin_of(ref.name, clip), figure, motion, match_bones(known, known, motion))
     result, keys = yield from span(take_keys(take, ref, figure, settings, fps, device, notes), 0.4, 1.0)
     check_editable(ref.get())
-    first = round(np.interp(result.source_frames[0], np.arange(len(clip.frames)), clip.frames))
+    first = round(float(np.interp(result.source_frames[0], np.arange(len(clip.frames)), clip.frames)))
     figures = _write(ref.get(), f"{clip.name}.denoised", _Solved(take, clip, result, keys), first, settings, notes)
     if fps != scene_fps():
         bpy.data.actions[figures["action"]][CLIP_FPS] = fps

@@ -53,6 +53,10 @@ def _confirm(row: Any, context: bpy.types.Context) -> None:
     row.doubtful = False
 
 
+def _can_perform(settings: bpy.types.bpy_struct, obj: Any) -> bool:
+    return bool(obj != settings.id_data if obj.type == "ARMATURE" else joint_empties(obj))
+
+
 class SuppleBoneLink(bpy.types.PropertyGroup):
     part: StringProperty(default=EXTRA, override=_OVERRIDABLE)
     source: StringProperty(name="Source", description="The bone of the source", update=_confirm, override=_OVERRIDABLE)
@@ -75,7 +79,7 @@ class SuppleRetargetSettings(bpy.types.PropertyGroup):
             name="Source",
             description="The armature whose motion is copied, or one of the empties that are a body's joints",
             type=bpy.types.Object,
-            poll=lambda settings, obj: obj != settings.id_data if obj.type == "ARMATURE" else bool(joint_empties(obj)),
+            poll=_can_perform,
             override=_OVERRIDABLE,
         ),
         "links": CollectionProperty(

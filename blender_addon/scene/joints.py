@@ -74,7 +74,7 @@ def joint_frames(source: Object) -> ClipFrames:
         raise SuppleError(f"The joints of {source.name!r} have no animation: key their locations")
     first, last = (min(ends), max(ends)) if ends else (scene.frame_start, scene.frame_end)
     action = Assignment.of(empties[0]).action
-    name = action.name if action and _JOINT in empties[0] else _lineage(source)[-1].name
+    name = action.name if action and empties[0].get(_JOINT) else _lineage(source)[-1].name
     check_size(repr(name), frames=round(min(last - first, 1e9)) + 1, bones=len(empties))
     frames = whole_frames(round(first), round(last))
     return ClipFrames(name, None, frames, frames)
@@ -96,7 +96,7 @@ def joint_reader(source: Object) -> Reader:
 def read_joints(ref: ObjectRef, clip: ClipFrames, fps: float, up_axis: str) -> Job[JointTrack]:
     """Imported joints are upright already."""
     empties = joint_empties(ref.get())
-    names, is_imported = tuple(map(joint_name, empties)), _JOINT in empties[0]
+    names, is_imported = tuple(map(joint_name, empties)), bool(empties[0].get(_JOINT))
 
     @contextmanager
     def stage() -> Iterator[tuple[list[Object], Reader]]:

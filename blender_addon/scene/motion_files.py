@@ -58,7 +58,7 @@ def import_notes(source: Object, given_fps: float) -> list[str]:
 
 
 def smpl_file_name(rig: Object) -> str:
-    if _SMPL not in rig:
+    if rig.get(_SMPL) is None:
         raise SuppleError(f"{rig.name!r} did not come from SMPL parameters: import those as an SMPL body first")
     if rig[_SMPL]["version"] > FORMAT_VERSION:
         raise SuppleError(f"{rig.name!r} was imported by a newer Supple: update the add-on to export it")

@@ -1,5 +1,7 @@
 """What the network is trained on. No loss compares a result on one skeleton with a known result on another."""
 
+import itertools
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -54,7 +56,7 @@ class Discriminator(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         widths, layers = (3 * len(JOINTS) + len(LENGTHS), 32, 64, 128, 256), list[nn.Module]()
-        for narrow, wide in zip(widths, widths[1:], strict=False):
+        for narrow, wide in itertools.pairwise(widths):
             layers += [nn.Conv1d(narrow, wide, 4, 2, 1), nn.LeakyReLU(0.2), nn.Dropout(0.3)]
         self.layers = nn.Sequential(*layers, nn.Conv1d(widths[-1], 1, 4, 2, 1))
 

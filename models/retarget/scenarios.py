@@ -1,4 +1,4 @@
-"""Judging a method on whole takes. The reference is the clean rotations on the target, with travel scaled by the legs."""
+"""Judging a method on whole takes, against the clean rotations on the target with travel scaled by the legs."""
 
 import numpy as np
 import torch

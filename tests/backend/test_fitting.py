@@ -48,7 +48,7 @@ def track(layout="SMPL", count=22, noise=0.0):
 
 
 def solved(source, settings=None, device="cpu", **options):
-    result = finish(retarget_joints(source, TARGET, settings, device=device.type, **options))
+    result = finish(retarget_joints(source, TARGET, settings, device=device, **options))
     return result, posed_joints(result, TARGET)
 
 

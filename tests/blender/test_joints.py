@@ -99,8 +99,8 @@ def test_the_commands_take_joints_and_parameters_and_report_what_they_mended(her
     assert "walk" not in bpy.data.objects
     assert main(["polish", str(clips), *tail, "--no-jiggle", "--no-untangle"]) == 0
     assert [(row["clip"], row["frames"]) for row in json.loads(report.read_text())["clips"]] == [
-        ("turn", 12),
-        ("walk", 40),
+        ("turn.npz", 12),
+        ("walk.npy", 40),
     ]
 
 
@@ -154,6 +154,7 @@ def test_the_preview_follows_playing_and_posing_and_leaves_no_trace(hero, is_rig
 
 
 def test_the_preview_follows_an_armature_and_is_not_saved(hero, tmp_path):
+    bpy.context.scene.frame_set(19)
     pose = read_pose(hero)
     bpy.ops.supple.preview_retarget()
     assert np.ptp(heads(hero, ["pelvis"], range(1, 20))[:, 0, 2]) > 0.05

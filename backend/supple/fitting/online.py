@@ -44,7 +44,7 @@ class OnlineFit:
         self._count = _LEARNING_FRAMES
 
     def step(self, joints: Floats) -> tuple[Tensor, Floats]:
-        """From (N, 3) joints to the (1, J, 3, 3) rotations of a leaning body, and the place of the hips in the source's unit."""
+        """From (N, 3) joints to a leaning body's (1, J, 3, 3) rotations, and its hips in the source's unit."""
         points, seen = as_points(joints[None], self._roles)
         places, frames = trunk_places(points)
         if self._count < _LEARNING_FRAMES:

@@ -3,9 +3,9 @@
 A role is a part of `rig.figure.PARTS` for the joint at which that part begins, or a landmark such as "ear.L".
 """
 
-import os
 import re
 from collections.abc import Sequence
+from os.path import commonprefix
 
 
 def _both(*parts: str) -> list[str]:
@@ -73,7 +73,7 @@ LIMB_ROLES = {
 
 def find_roles(joints: Sequence[str]) -> dict[str, int]:
     """Whatever the letter case, separators, namespace and common prefix."""
-    prefix = re.match(r"(.*[\W_])?", os.path.commonprefix(list(joints)))
+    prefix = re.match(r"(.*[\W_])?", commonprefix(list(joints)))  # noqa: RUF071, for these are no paths
     spelt: dict[str, int] = {}
     for index, joint in enumerate(joints):
         own = re.sub(r"\.\d{3}$", "", joint[prefix.end() if prefix else 0 :].rpartition(":")[2]).lower()

@@ -97,7 +97,7 @@ def find_layout(contents: Contents, settings: TrackSettings) -> SmplLayout | Non
         is_marked = translation or contents.find("betas") or arrays[whole].shape[-1] != 3
         poses = {whole: names} if is_marked or settings.joint_layout == "SMPL_POSES" else {}
     for keys, names in _PIECES:
-        if (key := contents.find(*keys)) in numeric and key and 0 < (count := _joint_count(arrays[key], len(names))):
+        if (key := contents.find(*keys)) in numeric and key and (count := _joint_count(arrays[key], len(names))) > 0:
             poses |= {key: names[:count]} if count == len(names) or count == 21 else {}
     has_body = {"pelvis", "left_wrist"} <= {name for names in poses.values() for name in names}
     return SmplLayout(poses, translation) if has_body and settings.array in ("", *poses) else None
