@@ -12,8 +12,8 @@ ROOT = Path(__file__).parents[2]
 LAYERS = (
     {"arrays", "errors", "progress", "settings", "limits", "devices", "workers", "weights", "linalg"},
     {"rig", "geometry", "splats", "tracks"},
-    {"skinning", "elastic", "baking", "fitting"},
-    {"jiggle", "retarget", "untangle", "softbody"},
+    {"skinning", "elastic", "baking", "fitting", "world"},
+    {"jiggle", "retarget", "untangle", "softbody", "catch"},
 )
 
 

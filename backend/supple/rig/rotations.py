@@ -31,7 +31,7 @@ def to_quaternions(rotations: Floats) -> Floats:
 
 
 def transform_points(transforms: Floats, points: Floats) -> Floats:
-    """(..., 3) points under (..., 4, 4) transforms."""
+    """(..., 3) points under (..., 4, 4) or (..., 3, 4) transforms."""
     moved: Floats = turn_vectors(transforms, points) + transforms[..., :3, 3]
     return moved
 
@@ -48,3 +48,11 @@ def rigid_transforms(rotations: Floats, pivots: Floats, places: Floats) -> Float
     transforms[..., :3, :3] = rotations
     transforms[..., :3, 3] = places - turn_vectors(rotations, pivots)
     return transforms
+
+
+def fit_rigid(points: Floats, moved: Floats) -> Floats:
+    """(..., 4, 4) rigid transforms that bring (N, 3) points nearest to (..., N, 3)."""
+    centre, centres = points.mean(0), moved.mean(-2)
+    products = (moved - centres[..., None, :]).swapaxes(-1, -2) @ (points - centre)
+    rotations = nearest_rotations(products.reshape(-1, 3, 3)).reshape(products.shape)
+    return rigid_transforms(rotations, centre, centres)

@@ -1,0 +1,1 @@
+"""Catch: an arm meets a moving object."""
