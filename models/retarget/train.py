@@ -26,7 +26,7 @@ OBJECTIVES = ("autoencoder", "cycle", "adversarial")  # each adds to the one bef
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 9000
+    steps: int = 3000
     batch: int = 32
     rate: float = 3e-3
     seed: int = 0

@@ -81,3 +81,9 @@ class Outlook:
         outwards = (self.goals - self.hubs) * [1, 1, 0] if move.is_radial else np.broadcast_to(UP, self.goals.shape)
         axes: Floats = outwards / np.maximum(np.linalg.norm(outwards, axis=-1, keepdims=True), 1e-9)
         return axes
+
+
+def split_along(offsets: Floats, axes: Floats) -> tuple[Floats, Floats]:
+    """How far (..., 3) offsets lead along unit axes, and away from them."""
+    along = (offsets * axes).sum(-1)
+    return along, np.linalg.norm(offsets - along[..., None] * axes, axis=-1)

@@ -4,12 +4,13 @@ import numpy as np
 
 from ..arrays import Floats
 from ..rig.figure import unit
-from .moves import HORIZON, KEYS, REACH, STEP, UP, Hand, Move, Outlook, Plan
+from .moves import HORIZON, KEYS, REACH, STEP, UP, Hand, Move, Outlook, Plan, split_along
 
 _COMFORT = 0.9  # of the reach
 _PACE = 0.85  # of the speed limit
 _THERE = 0.012
 _FUNNEL = (0.012, 0.05)  # distances from the axis at which it goes all the way in, and not at all
+_ASTRAY, _CLEARANCE = (0.03, 0.06), 0.12
 _FEED = 0.035  # along the axis in one step
 
 
@@ -19,21 +20,26 @@ def plan_by_script(move: Move, outlook: Outlook, hand: Hand) -> Plan:
     place, has_acted = hand.places[..., -1, :], hand.has_acted
     places, facings, acted = [], [], []
     for step in range(KEYS):
-        along, aside = _split(place - goals[..., step, :], axes[..., step, :])
+        along, aside = split_along(place - goals[..., step, :], axes[..., step, :])
         was_there = np.hypot(along - move.end, aside) < 1.5 * _THERE
         wanted = move.end + (move.standoff - move.end) * np.interp(aside, _FUNNEL, [0, 1])
         wanted = np.maximum(wanted, np.minimum(along, move.standoff) - _FEED)
         if move.retreat:
             wanted = np.where(has_acted, np.minimum(along + _FEED, move.retreat), wanted)
-        path = (goals + wanted[..., None, None] * axes)[..., step + 1 :, :]
+        offsets = wanted[..., None, None] * axes
+        if move.is_radial:  # it passes over what carries the goal
+            inside = np.interp(along / move.standoff, [0.4, 0.85], [1, 0]) * np.interp(aside, _ASTRAY, [0, 1])
+            offsets = offsets + _CLEARANCE * inside[..., None, None] * UP
+        path = (goals + offsets)[..., step + 1 :, :]
         place, meeting = _intercept(place, path, hand.speed)
-        along, aside = _split(place - goals[..., step + 1, :], axes[..., step + 1, :])
+        along, aside = split_along(place - goals[..., step + 1, :], axes[..., step + 1, :])
         is_there = np.hypot(along - move.end, aside) < _THERE
         # What is dropped takes the hand's velocity along, so the hand must have kept pace for a step.
         has_acted = has_acted | (is_there & (was_there | (not move.is_drop)) & (move.grip != "NONE"))
         velocity = np.take_along_axis(np.gradient(path, STEP, axis=-2), meeting[..., None, None], -2)[..., 0, :]
         places.append(place)
-        facings.append(catching_facing(velocity, -UP) if move.name == "pick" else -axes[..., step + 1, :])
+        facing = catching_facing(velocity, -UP) if move.name == "pick" else -axes[..., step + 1, :]
+        facings.append(np.broadcast_to(facing, place.shape))
         acted.append(has_acted)
     return Plan(np.stack(places, -2), np.stack(facings, -2), np.stack(acted, -1))
 
@@ -53,11 +59,6 @@ def _aimed(move: Move, goals: Floats) -> Floats:
     drifts = np.gradient(goals, STEP, axis=-2) * [1, 1, 0]
     aimed: Floats = early + share * (late - early) - drifts * move.fall_time
     return aimed
-
-
-def _split(offsets: Floats, axes: Floats) -> tuple[Floats, Floats]:
-    along = (offsets * axes).sum(-1)
-    return along, np.linalg.norm(offsets - along[..., None] * axes, axis=-1)
 
 
 def _intercept(place: Floats, path: Floats, speed: Floats) -> tuple[Floats, np.ndarray]:

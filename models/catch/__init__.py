@@ -1,0 +1,1 @@
+"""Training Catch's policy."""

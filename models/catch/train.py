@@ -1,0 +1,95 @@
+"""Train Catch's policy by imitating the scripted expert. The same command resumes a run that was stopped.
+
+python -m models.catch.train
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from supple.catch.judging import succeeds
+from supple.catch.moves import MOVES, UP, Hand, Plan
+from supple.catch.policy import FORMAT_VERSION, Bearing, Policy
+from supple.catch.reacting import react, resting
+from supple.catch.tasks import FIRST_DECISION, LAST_STEP, TASKS, Episode
+from supple.progress import finish
+
+from ..training import Descent, Run, quicken, recipe_parser, training_device
+from .lessons import Lessons, mixed
+from .scenes import Looks, Scenes
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int = 8000
+    batch: int = 8  # sights of each move
+    scenes: int = 3000  # of each move
+    clouds: int = 8  # of each move
+    rate: float = 3e-3
+    seed: int = 0
+    velocities: bool = True
+    token: bool = True
+
+
+class Trainer:
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, random = recipe, np.random.default_rng(recipe.seed)
+        looks = {TASKS[name]: Looks.filmed(TASKS[name], recipe.clouds, random) for name in MOVES}
+        device = training_device()  # only now, for scipy's KDTree crashes once denormal numbers are flushed
+        torch.manual_seed(recipe.seed)
+        self.policy = Policy(recipe.velocities, recipe.token).to(device)
+        quicken(self.policy, device)
+        self.descent = Descent(self.policy, recipe.rate, recipe.steps)
+        self._lessons = [Lessons(Scenes.drawn(*each, recipe.scenes, random), random) for each in looks.items()]
+        self._held_out = [Scenes.drawn(*each, 60, random) for each in looks.items()]
+
+    def advance(self, step: int) -> dict[str, Tensor]:
+        torch.manual_seed(self.recipe.seed * 1_000_003 + step)
+        random = np.random.default_rng([self.recipe.seed, step])
+        batch = mixed([lessons.draw(self.recipe.batch, random) for lessons in self._lessons])
+        bearing = Bearing.of(batch.sights)
+        situation = self.policy.assess(batch.moves, batch.sights, batch.hands, bearing)
+        wanted = self.policy.numbers(batch.plans, batch.hands, bearing)
+        # The flow's early part decides where the hand goes, so it gets most of the practice.
+        time = torch.rand_like(wanted[..., :1]) ** 3
+        errors = self.policy(situation, torch.randn_like(wanted).lerp(wanted, time), time) - wanted
+        places, facings, grips = errors.unflatten(-1, (-1, 7)).split([3, 3, 1], -1)
+        values = {
+            "position": (places.square().sum(-1) + 1e-4).sqrt().mean(),
+            "facing": 0.2 * facings.abs().mean(),
+            "grip": 0.5 * grips.square().mean(),
+        }
+        self.descent.step(torch.stack(list(values.values())).sum(), step)
+        return values
+
+    def validate(self) -> dict[str, float]:
+        """Success in held-out practice scenes, which does not involve the world model's tracking."""
+        return {scenes.task.name: self._success(scenes) for scenes in self._held_out}
+
+    def _success(self, scenes: Scenes) -> float:
+        random, every = np.random.default_rng(0), np.arange(len(scenes.hands))
+        moves = np.full_like(every, list(MOVES).index(scenes.task.move.name))
+
+        def decide(step: int, hand: Hand) -> Plan:
+            return self.policy.plans(moves, scenes.sights(every, np.full_like(every, step), random), hand, random)
+
+        hands = resting(scenes.hands[:, None], np.tile(-UP, (len(every), 1, 1)), scenes.speeds[:, None])
+        tracks = finish(react(hands, decide, FIRST_DECISION, LAST_STEP))
+        rows = zip(scenes.placements, scenes.hands, *vars(tracks).values(), strict=True)
+        wins = [succeeds(Episode(scenes.task, *row[:2]), Plan(*(each[0] for each in row[2:]))) for row in rows]
+        return float(np.mean(wins))
+
+
+def main() -> None:
+    arguments = vars(recipe_parser(Recipe(), __doc__, Path("out/catch/run.pt")).parse_args())
+    checkpoint = arguments.pop("checkpoint")
+    trainer = Trainer(Recipe(**arguments))
+    run = Run(checkpoint, trainer.policy, FORMAT_VERSION, {"descent": trainer.descent})
+    run.train(trainer.recipe.steps, trainer.advance, trainer.validate)
+
+
+if __name__ == "__main__":
+    main()
