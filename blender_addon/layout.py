@@ -11,13 +11,13 @@ from .scene.objects import character_meshes, selected_rig
 from .scene.shapes import active_shape
 
 
-class _SidebarPanel(bpy.types.Panel):
+class SidebarPanel(bpy.types.Panel):
     bl_space_type = "VIEW_3D"
     bl_region_type = "UI"
     bl_category = "Supple"
 
 
-class ShapePanel(_SidebarPanel):
+class ShapePanel(SidebarPanel):
     """A sidebar panel about the active mesh or point cloud."""
 
     @classmethod
@@ -32,7 +32,7 @@ class ShapePanel(_SidebarPanel):
         self.draw_shape(context, active_shape(context))
 
 
-class CharacterPanel(_SidebarPanel):
+class CharacterPanel(SidebarPanel):
     """A sidebar panel about the selected character."""
 
     @classmethod

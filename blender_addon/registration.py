@@ -7,6 +7,9 @@ import bpy
 from bpy.props import BoolProperty, IntProperty, PointerProperty
 
 from . import clip_list, preferences, runner
+from .catch import operators as catch_operators
+from .catch import panel as catch_panel
+from .catch.settings import SuppleCatchSettings, SuppleForecastSettings
 from .handles import operators as handle_operators
 from .handles import panel as handle_panel
 from .handles.settings import SuppleHandleSettings
@@ -21,9 +24,11 @@ from .retarget import operators as retarget_operators
 from .retarget import panel as retarget_panel
 from .retarget.settings import SuppleBoneLink, SuppleRetargetSettings
 from .scene.bake_records import SuppleAssignment, SuppleBake
+from .scene.catches import SuppleCaught
 from .scene.overrides import keep_overridden_settings
 from .scene.retargets import SuppleContact, SuppleRetargeted
 from .scene.soft_bakes import SuppleSoftAction, SuppleSoftBake
+from .scene.takeovers import SuppleTakeover
 from .scene.untangled import SuppleUntangled
 from .softbody import operators as soft_operators
 from .softbody import panel as soft_panel
@@ -49,6 +54,10 @@ _CLASSES = (
     SuppleSoftWorld,
     SuppleSoftAction,
     SuppleSoftBake,
+    SuppleCaught,
+    SuppleTakeover,
+    SuppleCatchSettings,
+    SuppleForecastSettings,
     *preferences.CLASSES,
     *polish_operators.CLASSES,
     *polish_panel.CLASSES,
@@ -65,6 +74,8 @@ _CLASSES = (
     *soft_panel.CLASSES,
     *handle_operators.CLASSES,
     *handle_panel.CLASSES,
+    *catch_operators.CLASSES,
+    *catch_panel.CLASSES,
     *clip_list.CLASSES,
 )
 _STORED: dict[str, Any] = {"override": {"LIBRARY_OVERRIDABLE"}, "options": set()}
@@ -81,6 +92,10 @@ _PROPERTIES = (
     (bpy.types.Object, "supple_soft_bake", PointerProperty(type=SuppleSoftBake)),
     (bpy.types.Action, "supple_soft", PointerProperty(type=SuppleSoftAction)),
     (bpy.types.Scene, "supple_soft", PointerProperty(type=SuppleSoftWorld)),
+    (bpy.types.Action, "supple_caught", PointerProperty(type=SuppleCaught)),
+    (bpy.types.Action, "supple_takeover", PointerProperty(type=SuppleTakeover)),
+    (bpy.types.Object, "supple_catch", PointerProperty(type=SuppleCatchSettings, **_STORED)),
+    (bpy.types.Scene, "supple_forecast", PointerProperty(type=SuppleForecastSettings)),
     (
         bpy.types.Object,
         "supple_no_collisions",

@@ -55,6 +55,19 @@ _HOMES = {
     "Gaussians": "splats.gaussians",
     "read_gaussians": "splats.files",
     "deform_gaussians": "softbody.gaussians",
+    "Prop": "world.filming",
+    "Cameras": "world.cameras",
+    "View": "world.cameras",
+    "Footage": "world.cameras",
+    "Studio": "world.staging",
+    "read_footage": "world.recordings",
+    "Hinges": "catch.arms",
+    "CatchSettings": "catch.settings",
+    "WorldModelSettings": "catch.settings",
+    "CatchResult": "catch.solve",
+    "catch_object": "catch.solve",
+    "Forecast": "catch.forecast",
+    "forecast_motion": "catch.forecast",
 }
 __all__ = list(_HOMES)
 

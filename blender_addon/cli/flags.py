@@ -55,10 +55,11 @@ def apply_flags(arguments: argparse.Namespace, kind: type[Settings], group: Prop
     write_settings(replace(settings, **{name: value for name, value in given.items() if value is not None}), group)
 
 
-def add_clip_arguments(parser: argparse.ArgumentParser, verb: str) -> None:
+def add_clip_arguments(parser: argparse.ArgumentParser, verb: str, *, is_optional: bool = False) -> None:
     """For a command that works on a character's own clip."""
-    parser.add_argument("input", type=Path, metavar="IN", help="A file with an animated character")
-    _add_output(parser)
+    count: Any = "?" if is_optional else None
+    parser.add_argument("input", type=Path, nargs=count, metavar="IN", help="A file with an animated character")
+    _add_output(parser, is_optional=is_optional)
     parser.add_argument("--action", metavar="NAME", help=f"The clip to {verb}, instead of the one that is playing")
     parser.add_argument("--frames", type=frame_range, metavar="FIRST:LAST", help=f"Only {verb} these frames")
 
@@ -128,8 +129,8 @@ def prefer_unit_keys(rig: Object, output: Path) -> None:
         rig.supple_jiggle.keys = "UNIT"
 
 
-def _add_output(parser: argparse.ArgumentParser, kinds: str = _OUTPUTS) -> None:
-    parser.add_argument("-o", "--output", type=Path, metavar="OUT", required=True, help=kinds)
+def _add_output(parser: argparse.ArgumentParser, kinds: str = _OUTPUTS, *, is_optional: bool = False) -> None:
+    parser.add_argument("-o", "--output", type=Path, metavar="OUT", required=not is_optional, help=kinds)
 
 
 def frame_range(text: str) -> tuple[int, int]:

@@ -15,7 +15,7 @@ from .. import register
 from ..preferences import DEVICES
 from ..runner import Report
 from ..scene.files import check_writable
-from . import check, jiggle, polish, retarget, simulate, skin, untangle, worker
+from . import catch, check, jiggle, polish, retarget, simulate, skin, untangle, worker
 from .flags import Parser
 
 _COMMANDS = {
@@ -26,6 +26,7 @@ _COMMANDS = {
     "check": check,
     "skin": skin,
     "simulate": simulate,
+    "catch": catch,
 }
 _BAD_INPUT, _INTERRUPTED = 2, 130
 

@@ -81,10 +81,10 @@ def play_clip(rig: Object, clip: Action) -> None:
 
 
 def release_pose(rig: Object, fix: Action | None) -> None:
-    """An untangled action keys bones that its clip may not, and they would keep its last values."""
-    if not (fix and fix.supple_untangled.version):
+    """An untangled action or a catch keys bones that its clip may not, and they would keep its last values."""
+    records = (fix.supple_untangled, fix.supple_caught) if fix else ()
+    if not (stored := next((record["pose"].to_dict() for record in records if record.version), None)):
         return
-    stored = fix.supple_untangled["pose"].to_dict()
     paths = {curve.data_path for curve in curves_of(fix, rig_slot(fix, rig))}
     if len(stored["location"]) != 3 * len(rig.pose.bones):  # bones were added since
         return

@@ -2,7 +2,7 @@
 
 import bpy
 
-_GROUPS = ("supple_jiggle", "supple_polish", "supple_retarget", "supple_untangle")
+_GROUPS = tuple(f"supple_{tool}" for tool in ("jiggle", "polish", "retarget", "untangle", "catch", "soft", "handles"))
 
 
 @bpy.app.handlers.persistent
@@ -10,7 +10,7 @@ def keep_overridden_settings(*_: object) -> None:
     """Before saving. Blender 5 overrides a group that the library never had as a whole, and then cannot load it."""
     for obj in bpy.data.objects:
         override = obj.override_library
-        if obj.type == "ARMATURE" and override and override.reference and not obj.library:
+        if override and override.reference and not obj.library:
             for name in _GROUPS:
                 getattr(override.reference, name)  # reading a group makes it, so that its settings are compared singly
                 getattr(obj, name)

@@ -1,6 +1,6 @@
 """The clip that a character plays, as something to try new keys on and then to fix."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -34,13 +34,14 @@ def played_frames(rig: Object) -> Floats | None:
 
 @dataclass(frozen=True)
 class OwnClip:
-    """Without its jiggle, and without the fix that a new one will replace."""
+    """Without its jiggle, and without the result that a new one will replace."""
 
     rig: ObjectRef
-    replaced: str | None  # that fix's action
+    replaced: str | None  # that result's action
     frames: Floats
     covered: tuple[float, float]  # the frames to fix
     flattened: Flattened | None = None
+    rewind: Callable[[Object, Action | None], None] = untangled.play_unfixed  # to before the replaced result
 
     @classmethod
     def of(cls, rig: Object, remedy: str, covered: tuple[float, float] = untangled.EVERY_FRAME) -> "OwnClip":
@@ -81,7 +82,7 @@ class OwnClip:
         return None
 
     def _dress(self, copy: Object, keys: BoneKeys) -> Action | None:
-        untangled.play_unfixed(copy, bpy.data.actions[self.replaced] if self.replaced else None)
+        self.rewind(copy, bpy.data.actions[self.replaced] if self.replaced else None)
         if not keys.names:
             return None
         fixed = untangled.fixed_action(copy, untangled.ClipFix(self.frames, keys, self.flattened))

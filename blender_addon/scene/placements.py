@@ -22,10 +22,14 @@ class Keyed:
 
 def can_be_keyed(obj: Object) -> bool:
     """Whether keyframes alone would decide where it is."""
-    is_driven = any(curve.data_path in CHANNELS for curve in (obj.animation_data.drivers if obj.animation_data else ()))
+    return not (is_driven(obj) or any(constraint.enabled for constraint in obj.constraints))
+
+
+def is_driven(obj: Object) -> bool:
+    """By drivers or delta transforms."""
+    drivers = obj.animation_data.drivers if obj.animation_data else ()
     has_deltas = Matrix.LocRotScale(obj.delta_location, obj.delta_rotation_euler, obj.delta_scale) != Matrix()
-    is_constrained = any(constraint.enabled for constraint in obj.constraints)
-    return not (is_driven or has_deltas or is_constrained or obj.delta_rotation_quaternion.angle)
+    return bool(has_deltas or obj.delta_rotation_quaternion.angle or any(c.data_path in CHANNELS for c in drivers))
 
 
 def key_placements(obj: Object, wanted: Floats, worlds: Floats, bases: Floats) -> Keyed:

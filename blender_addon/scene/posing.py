@@ -58,6 +58,10 @@ class Trial:
     frames: Floats
     dress: Dress
 
+    def over(self, keys: BoneKeys) -> "Trial":
+        """One that plays these keys under whichever it is given."""
+        return Trial(self.rig, self.frames, lambda copy, newer: self.dress(copy, keys.updated(newer)))
+
     def play(self, keys: BoneKeys, label: str) -> Job[tuple[Floats, Floats]]:
         """(F, B + 1, 4, 4) world poses as `pose_reader` gives them, and the bones' bases likewise."""
 
@@ -135,6 +139,21 @@ def _wanted_poses(
 def _keyed_parents(rig: Object, names: list[str]) -> Ints:
     above = ([bone.name for bone in rig.data.bones[name].parent_recursive if bone.name in names] for name in names)
     return np.array([names.index(keyed[0]) if keyed else -1 for keyed in above])
+
+
+def corrected_keys(
+    trial: Trial, joints: list[str], corrections: Floats, poses: Floats, bases: Floats, notes: list[str]
+) -> Job[BoneKeys]:
+    """For (F, joints, 4, 4) changes, in the world, to the poses and bases that a trial has played."""
+    rig, has_moved = trial.rig.get(), (corrections != np.eye(4)).any((0, 2, 3))
+    if not has_moved.any():
+        return BoneKeys.none(trial.frames)
+    followers = {control: joints.index(joint) for control, joint in controls(rig, list(filter(None, joints))).items()}
+    moved = [name for name, joint in followers.items() if has_moved[joint]]
+    names = sorted(moved, key=lambda name: len(rig.data.bones[name].parent_recursive))
+    rows = [rig.pose.bones.find(name) for name in names]
+    wanted = corrections[:, [followers[name] for name in names]] @ poses[:, rows]
+    return (yield from fit_keys(trial, BoneKeys(names, bases[:, rows]), poses[:, rows], wanted, notes))
 
 
 def fit_keys(trial: Trial, keys: BoneKeys, poses: Floats, wanted: Floats, notes: list[str]) -> Job[BoneKeys]:

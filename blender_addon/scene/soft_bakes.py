@@ -15,19 +15,20 @@ from bpy.props import (
     PointerProperty,
     StringProperty,
 )
-from bpy.types import ID, Action, ActionChannelbag, Object, PropertyGroup
+from bpy.types import ID, Action, Object, PropertyGroup
 from mathutils import Matrix
 
 from supple.arrays import Floats
 from supple.errors import SuppleError
 
-from .actions import Assignment, assigned, channelbag, curves_of, drop_empty_animation, keep_from_purge
+from .actions import Assignment, assigned, drop_empty_animation, keep_from_purge
 from .bake_records import SuppleAssignment
-from .curves import copy_curve, new_curve, write_keyframes
+from .curves import new_curve, write_keyframes
 from .meshes import new_key, remove_keys
 from .placements import CHANNELS
 from .results import discard, stamp
 from .shapes import rest_points
+from .takeovers import take_over
 
 FORMAT_VERSION = 1
 _GROUP, _LANDMARKS = "Soft Body", 10
@@ -91,13 +92,13 @@ def write_bake(obj: Object, bake: SoftBake) -> tuple[Action, list[str]]:
     record.landmarks = _landmarks(obj).ravel()
     record.deformation = base64.b64encode(bake.deformation).decode()
     if bake.tracks:
-        bag = _take_over(obj, action, obj.name, record.earlier_object, CHANNELS)
+        bag = take_over(obj, action, obj.name, record.earlier_object, CHANNELS)
         for path, track in bake.tracks.items():
             for index, values in enumerate(track.T):
                 write_keyframes(new_curve(bag, path, index, _GROUP), bake.frames[: len(values)], values)
     keys = [new_key(obj, f"Soft {number:02}", offsets) for number, offsets in enumerate(bake.keys, 1)]
     if keys:
-        bag = _take_over(obj.data.shape_keys, action, obj.name, record.earlier_keys, ())
+        bag = take_over(obj.data.shape_keys, action, obj.name, record.earlier_keys, ())
         for key, values in zip(keys, bake.values.T, strict=True):
             record.keys_added.add().name = key.name
             write_keyframes(new_curve(bag, key.path_from_id("value"), group=_GROUP), bake.frames, values)
@@ -150,20 +151,6 @@ def stored_deformation(obj: Object) -> tuple[bytes, Floats, int]:
 def _plays_bake(owner: ID) -> bool:
     action = Assignment.of(owner).action
     return bool(action and action.supple_soft.stamp)
-
-
-def _take_over(
-    owner: ID, action: Action, name: str, earlier: SuppleAssignment, replaced: tuple[str, ...]
-) -> ActionChannelbag:
-    """Play a new slot, which goes on with whatever else the owner animates."""
-    before, slot = Assignment.of(owner), action.slots.new(owner.id_type, name)
-    earlier.store(before)
-    bag = channelbag(action, slot)
-    for curve in curves_of(before.action, before.slot):
-        if curve.data_path not in replaced:
-            copy_curve(curve, bag)
-    Assignment(action, slot.handle).apply(owner)
-    return bag
 
 
 def _landmarks(obj: Object) -> Floats:

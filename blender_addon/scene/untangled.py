@@ -20,7 +20,7 @@ from .results import check_version, discard, is_made_for, stamp
 FORMAT_VERSION = 1
 _RECORD = "supple_untangled"
 EVERY_FRAME = (-1e9, 1e9)
-_OTHER_RECORDS = ("supple_bake", "supple_retargeted", _RECORD)
+_OTHER_RECORDS = ("supple_bake", "supple_retargeted", "supple_caught", _RECORD)
 
 
 class SuppleUntangled(bpy.types.PropertyGroup):

@@ -15,14 +15,13 @@ from ..runner import load_torch
 from ..scene.colliders import Collider
 from ..scene.control_rigs import body_bone, body_parents, controls, driven_bones, follows_its_parents, ik_end, is_rigify
 from ..scene.objects import ObjectRef
-from ..scene.posing import BoneKeys, Trial, fit_keys, keys_alone
+from ..scene.posing import BoneKeys, Trial, corrected_keys, keys_alone
 from ..scene.sampling import scene_fps
 from .cache import read_field
 from .findings import Findings
 
 if TYPE_CHECKING:
     from supple.untangle.scanning import Collisions
-    from supple.untangle.solve import UntangleResult
 
 _MOST_PASSES = 3
 
@@ -67,7 +66,9 @@ def free_limbs(
         )
         results.append(result := (yield from span(solving, read, solved)))
         notes += result.notes
-        turned = yield from span(_turned_keys(trial, keys, collider, result, poses, bases, notes), solved, stop)
+        joints = [collider.character.skeleton.names[bone] for bone in result.joints]
+        keying = corrected_keys(trial.over(keys), joints, result.corrections, poses, bases, notes)
+        turned = yield from span(keying, solved, stop)
         keys = keys.updated(turned) if turned.names else keys
         if not turned.names or _is_direct(trial.rig.get(), collider, turned):
             break
@@ -112,25 +113,3 @@ def _is_direct(rig: Object, collider: Collider, keys: BoneKeys) -> bool:
     skinned = np.unique(collider.character.weights.indices)
     names = [name for bone in skinned if (name := collider.character.skeleton.names[bone])]
     return follows_its_parents(rig, names + keys.names) and not driven_bones(rig)
-
-
-def _turned_keys(
-    trial: Trial,
-    keys: BoneKeys,
-    collider: Collider,
-    result: "UntangleResult",
-    poses: Floats,
-    bases: Floats,
-    notes: list[str],
-) -> Job[BoneKeys]:
-    rig, joints = trial.rig.get(), [collider.character.skeleton.names[bone] for bone in result.joints]
-    has_moved = (result.corrections != np.eye(4)).any((0, 2, 3))
-    if not has_moved.any():
-        return BoneKeys.none(trial.frames)
-    followers = {control: joints.index(joint) for control, joint in controls(rig, list(filter(None, joints))).items()}
-    moved = [name for name, joint in followers.items() if has_moved[joint]]
-    names = sorted(moved, key=lambda name: len(rig.data.bones[name].parent_recursive))
-    rows = [rig.pose.bones.find(name) for name in names]
-    wanted = result.corrections[:, [followers[name] for name in names]] @ poses[:, rows]
-    over = replace(trial, dress=lambda copy, turned: trial.dress(copy, keys.updated(turned)))
-    return (yield from fit_keys(over, BoneKeys(names, bases[:, rows]), poses[:, rows], wanted, notes))

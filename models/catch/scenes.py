@@ -67,7 +67,10 @@ class Scenes:
             placed, hand, speed = episode.placements, episode.hand, HAND_SPEED
             if is_free:
                 placed[:, :3, 3] += random.uniform([-0.15, -0.2, -0.1], [0.1, 0.2, 0.6])
-                hand, speed = unit(random.standard_normal(3) + [0.5, 0, -1]) * random.uniform(0.4, 0.9), random.uniform(1, 6)
+                hand, speed = (
+                    unit(random.standard_normal(3) + [0.5, 0, -1]) * random.uniform(0.4, 0.9),
+                    random.uniform(1, 6),
+                )
                 if task.name == "pick" and random.random() < 0.75:
                     placed[:, :3, 3] = _thrown(random)
             placements.append(placed)
@@ -87,7 +90,11 @@ class Scenes:
         poses = self.placements[which[:, None], steps[:, None] - LAG + np.arange(-1, 2)]
         own, is_moving = looks.places[look], looks.is_moving[look][..., None]
         before, now, after = (
-            np.where(is_moving, (own.reshape(count, -1, 3) @ pose[:, :3, :3].swapaxes(1, 2) + pose[:, None, :3, 3]).reshape(own.shape), own)
+            np.where(
+                is_moving,
+                (own.reshape(count, -1, 3) @ pose[:, :3, :3].swapaxes(1, 2) + pose[:, None, :3, 3]).reshape(own.shape),
+                own,
+            )
             for pose in poses.swapaxes(0, 1)
         )
         turned = turn_vectors(poses[:, 2, :3, :3] @ poses[:, 1, :3, :3].swapaxes(1, 2), np.array([1.0, 0, 0]))

@@ -44,7 +44,10 @@ class Piece:
         points = np.concatenate([radius * circle + height * UP for radius, height in outline])
         points = (points[:, ::-1] if self.is_radial else points) + self.centre
         grid = np.arange(len(points)).reshape(4, -1)
-        a, b, c, d = (np.roll(grid, shift, (0, 1))[: 4 if self.hole else 3].ravel() for shift in ((0, 0), (-1, 0), (-1, -1), (0, -1)))
+        a, b, c, d = (
+            np.roll(grid, shift, (0, 1))[: 4 if self.hole else 3].ravel()
+            for shift in ((0, 0), (-1, 0), (-1, -1), (0, -1))
+        )
         triangles = np.concatenate([np.stack([a, b, c], 1), np.stack([a, c, d], 1)])
         return Rotation.from_euler("z", self.turn, degrees=True).apply(points), triangles
 
@@ -67,16 +70,74 @@ def _spokes(height: float, length: float, turns: tuple[int, ...]) -> tuple[Piece
 _POST = Piece((0, 0, 0.11), 0.025, 0.18, 4)
 _NORMAL = (
     Task("pick", MOVES["pick"], Piece((0, 0, 0.025), 0.035, 0.05, 4), (), "LINE", 0.25, 0.025),
-    Task("push", MOVES["push"], Piece((0, 0, 0.06), 0.025, 0.02), (Piece((0, 0, 0.025), 0.07, 0.05, 4),), "ARC", 0.25, 0.025),
-    Task("deposit", MOVES["deposit"], Piece((0, 0, 0.11), 0.08, 0.02, 12, 0.065), (Piece((0, 0, 0.05), 0.075, 0.1, 12, 0.065),), "LINE", 0.25, 0.045),
-    Task("drop", MOVES["drop"], Piece((0, 0, 0.15), 0.075, 0.015, 12, 0.06), (Piece((-0.085, 0, 0.09), 0.02, 0.18, 4),), "ARC", 0.25, 0.035),
-    Task("insert", MOVES["insert"], Piece((0.16, 0, 0.08), 0.012, 0.08, 6), _spokes(0.03, 0.17, (0, 90, 180, 270)), "SPIN", 1.5, 0.02),
-    Task("buzz", MOVES["buzz"], Piece((0.14, 0, 0.18), 0.01, 0.12, 6, is_radial=True), (_POST, *_spokes(0.18, 0.08, (0,)), *_spokes(0.18, 0.2, (180,))), "SPIN", 1.5, 0.025),
-    Task("place", MOVES["place"], Piece((0.15, 0, 0.18), 0.013, 0.07, 6, is_radial=True), (_POST, *_spokes(0.18, 0.115, (0,)), *_spokes(0.18, 0.185, (90, 180, 270))), "SPIN", 1.5, 0.025),
-    Task("remove", MOVES["remove"], Piece((0.15, 0, 0.18), 0.03, 0.07, 8, is_radial=True), (_POST, *_spokes(0.18, 0.115, (0,)), *_spokes(0.18, 0.185, (90, 180, 270))), "SPIN", 1.5, 0.025),
+    Task(
+        "push",
+        MOVES["push"],
+        Piece((0, 0, 0.06), 0.025, 0.02),
+        (Piece((0, 0, 0.025), 0.07, 0.05, 4),),
+        "ARC",
+        0.25,
+        0.025,
+    ),
+    Task(
+        "deposit",
+        MOVES["deposit"],
+        Piece((0, 0, 0.11), 0.08, 0.02, 12, 0.065),
+        (Piece((0, 0, 0.05), 0.075, 0.1, 12, 0.065),),
+        "LINE",
+        0.25,
+        0.045,
+    ),
+    Task(
+        "drop",
+        MOVES["drop"],
+        Piece((0, 0, 0.15), 0.075, 0.015, 12, 0.06),
+        (Piece((-0.085, 0, 0.09), 0.02, 0.18, 4),),
+        "ARC",
+        0.25,
+        0.035,
+    ),
+    Task(
+        "insert",
+        MOVES["insert"],
+        Piece((0.16, 0, 0.08), 0.012, 0.08, 6),
+        _spokes(0.03, 0.17, (0, 90, 180, 270)),
+        "SPIN",
+        1.5,
+        0.02,
+    ),
+    Task(
+        "buzz",
+        MOVES["buzz"],
+        Piece((0.14, 0, 0.18), 0.01, 0.12, 6, is_radial=True),
+        (_POST, *_spokes(0.18, 0.08, (0,)), *_spokes(0.18, 0.2, (180,))),
+        "SPIN",
+        1.5,
+        0.025,
+    ),
+    Task(
+        "place",
+        MOVES["place"],
+        Piece((0.15, 0, 0.18), 0.013, 0.07, 6, is_radial=True),
+        (_POST, *_spokes(0.18, 0.115, (0,)), *_spokes(0.18, 0.185, (90, 180, 270))),
+        "SPIN",
+        1.5,
+        0.025,
+    ),
+    Task(
+        "remove",
+        MOVES["remove"],
+        Piece((0.15, 0, 0.18), 0.03, 0.07, 8, is_radial=True),
+        (_POST, *_spokes(0.18, 0.115, (0,)), *_spokes(0.18, 0.185, (90, 180, 270))),
+        "SPIN",
+        1.5,
+        0.025,
+    ),
 )
 TASKS = {
-    each.name: each for task in _NORMAL for each in (task, replace(task, name=f"{task.name}-fast", speed=1.7 * task.speed))
+    each.name: each
+    for task in _NORMAL
+    for each in (task, replace(task, name=f"{task.name}-fast", speed=1.7 * task.speed))
 }
 
 

@@ -8,11 +8,11 @@ import torch
 from scipy.spatial import KDTree
 
 from ..arrays import Bools, Floats, Ints
-from ..errors import SuppleError
 from ..rig.rotations import fit_rigid, transform_points
 from ..world.cameras import Footage
 from ..world.cloud import Focus
 from ..world.model import GAUSSIANS, LEAST_GAUSSIANS, WorldModel
+from ..world.staging import unseen
 from .moves import HORIZON, LAG, STEP, Outlook
 
 POINTS, NEIGHBOURS = 32, 4
@@ -128,10 +128,6 @@ def scene_points(centres: Floats, is_goal: Bools, is_moving: Bools, random: np.r
 def box_middle(points: Floats) -> Floats:
     middle: Floats = (points.min(0) + points.max(0)) / 2
     return middle
-
-
-def unseen(name: str) -> SuppleError:
-    return SuppleError(f"No camera sees {name!r} on the first frame: aim one at it, or start the range later")
 
 
 def _some(members: Ints, most: int) -> Ints:

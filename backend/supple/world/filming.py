@@ -1,6 +1,6 @@
 """RGB-D footage of moving meshes and clouds, from a plain depth buffer. It needs neither a GPU nor a renderer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -33,8 +33,23 @@ class Prop:
             raise SuppleError(f"{self.name!r} has points or keys that are not numbers (NaN): repair them")
 
     @property
+    def frame_count(self) -> int:
+        return max(len(self.points), len(self.placements))
+
+    @property
     def moves(self) -> bool:
-        return len(self.points) > 1 or len(self.placements) > 1
+        return self.frame_count > 1
+
+    def since(self, frame: int) -> "Prop":
+        points, placements = (each[min(frame, len(each) - 1) :] for each in (self.points, self.placements))
+        return replace(self, points=points, placements=placements)
+
+    def or_ball(self, radius: float) -> "Prop":
+        """Itself, or for an empty something that can be seen."""
+        if self.half_sides.any():
+            return self
+        scale = np.linalg.norm(self.placements[0, :3, :3], axis=0).max() or 1.0
+        return replace(self, points=_BEAD_CORNERS[None] * radius / scale, triangles=_BEAD_FACES)
 
     def placement(self, frame: int) -> Floats:
         matrix: Floats = self.placements[min(frame, len(self.placements) - 1)]

@@ -9,7 +9,6 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from ..arrays import Floats, Ints
-from ..errors import SuppleError
 from ..linalg.tensors import to_array, to_indices, to_tensor
 from ..rig.rotations import transform_points, turn_vectors
 from .cameras import Footage, View
@@ -17,6 +16,7 @@ from .changes import Changes
 from .cloud import Cloud, Focus
 from .matching import Matcher
 from .parts import Part, clusters
+from .staging import unseen
 from .trends import Trend
 from .velocity import MOST_PARTS, VelocityNetwork, basis, midpoint_step, velocities
 
@@ -39,7 +39,7 @@ class WorldModel:
         self.footage, self.frame, self._device = footage, frame, device
         first, self._coming = footage.view(frame), footage.view(min(frame + 1, footage.frame_count - 1))
         if np.isfinite(first.depths).sum() < LEAST_GAUSSIANS:
-            raise SuppleError(f"No camera sees anything of {footage.name!r}: aim the cameras at it")
+            raise unseen(footage.name)
         self._changes = Changes(footage.cameras, first, self._coming)
         moved = np.logical_or(*self._changes.departures(self._coming))
         self.cloud = cloud = Cloud(footage.cameras, first, moved, focus, count, device)
@@ -135,7 +135,9 @@ class WorldModel:
             # A floor changes colour where something slides over it.
             distances, nearest = KDTree(self._anchors[was_moving]).query(cloud.anchors[doubtful])
             is_covered = distances < _LINK
-            probably[doubtful[is_covered & ~_same_hue(cloud.colours[doubtful], cloud.colours[was_moving][nearest])]] = False
+            probably[doubtful[is_covered & ~_same_hue(cloud.colours[doubtful], cloud.colours[was_moving][nearest])]] = (
+                False
+            )
         awake = was_moving | surely | probably
         if 5 * (awake & cloud.is_wanted).sum() > cloud.is_wanted.sum():
             awake |= cloud.is_wanted
@@ -149,10 +151,16 @@ class WorldModel:
                 earlier = np.bincount(self.labels[members] + 1)[1:]
                 fresh = Part(Trend(self.time, np.zeros(3)))
                 labels[members] = len(parts)
-                parts.append(self.parts[earlier.argmax()] if earlier.any() and self.parts[earlier.argmax()] not in parts else fresh)
+                parts.append(
+                    self.parts[earlier.argmax()]
+                    if earlier.any() and self.parts[earlier.argmax()] not in parts
+                    else fresh
+                )
         self.labels, self.parts = labels, parts
         if parts:
-            self.network.learn_parts(self._places(self.moving), to_indices(labels[self.moving], self._device), len(parts))
+            self.network.learn_parts(
+                self._places(self.moving), to_indices(labels[self.moving], self._device), len(parts)
+            )
 
     def _follow(self, view: View, matcher: Matcher) -> None:
         """Optimise the network, so that a mid-point step carries the moving Gaussians into the new view."""
@@ -183,7 +191,10 @@ class WorldModel:
             slopes = to_array(step * codes[:, :, None, None] * basis((start + ends) / 2)[:, None]).astype(float)
             slopes, normals = slopes.reshape(len(which), -1, 3), turn_vectors(to_array(rotations), cloud.normals[which])
             matrix, gradient, support = matcher.pull(to_array(ends), normals, colours, slopes, reach)
-            if is_drawn and (loss := self._mismatch(which, ends, rotations, view, self._changes.background)) is not None:
+            if (
+                is_drawn
+                and (loss := self._mismatch(which, ends, rotations, view, self._changes.background)) is not None
+            ):
                 self._optimiser.zero_grad()
                 loss.backward(inputs=[extra, *self.network.parameters()])  # type: ignore[no-untyped-call]
                 self._optimiser.step()

@@ -1,0 +1,152 @@
+"""Catch's entry function."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from ..arrays import Floats
+from ..devices import on_device
+from ..errors import SuppleError
+from ..limits import check_size
+from ..progress import Job, Progress, span
+from ..rig.body_parts import find_parts, stands_on_four_legs
+from ..rig.character import Motion
+from ..rig.figure import SIDES, Figure, missing_parts
+from ..rig.rotations import transform_points
+from ..world.cameras import Footage
+from ..world.filming import Prop
+from ..world.staging import Studio, Take, shoot, within
+from .arms import Arm, Hinges
+from .carrying import caught, dropped
+from .chain import Chain
+from .forecast import track_footage
+from .known import approach_known, meeting_frames
+from .limb import Limb
+from .meeting import Approach, Encounter, with_return
+from .moves import MOVES
+from .reactive import approach_reactive, grasp, watched_frames
+from .settings import CatchSettings
+
+_MOVES = {"CATCH": "pick", "PRESS": "push", "DROP": "drop", "DEPOSIT": "deposit"}
+_TRIES = 6  # frames, for an arm that may be kept from one by its limits
+_EXACT = 0.01  # metres of arm space
+
+
+@dataclass(frozen=True)
+class CatchResult:
+    bones: list[int]  # that turn, parents first
+    transforms: Floats  # (F, bones, 4, 4) from rest to posed, in the world
+    hand: int
+    frame: float  # of the meeting, or of the nearest miss, from 0
+    miss: float  # in the world's unit
+    is_met: bool
+    placements: Floats | None  # (F, 4, 4) of what is caught or dropped
+    notes: list[str]
+
+
+def catch_object(
+    figure: Figure,
+    motion: Motion,
+    target: Prop | Footage,
+    settings: CatchSettings | None = None,
+    *,
+    arm: str | Hinges | None = None,
+    frame: int | None = None,
+    carried: Prop | None = None,
+    studio: Studio | None = None,
+    device: str = "auto",
+) -> Job[CatchResult]:
+    """Make an arm, over the clip that it plays, meet an object; or the largest thing that moves in some footage.
+
+    `arm` is a character's "L" or "R", a robot's hinges, or None for whichever of a character's arms does better.
+    `frame`, from 0, is when to meet a known path. `carried` is what a drop lets go.
+    """
+    settings, notes = settings or CatchSettings(), list[str]()
+    check_size(repr(figure.name), frames=len(motion.transforms), bones=len(figure.skeleton.names))
+    if len(motion.transforms) < 4:
+        raise SuppleError(f"There are fewer than 4 frames in which to meet {target.name!r}: widen the frame range")
+    if frame is not None and not 0 < frame < len(motion.transforms):
+        raise SuppleError("The frame of the meeting is not within the frame range, after its start: choose another")
+    move = MOVES[_MOVES[settings.move]]
+    if move.is_drop and not carried:
+        raise SuppleError(f"There is nothing to drop on {target.name!r}: choose the object that the hand carries")
+    prop = target
+    if isinstance(prop, Footage):
+        footage = prop
+        tracking = on_device(device, lambda on: track_footage(footage, motion.fps, settings.gaussians, on), notes)
+        prop = yield from span(tracking, 0.0, 0.5)
+    sides = (carried if carried and move.is_drop else prop).half_sides
+    pad = float(sides.min() if move.grip == "NONE" else np.median(sides))
+    encounters = [
+        Encounter(each, motion, prop, move, settings.speed * each.length) for each in _arms(figure, motion, arm, pad)
+    ]
+    encounter = min(encounters, key=lambda each: _first_impression(each, frame))
+    floor = float(figure.origin[2])
+
+    if settings.mode == "KNOWN":
+        results = []
+        for each in meeting_frames(encounter)[:_TRIES] if frame is None else [frame]:
+            yield Progress(0.5 + len(results) / (2 * _TRIES), "Reaching")
+            approach = approach_known(encounter, int(each))
+            results.append(_perform(encounter, approach, settings, carried, floor, _EXACT * encounter.metre))
+            if results[-1].is_met:
+                break
+        return replace(min(results, key=lambda result: result.miss), notes=notes)
+
+    if isinstance(target, Footage):
+        take = Take(target, 0, within(prop))
+    else:
+        take = shoot(prop.or_ball(0.05 * encounter.arm.length), *watched_frames(encounter), motion.fps, studio)
+
+    def react(chosen: torch.device) -> Job[Approach | None]:
+        return approach_reactive(encounter, take, settings, chosen)
+
+    if reaction := (yield from span(on_device(device, react, notes), 0.5 * isinstance(target, Footage), 1.0)):
+        return replace(_perform(encounter, reaction, settings, carried, floor, grasp(encounter)), notes=notes)
+    gaps = np.linalg.norm(encounter.centres - encounter.hands, axis=1)
+    idle = motion.transforms[:, :0]
+    return CatchResult([], idle, encounter.arm.hand, float(gaps.argmin()), float(gaps.min()), False, None, notes)
+
+
+def _arms(figure: Figure, motion: Motion, arm: str | Hinges | None, pad: float) -> list[Arm]:
+    if isinstance(arm, Hinges):
+        if not (np.diff(arm.limits) > 0).any():
+            raise SuppleError(f"Every joint of {figure.name!r}'s arm is locked: unlock the axes that may turn")
+        arms: list[Arm] = [Chain(figure, arm, motion, pad)]
+    else:
+        parts = find_parts(figure).parts
+        if missing_parts(parts) or stands_on_four_legs(figure, parts):
+            raise SuppleError(f"{figure.name!r} has no arm that Supple recognises: choose the bone that is its hand")
+        arms = [Limb(figure, parts, side, motion, pad) for side in ([arm] if arm else SIDES[::-1])]
+    if not all(each.length > 0 for each in arms):
+        raise SuppleError(f"The arm of {figure.name!r} has no length: check the scale of its bones")
+    return arms
+
+
+def _first_impression(encounter: Encounter, frame: int | None) -> float:
+    discomfort = encounter.arm.discomfort(encounter.centres)
+    return float(discomfort[meeting_frames(encounter)[0] if frame is None else frame])
+
+
+def _perform(
+    encounter: Encounter, approach: Approach, settings: CatchSettings, item: Prop | None, floor: float, slack: float
+) -> CatchResult:
+    """The miss is measured on the arm as it is solved, within its limits."""
+    arm, time = encounter.arm, approach.time
+    moved = arm.solve(reach := with_return(encounter, approach, settings.hold))
+    hands, placements = moved[arm.hand], None
+    if encounter.move.is_drop and item:
+        placements, miss = dropped(encounter, hands, approach, item, floor)
+        slack = max(slack, float(np.median(encounter.prop.half_sides) - np.median(item.half_sides)))
+    else:
+        shortfalls = transform_points(hands, arm.point) - reach.places
+        place = approach.places(np.array([time]))[0] + [np.interp(time, encounter.times, each) for each in shortfalls.T]
+        miss = float(np.linalg.norm(place - encounter.path(time)))
+    is_met = approach.is_met and miss <= slack
+    if is_met and encounter.move.grip == "CLOSE":
+        placements = caught(encounter, hands, time)
+    elif approach.is_met and encounter.move.grip == "CLOSE":
+        moved = arm.solve(with_return(encounter, replace(approach, is_met=False), settings.hold))
+    transforms = np.stack(list(moved.values()), 1)
+    return CatchResult(list(moved), transforms, arm.hand, time * encounter.motion.fps, miss, is_met, placements, [])

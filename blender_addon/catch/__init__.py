@@ -1,0 +1,1 @@
+"""Catch and Forecast Motion in Blender."""
