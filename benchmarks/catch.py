@@ -25,6 +25,7 @@ from supple.errors import SuppleError
 from supple.progress import finish
 from supple.rig.body_parts import find_parts
 from supple.rig.rotations import nearest_rotations, rigid_transforms, transform_points
+from supple.rig.stance import Stance
 from supple.weights import read_network
 from supple.world.cameras import Cameras
 from supple.world.filming import film
@@ -120,19 +121,20 @@ def _throws(count: int) -> Iterator[tuple[str, Object, Object]]:
     for number, name in enumerate(_CHARACTERS):
         if name == "robot":
             bpy.ops.wm.read_homefile(use_empty=True)
-            rig, shoulder, reach = add_robot(), np.array([0, 0, 0.5]), 0.9
+            rig, shoulder, reach, body = add_robot(), np.array([0, 0, 0.5]), 0.9, np.eye(3)
         else:
             rig = open_character(name)
             if idle := [clip for clip in clips_of(rig) if "idle" in clip.name.lower()]:
                 play_clip(rig, idle[0])
             figure = finish(read_figure(rig))
-            joints = figure.skeleton.heads[[find_parts(figure).parts[f"{part}.R"] for part in ("upper_arm", "hand")]]
+            parts, heads = find_parts(figure).parts, figure.skeleton.heads
+            joints, body = heads[[parts["upper_arm.R"], parts["hand.R"]]], Stance(figure, parts, heads, False).body
             shoulder, reach = joints[0] * [0, 1, 1], float(np.linalg.norm(joints[1] - joints[0]))
         scene, random, second = bpy.context.scene, np.random.default_rng(number), round(scene_fps())
         scene.frame_start, scene.frame_end, rig.supple_catch.views = 1, round(2.5 * second), "AUTO"
         for _ in range(count):
-            through = shoulder + reach * random.uniform([-0.7, -0.7, -0.4], [0.7, -0.4, 0.4])
-            velocity = reach * random.uniform([-2, 3, -7], [2, 7, -3])
+            through = shoulder + reach * body @ random.uniform([-0.7, -0.7, -0.4], [0.7, -0.4, 0.4])
+            velocity = reach * body @ random.uniform([-2, 3, -7], [2, 7, -3])
             yield name, rig, throw(add_ball(0.09 * reach), through, velocity, second, scene.frame_end, 14 * reach)
             if rig.animation_data and rig.animation_data.action and rig.animation_data.action.supple_caught.version:
                 bpy.context.view_layer.objects.active = rig
@@ -151,7 +153,7 @@ def _played(rig: Object, ball: Object) -> tuple[Floats, Floats]:
 
 def known() -> None:
     """The miss is from the ball's own path to where the hand bone holds it later. A pop is a jump of a speed."""
-    rows: dict[str, list[tuple[float, float, float, float]]] = {}
+    rows: dict[str, list[Any]] = {}
     for name, rig, ball in _throws(10):
         _, path = _played(rig, ball)
         figures = finish(catch_job(rig, ball, "cpu")).figures

@@ -40,7 +40,7 @@ def forecast_subject(context: bpy.types.Context) -> Object | str:
         raise SuppleError("There is no folder of images: choose one, or other Views")
     if not (subject := stored.folder if stored.views == "FOLDER" else context.view_layer.objects.active):
         raise SuppleError("No object is selected: select one that moves")
-    return subject  # type: ignore[no-any-return]
+    return subject
 
 
 def forecast_job(subject: Object | str, device: str) -> Job[Report]:
@@ -69,7 +69,7 @@ def _forecast_footage(folder: str, settings: ForecastSettings, device: str) -> J
     from supple.catch.forecast import forecast_motion
 
     forecast = yield from forecast_motion(footage, settings.ahead, scene_fps(), settings, device=device)
-    return _report(footage.name, draw_paths(folder, footage.name, forecast.paths), forecast)
+    return _report(folder, footage.name, forecast.paths, forecast.notes)
 
 
 def _forecast_object(ref: ObjectRef, frames: Floats, settings: ForecastSettings, device: str) -> Job[Report]:
@@ -90,7 +90,8 @@ def _forecast_object(ref: ObjectRef, frames: Floats, settings: ForecastSettings,
         write_takeover(obj, _continued(read, past, forecast, frames), f"{obj.name}.forecast", None)
     else:
         give_back(obj, None)
-    return _report(obj.name, draw_paths(obj, obj.name, forecast.paths), forecast)
+    paths = forecast.carry(past.centre(count - 1)[None]) if len(past.points) == 1 else forecast.paths
+    return _report(obj, obj.name, paths, forecast.notes)
 
 
 def _continued(read: SceneProp, past: Prop, forecast: "Forecast", frames: Floats) -> Takeover:
@@ -112,7 +113,6 @@ def _continued(read: SceneProp, past: Prop, forecast: "Forecast", frames: Floats
     return Takeover(frames[later], {}, keys, values[:, :kept])
 
 
-def _report(name: str, curve: Object, forecast: "Forecast") -> Report:
-    paths = forecast.paths
-    summary = f"Forecast {len(paths) - 1} frames of {name!r}, as {curve.name!r}"
-    return Report(summary, forecast.notes, {"frames": len(paths) - 1, "paths": paths.swapaxes(0, 1).tolist()})
+def _report(subject: Object | str, name: str, paths: Floats, notes: list[str]) -> Report:
+    curve = draw_paths(subject, name, paths)
+    return Report(f"Forecast {len(paths) - 1} frames of {name!r}, as {curve.name!r}", notes)

@@ -75,8 +75,8 @@ def catch_job(rig: Object, target: Object | None, device: str) -> Job[Report]:
     if ranged.frame_end - ranged.frame_start < 3:
         raise SuppleError("The frame range has fewer than 4 frames: widen it")
     frames, replaced = np.arange(ranged.frame_start, ranged.frame_end + 1.0), replaced_catch(rig, target)
-    clip = OwnClip(ObjectRef.to(rig), replaced and replaced.name, frames, EVERY_FRAME, rewind=play_uncaught)
-    target_ref, carried_ref = (obj and ObjectRef.to(obj) for obj in (target, carried))
+    clip = OwnClip(ObjectRef.to(rig), replaced.name if replaced else None, frames, EVERY_FRAME, rewind=play_uncaught)
+    target_ref, carried_ref = (ObjectRef.to(obj) if obj else None for obj in (target, carried))
     return _catch(_Request(clip, settings, target_ref, carried_ref, stored.folder), device)
 
 
@@ -158,7 +158,7 @@ def _write(
 ) -> str:
     clip, rig = request.clip, request.clip.rig.get()
     check_editable(rig)
-    target, obj = request.target and request.target.get(), held and held.ref.get()
+    target, obj = request.target.get() if request.target else None, held.ref.get() if held else None
     tracks = held.tracks(placements) if held and placements is not None else {}
     if playing_bake(rig):
         notes.append("The new clip has no jiggle yet: bake it again")

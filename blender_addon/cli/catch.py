@@ -62,7 +62,7 @@ def _target(arguments: argparse.Namespace, rig: Object) -> Object:
     if arguments.target:
         return _named(arguments.target, arguments.input)
     if rig.supple_catch.target:
-        return rig.supple_catch.target  # type: ignore[no-any-return]
+        return rig.supple_catch.target
 
     def moves(obj: Object | None) -> bool:
         is_simulated = obj and obj.rigid_body and obj.rigid_body.type == "ACTIVE"

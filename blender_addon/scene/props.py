@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import bpy
 import numpy as np
@@ -89,7 +89,7 @@ def read_surface(ref: ObjectRef, frames: Floats, state: State = nullcontext) -> 
 
     def read(depsgraph: Depsgraph) -> Floats:
         obj = ref.get().evaluated_get(depsgraph)
-        mesh = obj.data if obj.type == "MESH" else obj.to_mesh() if obj.type in _SURFACES else None
+        mesh: Any = obj.data if obj.type == "MESH" else obj.to_mesh() if obj.type in _SURFACES else None
         points = (
             read_points(mesh.vertices if mesh else obj.data.points)
             if mesh or obj.type == "POINTCLOUD"

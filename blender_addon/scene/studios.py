@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import bpy
 import numpy as np
@@ -67,7 +68,7 @@ def _intrinsics(camera: Object, size: tuple[int, int]) -> Floats:
 
 
 def _read_image(path: Path, is_depth: bool) -> Floats:
-    image = bpy.data.images.load(str(path)) if path.is_file() else None
+    image: Any = bpy.data.images.load(str(path)) if path.is_file() else None
     try:
         with quiet():
             if image:

@@ -84,7 +84,8 @@ def write_takeover(obj: Object, motion: Takeover, name: str, catcher: Object | N
     """In place of the earlier one. Keys before the first frame stay."""
     give_back(obj, catcher)
     action = bpy.data.actions.new(name)
-    record, owner, tracks = action.supple_takeover, obj, motion.tracks
+    record, tracks = action.supple_takeover, motion.tracks
+    owner: ID = obj
     if motion.keys is not None and motion.values is not None:
         keys = [new_key(obj, f"Forecast {number:02}", offsets) for number, offsets in enumerate(motion.keys, 1)]
         owner = obj.data.shape_keys

@@ -55,11 +55,11 @@ class Scenes:
     speeds: Floats  # (N,) of the hands
 
     @classmethod
-    def drawn(cls, task: Task, looks: Looks, count: int, random: np.random.Generator) -> "Scenes":
-        """Half are like the benchmark's. The others are anywhere in reach, at any pace, and for a pick also thrown."""
+    def drawn(cls, task: Task, looks: Looks, count: int, random: np.random.Generator, is_thrown: bool) -> "Scenes":
+        """Unless they are thrown, half are like the benchmark's, and the others anywhere in reach and at any pace."""
         placements, hands, speeds = [], [], []
         for number in range(count):
-            is_free = number % 2 == 1
+            is_free = is_thrown or number % 2 == 1
             pace = random.uniform(0, 2.2) if is_free else random.uniform(0.9, 1.8)
             path = str(random.choice(["LINE", "ARC"])) if is_free and task.path != "SPIN" else task.path
             varied = replace(task, speed=pace * task.speed, path=path)
@@ -68,11 +68,11 @@ class Scenes:
             if is_free:
                 placed[:, :3, 3] += random.uniform([-0.15, -0.2, -0.1], [0.1, 0.2, 0.6])
                 hand, speed = (
-                    unit(random.standard_normal(3) + [0.5, 0, -1]) * random.uniform(0.4, 0.9),
+                    unit(random.normal([0.5, 0, -1])) * random.uniform(0.4, 0.9),
                     random.uniform(1, 6),
                 )
-                if task.name == "pick" and random.random() < 0.75:
-                    placed[:, :3, 3] = _thrown(random)
+                if is_thrown:
+                    placed[:, :3, 3], speed = _thrown(random), random.uniform(3, 7)
             placements.append(placed)
             hands.append(hand)
             speeds.append(speed)
@@ -114,8 +114,8 @@ class Scenes:
 
 def _thrown(random: np.random.Generator) -> Floats:
     """(steps, 3) of what passes within reach, late enough to be caught."""
-    times = (np.arange(LAST_STEP + HORIZON)[:, None] - random.uniform(12, 26)) * STEP
-    passing = unit(random.standard_normal(3) + [1.5, 0, 0]) * random.uniform(0.3, 0.8)
-    velocity = random.normal(0, [2.0, 2.0, 1.5]) - [1.0, 0, 2.0]
+    times = (np.arange(LAST_STEP + HORIZON)[:, None] - random.uniform(10, 22)) * STEP
+    passing = unit(random.normal([1.5, 0, 0])) * random.uniform(0.3, 0.8)
+    velocity = random.normal(0, [1.8, 1.8, 1.8]) - [3.0, 0, 3.0]
     path: Floats = passing + velocity * times - random.uniform(0.3, 1.5) * GRAVITY * UP * times**2 / 2
     return path

@@ -3,6 +3,7 @@
 python -m models.catch.train
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,12 +22,14 @@ from ..training import Descent, Run, quicken, recipe_parser, training_device
 from .lessons import Lessons, mixed
 from .scenes import Looks, Scenes
 
+_THROWN_COURSES = 3  # a fast ball is harder than any task
+
 
 @dataclass(frozen=True)
 class Recipe:
     steps: int = 8000
-    batch: int = 8  # sights of each move
-    scenes: int = 3000  # of each move
+    batch: int = 6  # sights of each course
+    scenes: int = 3000  # of each course
     clouds: int = 8  # of each move
     rate: float = 3e-3
     seed: int = 0
@@ -35,27 +38,35 @@ class Recipe:
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, choose_device: Callable[[], torch.device]) -> None:
         self.recipe, random = recipe, np.random.default_rng(recipe.seed)
         looks = {TASKS[name]: Looks.filmed(TASKS[name], recipe.clouds, random) for name in MOVES}
-        device = training_device()  # only now, for scipy's KDTree crashes once denormal numbers are flushed
+        device = choose_device()  # only now, for it flushes denormal numbers, and that can crash scipy's KDTree
         torch.manual_seed(recipe.seed)
-        self.policy = Policy(recipe.velocities, recipe.token).to(device)
-        quicken(self.policy, device)
-        self.descent = Descent(self.policy, recipe.rate, recipe.steps)
-        self._lessons = [Lessons(Scenes.drawn(*each, recipe.scenes, random), random) for each in looks.items()]
-        self._held_out = [Scenes.drawn(*each, 60, random) for each in looks.items()]
+        self.network = Policy(recipe.velocities, recipe.token).to(device)
+        quicken(self.network, device)
+        self.descent = Descent(self.network, recipe.rate, recipe.steps)
+        self.parts = {"descent": self.descent}
+        courses = [(task, False) for task in looks] + [(TASKS["pick"], True)] * _THROWN_COURSES
+        self._lessons = [
+            Lessons(Scenes.drawn(task, looks[task], recipe.scenes, random, is_thrown), random)
+            for task, is_thrown in courses
+        ]
+        self._held_out = {
+            "thrown" if is_thrown else task.name: Scenes.drawn(task, looks[task], 60, random, is_thrown)
+            for task, is_thrown in courses
+        }
 
     def advance(self, step: int) -> dict[str, Tensor]:
         torch.manual_seed(self.recipe.seed * 1_000_003 + step)
         random = np.random.default_rng([self.recipe.seed, step])
         batch = mixed([lessons.draw(self.recipe.batch, random) for lessons in self._lessons])
         bearing = Bearing.of(batch.sights)
-        situation = self.policy.assess(batch.moves, batch.sights, batch.hands, bearing)
-        wanted = self.policy.numbers(batch.plans, batch.hands, bearing)
+        situation = self.network.assess(batch.moves, batch.sights, batch.hands, bearing)
+        wanted = self.network.numbers(batch.plans, batch.hands, bearing)
         # The flow's early part decides where the hand goes, so it gets most of the practice.
         time = torch.rand_like(wanted[..., :1]) ** 3
-        errors = self.policy(situation, torch.randn_like(wanted).lerp(wanted, time), time) - wanted
+        errors = self.network(situation, torch.randn_like(wanted).lerp(wanted, time), time) - wanted
         places, facings, grips = errors.unflatten(-1, (-1, 7)).split([3, 3, 1], -1)
         values = {
             "position": (places.square().sum(-1) + 1e-4).sqrt().mean(),
@@ -67,14 +78,14 @@ class Trainer:
 
     def validate(self) -> dict[str, float]:
         """Success in held-out practice scenes, which does not involve the world model's tracking."""
-        return {scenes.task.name: self._success(scenes) for scenes in self._held_out}
+        return {name: self._success(scenes) for name, scenes in self._held_out.items()}
 
     def _success(self, scenes: Scenes) -> float:
         random, every = np.random.default_rng(0), np.arange(len(scenes.hands))
         moves = np.full_like(every, list(MOVES).index(scenes.task.move.name))
 
         def decide(step: int, hand: Hand) -> Plan:
-            return self.policy.plans(moves, scenes.sights(every, np.full_like(every, step), random), hand, random)
+            return self.network.plans(moves, scenes.sights(every, np.full_like(every, step), random), hand, random)
 
         hands = resting(scenes.hands[:, None], np.tile(-UP, (len(every), 1, 1)), scenes.speeds[:, None])
         tracks = finish(react(hands, decide, FIRST_DECISION, LAST_STEP))
@@ -86,8 +97,8 @@ class Trainer:
 def main() -> None:
     arguments = vars(recipe_parser(Recipe(), __doc__, Path("out/catch/run.pt")).parse_args())
     checkpoint = arguments.pop("checkpoint")
-    trainer = Trainer(Recipe(**arguments))
-    run = Run(checkpoint, trainer.policy, FORMAT_VERSION, {"descent": trainer.descent})
+    trainer = Trainer(Recipe(**arguments), training_device)
+    run = Run(checkpoint, trainer.network, FORMAT_VERSION, trainer.parts)
     run.train(trainer.recipe.steps, trainer.advance, trainer.validate)
 
 

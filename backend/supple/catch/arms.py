@@ -14,6 +14,7 @@ class Reach:
     facings: Floats  # (F, 3) of the palm or the tool
     weights: Floats  # (F,) from 0, where the arm plays its clip, to 1
     grips: Floats  # (F,) from -1 for wide open, through 0 for the clip's own, to 1 for closed
+    meeting: int  # the frame that matters most
 
 
 @dataclass(frozen=True)

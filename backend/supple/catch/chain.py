@@ -1,6 +1,7 @@
 """Any other arm: a chain of hinges, solved by damped least squares within the limits of its joints."""
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 from ..arrays import Floats
@@ -11,7 +12,10 @@ from .arms import Hinges, Reach
 
 _JOINT_SPEED = 15.0  # radians a second
 _STARTS = 12
-_FACING_WEIGHTS = (0.3,) * 10 + (0.05,) * 5 + (0.0,) * 8  # the place comes first, in the end
+_STEADINESS = 0.07  # seconds
+# How much the facing counts in each iteration. In the end, the place comes first.
+_PLACING = (0.0,) * 8
+_AIMING = (0.2,) * 8 + (0.05,) * 4 + _PLACING
 
 
 class Chain:
@@ -42,25 +46,30 @@ class Chain:
         self._offsets = turn_vectors(self._turns.swapaxes(-1, -2), ends - self._joints)
         # The links before the first joint that can swing the tool about are only a pedestal.
         shoulder = int(self._is_free[:, ::2].any(1).argmax())
-        self.shoulders = self._joints[:, shoulder]
+        self.shoulders, self._has_turret = self._joints[:, shoulder], shoulder > 0
         self.length = float(np.linalg.norm(self._offsets[0, shoulder:], axis=1).sum())
 
     def discomfort(self, places: Floats) -> Floats:
-        discomfort: Floats = ((np.linalg.norm(places - self.shoulders, axis=1) / self.length - 0.6) / 0.4) ** 2
+        offsets = (places - self.shoulders) / self.length
+        # Over its own base, an arm must swing round fast to follow anything.
+        aside = np.linalg.norm(np.cross(offsets, self._turns[:, 0, :, 1]), axis=1) if self._has_turret else np.ones(1)
+        discomfort: Floats = ((np.linalg.norm(offsets, axis=1) - 0.7) / 0.3) ** 2 + 8 * (0.5 - aside).clip(0) ** 2
         return discomfort
 
     def solve(self, reach: Reach) -> dict[int, Floats]:
         """It tracks the path where the weight is full, and eases there and back by its joints, as robots do."""
-        full = np.flatnonzero(reach.weights >= reach.weights.max())
-        changes = np.zeros_like(self._angles)
-        changes[full[0]] = self._best_start(full[0], reach)
-        for frame in full[1:]:
-            changes[frame] = self._refined(frame, changes[frame - 1][None], reach)[0][0]
-        for frame in np.flatnonzero((reach.weights > 0) & (reach.weights < reach.weights.max())):
-            weight = reach.weights[frame]
-            eased = weight * changes[frame.clip(full[0], full[-1])]
-            tracked = self._refined(frame, eased[None], reach)[0][0] if weight > 0.8 else eased
-            changes[frame] = eased + np.interp(weight, [0.8, 1], [0, 1]) ** 2 * (tracked - eased)
+        weights, meeting, frames = reach.weights[:, None, None], reach.meeting, np.arange(len(reach.weights))
+        full, changes = np.flatnonzero(reach.weights >= reach.weights[meeting]), np.zeros_like(self._angles)
+        changes[meeting] = self._best_start(meeting, reach)
+        for frame in [*range(meeting + 1, full[-1] + 1), *range(meeting - 1, full[0] - 1, -1)]:
+            beside = changes[frame + np.sign(meeting - frame), None]
+            changes[frame] = self._refined(frame, beside, reach, _AIMING)[0][0]
+        changes = changes[frames.clip(full[0], full[-1])]
+        changes = weights * gaussian_filter1d(changes, _STEADINESS * self._fps, axis=0, mode="nearest")
+        # What smoothing has cost at the meeting is made up for, gently.
+        missing = self._refined(meeting, changes[meeting, None], reach, 3 * _PLACING)[0][0] - changes[meeting]
+        shares = reach.weights * np.exp(-(((frames - meeting) / (3 * _STEADINESS * self._fps)) ** 2))
+        changes += (shares / max(shares[meeting], 0.1))[:, None, None] * missing
         most = _JOINT_SPEED / self._fps
         for frame in range(1, len(changes)):
             changes[frame] = changes[frame].clip(changes[frame - 1] - most, changes[frame - 1] + most)
@@ -71,15 +80,17 @@ class Chain:
 
     def _best_start(self, frame: int, reach: Reach) -> Floats:
         starts = np.random.default_rng(0).normal(size=(_STARTS, *self._is_free.shape))
-        changes, errors = self._refined(frame, starts * np.linspace(0, 1.5, _STARTS)[:, None, None], reach, 3)
-        best: Floats = changes[(errors + 0.01 * np.linalg.norm(changes, axis=(1, 2))).argmin()]
+        changes, errors = self._refined(
+            frame, starts * np.linspace(0, 1.5, _STARTS)[:, None, None], reach, (0.2,) * 40 + _AIMING
+        )
+        best: Floats = changes[(errors + 0.025 * np.linalg.norm(changes, axis=(1, 2))).argmin()]
         return best
 
-    def _refined(self, frame: int, changes: Floats, reach: Reach, patience: int = 1) -> tuple[Floats, Floats]:
+    def _refined(self, frame: int, changes: Floats, reach: Reach, weights: tuple[float, ...]) -> tuple[Floats, Floats]:
         """From (n, bones, 3) changes of the angles to better ones, and how far those fall short."""
         low, high, frames = self._lows[frame], self._highs[frame], np.full(len(changes), frame)
         angles = (self._angles[frame] + changes).clip(low, high)
-        for weight in np.repeat(_FACING_WEIGHTS, patience):
+        for weight in weights:
             turns, joints, axes = self._posed(frames, angles)
             facing, away = turns[:, -1, :, 1], (reach.places[frame] - joints[:, -1]) / self.length
             errors = np.hstack([away, weight * (reach.facings[frame] - facing)])[..., None]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 from ..arrays import Floats
@@ -16,11 +17,13 @@ from .arms import Reach
 _WRIST_BEND = np.radians(60)
 _OPEN, _CLOSED = np.radians(4), np.radians(65)  # of each finger joint
 _ROUNDS = 12
+_STEADINESS = 0.07  # seconds over which the elbow and the wrist settle on how to turn
 
 
 class Limb:
     def __init__(self, figure: Figure, parts: Parts, side: str, motion: Motion, pad: float) -> None:
         self._figure, self._clip, self._parts, self._side = figure, motion.transforms, parts, side
+        self._fps = motion.fps
         stance = Stance(figure, parts, figure.skeleton.heads, False)
         self._bones = limb_bones(parts, ARM, side)
         self._rest = rest = figure.skeleton.heads[self._bones]
@@ -84,7 +87,7 @@ class Limb:
         hanging = 0.5 * self._outwards + 0.4 * self._back - self._up
         now = turn_vectors(upper, hinge)
         angles = _angle_about(line, now, np.cross(hanging, line))
-        swivel = _turning(line, 0.9 * weights[:, 0] * _unwrapped(angles, weights[:, 0]))
+        swivel = _turning(line, 0.9 * self._steadied(_unwrapped(angles, weights), weights))
         upper, lower = swivel @ upper, swivel @ lower
         moved = shoulder + turn_vectors(upper, elbow - shoulder)
         return upper, lower, moved, moved + turn_vectors(lower, wrist - elbow)
@@ -104,9 +107,15 @@ class Limb:
         x, y, z, w = Rotation.from_matrix(wanted @ carried.swapaxes(1, 2)).as_quat().T
         angles = (2 * np.arctan2((np.stack([x, y, z], 1) * forearm).sum(1), w) + np.pi) % (2 * np.pi) - np.pi
         swing = Rotation.from_matrix(wanted @ carried.swapaxes(1, 2) @ _turning(forearm, -angles)).as_rotvec()
-        angles = weights[:, 0] * _unwrapped(angles, weights[:, 0])
-        hand = Rotation.from_rotvec(weights * swing).as_matrix() @ _turning(forearm, angles) @ lower
+        angles = self._steadied(_unwrapped(angles, weights), weights)
+        hand = Rotation.from_rotvec(self._steadied(swing, weights)).as_matrix() @ _turning(forearm, angles) @ lower
         return _turning(forearm, angles / 2), hand
+
+    def _steadied(self, values: Floats, weights: Floats) -> Floats:
+        """Smoothed over the frames that count, and then faded by their (F, 1) weights."""
+        weighed = np.hstack([weights * values.reshape(len(weights), -1), weights])
+        sums = gaussian_filter1d(weighed, _STEADINESS * self._fps, axis=0, mode="nearest")
+        return (weights * sums[:, :-1] / np.maximum(sums[:, -1:], 1e-12)).reshape(values.shape)
 
     def _curl_fingers(self, carried: Floats, grips: Floats) -> dict[int, Floats]:
         """Each joint bends by as much as wraps the fingers round what they hold."""

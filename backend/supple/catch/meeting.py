@@ -116,5 +116,15 @@ def with_return(encounter: Encounter, approach: Approach, hold: float) -> Reach:
         "CLOSE": -rising * (1 - acted) + acted * (1 if approach.is_met else weights),
         "OPEN": 1 - acted * (1 + weights),
     }
-    places = encounter.hands + weights[:, None] * (aims - encounter.hands)
-    return Reach(places, unit(approach.facings(before)), weights, grips.get(move.grip, -weights))
+    places = shoulders + _arc(encounter.hands - shoulders, aims - shoulders, weights[:, None])
+    meeting = int(np.abs(times - approach.time).argmin())
+    return Reach(places, unit(approach.facings(before)), weights, grips.get(move.grip, -weights), meeting)
+
+
+def _arc(starts: Floats, stops: Floats, shares: Floats) -> Floats:
+    """Round the shoulder: a straight way can pass so near to it that the arm whips."""
+    near, far = (np.linalg.norm(each, axis=1, keepdims=True) for each in (starts, stops))
+    cosines = (unit(starts) * unit(stops)).sum(1, keepdims=True).clip(-1, 1)
+    angles, aside = shares * np.arccos(cosines), unit(unit(stops) - cosines * unit(starts))
+    arc: Floats = (near + shares * (far - near)) * (np.cos(angles) * unit(starts) + np.sin(angles) * aside)
+    return arc

@@ -45,7 +45,7 @@ class Policy(nn.Module):
     def __init__(self, velocities: bool = True, token: bool = True) -> None:
         super().__init__()
         self._has_velocities, self._has_token = velocities, token
-        self.neighbour, self.point = _mlp(12, _WIDTH, _WIDTH), _mlp(4, _WIDTH, _WIDTH)
+        self.neighbour, self.point = _mlp(21, _WIDTH, _WIDTH), _mlp(4, _WIDTH, _WIDTH)
         self.token = nn.Parameter(torch.zeros(_WIDTH))
         self.keys = nn.Linear(_WIDTH, _WIDTH, bias=False)
         self.mix, self.importance = _mlp(_WIDTH, _WIDTH, _WIDTH), nn.Linear(_WIDTH, _HEADS)
@@ -59,11 +59,11 @@ class Policy(nn.Module):
     def assess(self, moves: Ints, sight: Sight, hand: Hand, bearing: Bearing) -> Tensor:
         """(B, H, width): what the flow is conditioned on. `moves` are (B,) places in `MOVES`."""
         away, steps = bearing.enter(hand.places[..., -1, :] - sight.origin[:, None]), np.diff(hand.places, axis=-2)
-        state = [away / 0.2, np.tanh(away / 0.08), bearing.enter(steps).reshape(*away.shape[:2], 6) / STEP]
+        state = [away / 0.6, np.tanh(away / 0.1), bearing.enter(steps).reshape(*away.shape[:2], 6) / STEP]
         state += [bearing.enter(hand.facing), hand.has_acted[..., None], np.log(hand.speed)[..., None]]
         scene = self._scene(moves, sight, bearing)[:, None].expand(-1, away.shape[1], -1)
         situation: Tensor = self.situation(torch.cat([scene, self._joined(state)], -1))
-        return self.blocks[0](situation) + situation  # type: ignore[no-any-return]
+        return self.blocks[0](situation) + situation
 
     def forward(self, situation: Tensor, draft: Tensor, time: Tensor) -> Tensor:
         """The finished plan that a draft flows towards; it is noise at time 0 and finished at 1."""
@@ -98,9 +98,11 @@ class Policy(nn.Module):
         return self._joined([strides, bearing.enter(plan.facings), 2.0 * plan.has_acted[..., None] - 1]).flatten(-2)
 
     def _scene(self, moves: Ints, sight: Sight, bearing: Bearing) -> Tensor:
-        motions = np.arcsinh(bearing.enter(sight.motions) / [[0.4], [2.0], [1.5]]) * self._has_velocities
+        # Once on a scale for what creeps, and once on one for what flies.
+        motions = bearing.enter(sight.motions) * self._has_velocities
+        motions = np.stack([np.tanh(motions / [[0.6], [3.0], [2.0]]), motions / [[3.0], [10.0], [10.0]]], -1)
         offsets = np.tanh(bearing.enter(sight.offsets) / 0.03)
-        neighbours = self.neighbour(self._joined([offsets, motions.reshape(*offsets.shape[:-1], 9)]))
+        neighbours = self.neighbour(self._joined([offsets, motions.reshape(*offsets.shape[:-1], 18)]))
         places = np.arcsinh(bearing.enter(sight.points - sight.origin[:, None]) / 0.1)
         points = self.point(self._joined([places, sight.is_goal[..., None]]))
         if self._has_token:
@@ -112,7 +114,7 @@ class Policy(nn.Module):
             points = points + neighbours.mean(2)
         points = points + self.mix(points)
         pooled = (self.importance(points).softmax(1).mT @ points).flatten(1)
-        given = self._joined([bearing.enter(sight.origin) / 0.4, np.eye(len(MOVES))[moves]])
+        given = self._joined([bearing.enter(sight.origin) / 0.6, np.eye(len(MOVES))[moves]])
         scene: Tensor = self.scene(torch.cat([pooled, given], 1))
         return scene
 

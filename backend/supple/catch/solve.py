@@ -85,7 +85,7 @@ def catch_object(
     floor = float(figure.origin[2])
 
     if settings.mode == "KNOWN":
-        results = []
+        results: list[CatchResult] = []
         for each in meeting_frames(encounter)[:_TRIES] if frame is None else [frame]:
             yield Progress(0.5 + len(results) / (2 * _TRIES), "Reaching")
             approach = approach_known(encounter, int(each))

@@ -164,10 +164,8 @@ class Episode:
         times = (np.arange(LAST_STEP + HORIZON) - LAST_STEP / 2) * STEP
         speed, (heading, yaw) = task.speed * random.uniform(0.85, 1.15), random.uniform(0, 2 * np.pi, 2)
         sense, centre = random.choice([-1, 1]), _MIDDLE + random.uniform(-0.05, 0.05, 3) * [1, 1, 0]
-        if task.path == "ARC":
-            angles = heading + sense * speed * times / (radius := random.uniform(0.15, 0.22))
-        else:
-            angles, radius = np.full_like(times, heading), speed * times[:, None] * (task.path == "LINE")
+        radius = random.uniform(0.15, 0.22) if task.path == "ARC" else speed * times[:, None] * (task.path == "LINE")
+        angles = heading + (sense * speed * times / radius if task.path == "ARC" else 0 * times)
         places = centre + radius * np.stack([np.cos(angles), np.sin(angles), 0 * angles], 1)
         yaws = yaw + sense * speed * times * (task.path == "SPIN")
         placements = rigid_transforms(Rotation.from_rotvec(yaws[:, None] * UP).as_matrix(), np.zeros(3), places)

@@ -31,7 +31,7 @@ class BoneTree:
             is_flesh = figure.weights.sum(axis=0) > 0
         else:
             is_flesh = np.array([not is_control(name) for name in self.names])
-        is_flesh &= np.array([bool(name) for name in self.names])
+        is_flesh &= np.array([bool(name) for name in self.names], bool)
         self.bones = np.flatnonzero(lineage[is_flesh].any(0)).tolist()
         self.depths = lineage.sum(1)
         self.counts = lineage[self.bones].sum(0)  # of each bone's subtree

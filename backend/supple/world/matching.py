@@ -40,7 +40,7 @@ class Matcher:
     def pull(
         self, points: Floats, normals: Floats, colours: Floats, slopes: Floats, reach: float
     ) -> tuple[Floats, Floats, Floats]:
-        """Gauss-Newton's matrix and gradient, for unknowns that move the points by (N, U, 3); and each one's support."""
+        """Gauss-Newton's matrix and gradient, for unknowns that move points by (N, U, 3); and each one's support."""
         distances, nearest = KDTree(_marked(points, colours)).query(self._marked, distance_upper_bound=2.5 * reach + 1)
         nearest, offsets = nearest[found := np.isfinite(distances)], -self._points[found]
         offsets += points[nearest]

@@ -3,29 +3,26 @@
 from collections.abc import Callable
 
 import numpy as np
-import roma
 import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
 from ..arrays import Floats, Ints
 from ..linalg.tensors import to_array, to_indices, to_tensor
-from ..rig.rotations import transform_points, turn_vectors
+from ..rig.rotations import transform_points
 from .cameras import Footage, View
 from .changes import Changes
 from .cloud import Cloud, Focus
+from .following import Step
 from .matching import Matcher
 from .parts import Part, clusters
 from .staging import unseen
 from .trends import Trend
-from .velocity import MOST_PARTS, VelocityNetwork, basis, midpoint_step, velocities
+from .velocity import MOST_PARTS, VelocityNetwork, midpoint_step, velocities
 
 GAUSSIANS = 3000
 LEAST_GAUSSIANS = 8  # of anything that can be followed
 _LINK = 6.0  # pixels between Gaussians of one part
-_REACHES = (3.0, 2.0, 1.3, 1.0, 1.0, 1.0)  # pixels over which each iteration looks for matches
-_DRAWN = 2  # of those iterations, the last ones also go through the rasteriser
-_IMAGE_WEIGHT = 0.5
 _FIRST_FIT = 4
 _LONGEST_STEP = 0.025  # seconds
 
@@ -78,7 +75,7 @@ class WorldModel:
     def update(self) -> None:
         """Take in the next frame."""
         view = self._coming if self.frame == self._first_frame else self.footage.view(self.frame + 1)
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             self._wake(view)
             pixels, is_ahead = self._changes.advance(view)
             if self.parts:
@@ -164,60 +161,22 @@ class WorldModel:
 
     def _follow(self, view: View, matcher: Matcher) -> None:
         """Optimise the network, so that a mid-point step carries the moving Gaussians into the new view."""
-        which, cloud, device, step = self.moving, self.cloud, self._device, 1 / self.footage.fps
-        labels, poses, colours = self.labels[which], self.poses[which], cloud.colours[which]
-        start = to_tensor(self._anchors[which], device)
-        members = [labels == label for label in range(len(self.parts))]
-        moments = self.time + step * np.array([0.0, 0.25, 0.5, 0.75])
-        trends = to_tensor([part.trend.twists(moments) for part in self.parts], device)
-
-        def carry(codes: Tensor, extra: Tensor) -> tuple[Tensor, Tensor]:
-            twists = codes @ (trends + extra[:, None]).transpose(0, 1)
-            halfway = midpoint_step(start, lambda time: twists[round(4 * time / step)], 0.0, step / 2)
-            ends = midpoint_step(halfway, lambda time: twists[round(4 * time / step)], step / 2, step / 2)
-            return ends, roma.rotvec_to_rotmat(-step * twists[2, :, 3:]) @ to_tensor(poses[:, :3, :3], device)
-
-        codes, extra = self._codes(which).detach(), torch.zeros(len(self.parts), 6, device=device)
-        expected = to_array(carry(codes, extra)[0])
-        for label, (part, own) in enumerate(zip(self.parts, members, strict=True)):
-            travel = np.linalg.norm((expected - to_array(start))[own].mean(0)) + np.ptp(expected[own], axis=0).max()
-            leap = matcher.leap(expected[own], colours[own], 3 * travel if part.times else np.inf)
-            extra[label, :3] = to_tensor(leap / step, device)
-
-        for number, reach in enumerate(_REACHES):
-            is_drawn = number >= len(_REACHES) - _DRAWN
-            codes = self._codes(which) if is_drawn else codes
-            ends, rotations = carry(codes, extra.requires_grad_(is_drawn))
-            slopes = to_array(step * codes[:, :, None, None] * basis((start + ends) / 2)[:, None]).astype(float)
-            slopes, normals = slopes.reshape(len(which), -1, 3), turn_vectors(to_array(rotations), cloud.normals[which])
-            matrix, gradient, support = matcher.pull(to_array(ends), normals, colours, slopes, reach)
-            if (
-                is_drawn
-                and (loss := self._mismatch(which, ends, rotations, view, self._changes.background)) is not None
-            ):
-                self._optimiser.zero_grad()
-                loss.backward(inputs=[extra, *self.network.parameters()])  # type: ignore[no-untyped-call]
-                self._optimiser.step()
-                assert extra.grad is not None
-                gradient += _IMAGE_WEIGHT * to_array(extra.grad).ravel()
-            # Damped by how far the Gaussians move, which does not depend on where the origin is.
-            moves = slopes[:: -(-len(slopes) // 200)].swapaxes(1, 2).reshape(-1, len(matrix))
-            damping = 6 * len(self.parts) * moves.T @ moves / len(moves)
-            change = np.linalg.lstsq(matrix + damping, gradient, rcond=1e-12)[0]
-            extra = extra.detach() - to_tensor(change.reshape(-1, 6), device)
-
-        arrived = to_array(carry(codes.detach(), extra)[0]).astype(float)
-        for part, own in zip(self.parts, members, strict=True):
-            part.settle(cloud.anchors[which[own]], arrived[own], self.time + step, support[own].sum() > 3)
+        which, behind = self.moving, self._changes.background
+        Step(self.cloud, self.labels, self.parts, self.time, 1 / self.footage.fps, self._device).solve(
+            matcher,
+            lambda: self._codes(which),
+            lambda anchors, rotations: self._mismatch(which, anchors, rotations, view, behind),
+            self._optimiser,
+        )
 
     def _refine(self, which: Ints, view: View, background: Floats) -> None:
         """With the network frozen."""
         anchors = to_tensor(self._anchors[which], self._device)
         rotations = to_tensor(self.poses[which, :3, :3], self._device)
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             if (loss := self._mismatch(which, anchors, rotations, view, background)) is not None:
                 self.cloud.optimiser.zero_grad()
-                loss.backward()  # type: ignore[no-untyped-call]
+                loss.backward()
                 self.cloud.optimiser.step()
 
     def _mismatch(self, which: Ints, anchors: Tensor, rotations: Tensor, view: View, behind: Floats) -> Tensor | None:

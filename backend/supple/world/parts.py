@@ -38,7 +38,8 @@ class Part:
 def clusters(points: Floats, link: float) -> Ints:
     """(N,) labels that points share if steps of about `link` lead from one to the other. The largest is 0."""
     cells, inverse = np.unique(np.floor(points / (link / 2)), axis=0, return_inverse=True)
-    pairs = KDTree(cells).query_pairs(2.0, output_type="ndarray")
+    # Off zero, at which the tree recurses for ever if the process flushes denormal numbers.
+    pairs = KDTree(cells + 0.5).query_pairs(2.0, output_type="ndarray")
     graph = sparse.coo_array((np.ones(len(pairs)), pairs.T), shape=(len(cells),) * 2)
     labels = connected_components(graph, directed=False)[1][inverse.ravel()]
     ranked: Ints = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]

@@ -13,7 +13,7 @@ _MOST_LESSONS = 80
 
 
 def basis(points: Tensor) -> Tensor:
-    """(N, 6, 3): three translations, and the three fields x × e."""  # noqa: RUF002
+    """(N, 6, 3): three translations, and the three fields x × e."""
     axes = torch.eye(3, dtype=points.dtype, device=points.device).expand(len(points), 3, 3)
     return torch.cat([axes, cross(points[:, None].expand_as(axes), axes)], 1)
 
@@ -53,7 +53,7 @@ class VelocityNetwork(nn.Module):
             if losses.max() < 0.002:
                 break
             optimiser.zero_grad()
-            losses.mean().backward()  # type: ignore[no-untyped-call]
+            losses.mean().backward()
             optimiser.step()
 
     def _scores(self, places: Tensor, part_count: int) -> Tensor:

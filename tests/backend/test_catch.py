@@ -1,0 +1,136 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.transform import Rotation
+
+from models.catch.train import Recipe, Trainer
+from supple import Cameras, CatchSettings, Motion, Studio, SuppleError, catch_object, finish
+from supple.catch import benchmark
+from supple.catch.judging import succeeds
+from supple.catch.moves import HORIZON, LAG, UP, Outlook
+from supple.catch.policy import Policy, trained_policy
+from supple.catch.reacting import react, resting
+from supple.catch.script import plan_by_script
+from supple.catch.tasks import FIRST_DECISION, HAND_SPEED, LAST_STEP, TASKS, Episode, Piece, joined_prop
+from supple.rig.rotations import rigid_transforms, transform_points
+from tests.bipeds import biped
+from tests.training import assert_resumes
+
+FIGURE, BONES = biped()
+TIMES = np.arange(72)[:, None] / 30
+
+
+def standing(figure=FIGURE, count=len(TIMES), fps=30):
+    return Motion("Still", np.tile(np.eye(4), (count, len(figure.skeleton.names), 1, 1)), fps)
+
+
+def ball(places):
+    turns = np.tile(np.eye(3), (len(places), 1, 1))
+    return joined_prop((Piece((0, 0, 0), 0.04, 0.08),), rigid_transforms(turns, 0 * UP, places), (1, 0.2, 0.1))
+
+
+def thrown(through=(-0.25, -0.4, 1.45), times=TIMES):
+    return ball(through + (times - 1) * [0, 3, -3] - 4.9 * (times - 1) ** 2 * UP)
+
+
+def mean_success(contestant, tasks=tuple(TASKS.values()), episodes=5, device=None):
+    return np.mean(list(finish(benchmark.run_tasks(list(tasks), episodes, 7, {"": contestant}, device))[""].values()))
+
+
+def test_the_tasks_are_fair_to_an_expert_and_not_to_a_hand_that_does_not_look_ahead():
+    def last_seen(game, step, hand):
+        seen = (np.tile(each[step - LAG], (HORIZON, 1)) for each in vars(game.episode.truth).values())
+        return plan_by_script(game.move, Outlook(*seen), hand)
+
+    assert len(TASKS) == 16 and mean_success(benchmark.expert) > 0.9 and mean_success(last_seen) < 0.25
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_the_judge_fails_a_hand_that_is_a_little_off(name):
+    game = benchmark.Round(Episode.drawn(TASKS[name], 3), None)
+    hand = resting(game.episode.hand, -UP, HAND_SPEED)
+    track = finish(react(hand, lambda *now: benchmark.expert(game, *now), FIRST_DECISION, LAST_STEP))
+    aside = (UP if game.move.is_radial else UP[::-1]) * (game.episode.task.tolerance + 0.015)
+    assert succeeds(game.episode, track) and not succeeds(game.episode, replace(track, places=track.places + aside))
+    assert np.linalg.norm(np.diff(track.places, axis=0), axis=1).max() <= HAND_SPEED / 20 + 1e-9
+
+
+def test_the_shipped_policy_wins_from_images_and_an_untrained_one_does_not(device):
+    games = [benchmark.Round(Episode.drawn(TASKS[name], 5), device) for name in ("pick-fast", "insert-fast", "place")]
+    torch.manual_seed(0)
+    for policy, wins in ((trained_policy(device), 3), (Policy().to(device), 0)):
+        assert sum(game.is_won_by(benchmark.learned(policy)) for game in games) == wins
+
+
+@pytest.mark.parametrize(("x", "hand"), [(-0.25, "hand.R"), (0.3, "hand.L")])
+def test_a_known_path_is_met_exactly_by_the_nearer_arm_without_a_pop(x, hand):
+    prop = thrown((x, -0.4, 1.45))
+    result = finish(catch_object(FIGURE, standing(), prop))
+    assert result.is_met and result.hand == BONES[hand] and result.miss < 0.001
+    frame, hands = int(result.frame + 0.5), result.transforms[:, result.bones.index(result.hand)]
+    assert np.allclose(result.placements[: frame + 1], prop.placements[: frame + 1], atol=1e-3)
+    in_hand = np.linalg.inv(hands) @ result.placements
+    assert np.ptp(in_hand[frame:], axis=0).max() < 0.002
+    assert np.allclose(result.transforms[[0, -1]], np.eye(4), atol=1e-5)
+    turns = result.transforms[..., :3, :3]
+    steps = Rotation.from_matrix((turns[1:] @ turns[:-1].swapaxes(-1, -2)).reshape(-1, 3, 3)).as_rotvec(degrees=True)
+    assert np.abs(np.diff(steps.reshape(len(turns) - 1, -1), axis=0)).max() < 9
+    joints = transform_points(result.transforms, FIGURE.skeleton.heads[result.bones])
+    assert np.allclose(np.linalg.norm(np.diff(joints, axis=1), axis=-1), [0.28, 0.26], atol=1e-4)
+
+
+@pytest.mark.parametrize("speed", [2.0, 6.0])
+def test_the_hand_keeps_to_its_top_speed(speed):
+    result = finish(catch_object(FIGURE, standing(), thrown(), CatchSettings(speed=speed)))
+    held = result.placements[int(result.frame) + 1 :, :3, 3]
+    wrists = transform_points(result.transforms[:, 2], FIGURE.skeleton.heads[result.hand])
+    assert (
+        max(np.linalg.norm(np.diff(each, axis=0), axis=1).max() for each in (wrists, held)) * 30 < 1.05 * speed * 0.59
+    )
+
+
+def test_what_is_out_of_reach_is_missed_by_as_little_as_can_be():
+    prop = ball([-0.18, -1.0, 1.42] + (TIMES - 1) * [1, 0, 0])
+    result = finish(catch_object(FIGURE, standing(), prop, arm="R"))
+    assert not result.is_met and result.placements is None and abs(result.frame - 30) < 4 and 0.3 < result.miss < 0.46
+
+
+@pytest.mark.parametrize("mode", ["KNOWN", "REACTIVE"])
+@pytest.mark.parametrize("move", ["PRESS", "DROP", "DEPOSIT"])
+def test_the_other_moves(move, mode, device):
+    rim = Piece((0, 0, 0), 0.03, 0.02) if move == "PRESS" else Piece((0, 0, 0), 0.1, 0.02, 12, 0.08)
+    prop = joined_prop((rim,), ball([-0.2, -0.3, 1.15] + (TIMES - 1.2) * [0.3, 0, 0]).placements, (1, 1, 1))
+    settings = CatchSettings(move=move, mode=mode)
+    result = finish(catch_object(FIGURE, standing(), prop, settings, carried=ball(0 * TIMES * UP), device=device.type))
+    assert result.is_met and result.miss < (0.005 if mode == "KNOWN" else 0.03)
+    if move == "PRESS":
+        assert result.placements is None
+    else:
+        end = result.placements[-1, :3, 3]
+        assert end[2] < 0.05 if move == "DROP" else np.linalg.norm(end - prop.centre(len(TIMES))) < 0.03
+
+
+def test_a_reacting_arm_catches_a_throw_and_knows_nothing_of_a_swerve_to_come(device):
+    settings, plain = CatchSettings(mode="REACTIVE"), thrown()
+    swerving = ball(plain.placements[:, :3, 3] + (TIMES - 0.9).clip(0) * [-2, 0, 0])
+    studio = Studio(Cameras.round_about(np.array([0, -1.0, 1.5]), 2.0, 64))
+    first, second = (
+        finish(catch_object(FIGURE, standing(), prop, settings, arm="R", studio=studio, device=device.type))
+        for prop in (plain, swerving)
+    )
+    assert first.is_met and not second.is_met
+    wrists = [transform_points(each.transforms[:26, 2], FIGURE.skeleton.heads[each.hand]) for each in (first, second)]
+    assert np.abs(wrists[0] - wrists[1]).max() < 0.04 and np.ptp(wrists[0], axis=0).max() > 0.3
+
+
+def test_bad_requests_are_refused():
+    with pytest.raises(SuppleError, match="nothing to drop"):
+        finish(catch_object(FIGURE, standing(), thrown(), CatchSettings(move="DROP")))
+    with pytest.raises(SuppleError, match="not within the frame range"):
+        finish(catch_object(FIGURE, standing(), thrown(), frame=500))
+
+
+def test_training_resumes(tmp_path):
+    assert_resumes(lambda: Trainer(Recipe(steps=10, batch=1, scenes=4, clouds=1), lambda: torch.device("cpu")), tmp_path)
