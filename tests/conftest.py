@@ -19,7 +19,7 @@ def assets():
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config):
     status = yield
-    if "bpy" in sys.modules:  # which can hang while it shuts down
+    if sys.modules.get("bpy"):  # which can hang while it shuts down
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(int(status))

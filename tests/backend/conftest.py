@@ -3,7 +3,13 @@ import os
 import pytest
 import torch
 
+from supple import devices
 
-@pytest.fixture(scope="session")
+
+@pytest.fixture(scope="session", autouse=True)
 def device():
-    return torch.device(os.environ.get("SUPPLE_TEST_DEVICE", "cpu"))
+    """Also what "auto" stands for, so that every test runs on it."""
+    chosen = devices.choose_device(os.environ.get("SUPPLE_TEST_DEVICE", "cpu"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(devices, "usable_devices", lambda: {chosen.type: "Chosen"} | {"cpu": "CPU"})
+        yield torch.device(chosen)

@@ -47,7 +47,7 @@ def track(layout="SMPL", count=22, noise=0.0):
     return JointTrack("Walk", LAYOUTS[layout][count], estimate(SOURCE, WALK, layout, count, noise), 30.0)
 
 
-def solved(source, settings=None, device="cpu", **options):
+def solved(source, settings=None, device="auto", **options):
     result = finish(retarget_joints(source, TARGET, settings, device=device, **options))
     return result, posed_joints(result, TARGET)
 
@@ -63,7 +63,7 @@ def kick(joints):
 
 @pytest.fixture(scope="module")
 def take():
-    result = finish(retarget_motion(SOURCE, WALK, body := body_figure("Body", USUAL_LENGTHS), device="cpu"))
+    result = finish(retarget_motion(SOURCE, WALK, body := body_figure("Body", USUAL_LENGTHS)))
     transforms = result.transforms[:, np.argsort(result.bones)]
     root = transform_points(transforms[:, 0], body.skeleton.heads[0])
     return Take("Walk", USUAL_LENGTHS, transforms[..., :3, :3], root, np.zeros((90, 4), bool))

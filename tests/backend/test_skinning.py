@@ -20,7 +20,7 @@ CPU, BASES = torch.device("cpu"), ("NEURAL", "REFINED", "EXACT")
 
 
 def handles(shape, basis, count=16):
-    return finish(compute_handles(shape, HandleSettings(basis=basis, handles=count), score=True, device="cpu"))
+    return finish(compute_handles(shape, HandleSettings(basis=basis, handles=count), score=True))
 
 
 def test_the_exact_basis_of_a_bar_is_cosines():

@@ -14,6 +14,7 @@ from supple import (
     SoftSettings,
     SuppleError,
     Surroundings,
+    devices,
     finish,
     simulate_soft_bodies,
 )
@@ -25,7 +26,7 @@ from supple.softbody.simulation import start_simulation
 
 from ..props import ball, box, stool
 
-CPU, WEIGHTLESS = torch.device("cpu"), (0.0, 0.0, 0.0)
+WEIGHTLESS = (0.0, 0.0, 0.0)
 
 
 def soft(shape, preset="RUBBER", handles=5, **given):
@@ -35,7 +36,7 @@ def soft(shape, preset="RUBBER", handles=5, **given):
 
 def run(bodies, frames, **world):
     """Each body's (frames, V, 3) points, and the notes."""
-    result = finish(simulate_soft_bodies(bodies, frames, Surroundings(**world), device="cpu"))
+    result = finish(simulate_soft_bodies(bodies, frames, Surroundings(**world)))
     return *(np.array([each.positions(frame) for frame in range(frames)]) for each in result.deformations), result.notes
 
 
@@ -74,7 +75,7 @@ def test_a_spinning_body_keeps_its_spin():
 @pytest.mark.parametrize("other", ["JELLY", "RIGID"])
 def test_a_collision_keeps_momentum_and_pushes_the_other_body(other):
     bodies = [soft(ball(), velocity=(3.0, 0.0, 0.0)), soft(box((0.7, 0.7, 0.7), (1.2, 0.1, -0.3)), other)]
-    simulation = finish(start_simulation(bodies, Surroundings(gravity=WEIGHTLESS), CPU))
+    simulation = finish(start_simulation(bodies, Surroundings(gravity=WEIGHTLESS), devices.choose_device("auto")))
     for _ in range(20):
         list(simulation.advance())
         (centre, box_points) = simulation.bodies[0].coordinates[0].numpy(), simulation.bodies[1].nodes
@@ -111,7 +112,7 @@ def test_a_cantilever_rings_at_the_frequency_of_beam_theory():
 def test_derivatives_match_finite_differences():
     world = Surroundings(floor=0.0)
     bodies = [soft(box(), "FOAM", 3, friction=0.0), soft(ball(at=(0, 0, 1.5)), "JELLY", 3, friction=0.0)]
-    simulation = finish(start_simulation(bodies, world, CPU))
+    simulation = finish(start_simulation(bodies, world, devices.choose_device("auto")))
     inertias = {body: body.inertia(body.history.plan(0.02), (0, 1), world) for body in simulation.bodies}
     island = Island(
         inertias, simulation._collisions.find(simulation._skins(), simulation._expected_travels(0, 2), (0, 1)), {}
@@ -244,7 +245,7 @@ def test_presets_look_alike_at_any_scale():
 
 
 def test_the_hand_lifts_a_body_and_lets_it_go():
-    simulation = finish(start_simulation([soft(ball(at=(0, 0, 0.5)))], Surroundings(floor=0.0), CPU))
+    simulation = finish(start_simulation([soft(ball(at=(0, 0, 0.5)))], Surroundings(floor=0.0), devices.choose_device("auto")))
     hand, ahead, heights = Hand(simulation.bodies), np.array([0.0, 1.0, 0.0]), []
     assert not hand.grab(np.array([3.0, -5, 0.9]), ahead)
     assert hand.grab(np.array([0.0, -5, 0.9]), ahead)
@@ -297,7 +298,7 @@ def test_a_body_too_large_to_feel_another_is_refused():
 
 
 def test_what_is_at_rest_costs_no_steps_until_the_hand_stirs_it():
-    simulation = finish(start_simulation([soft(box((1, 1, 0.4)))], Surroundings(floor=0.0), CPU))
+    simulation = finish(start_simulation([soft(box((1, 1, 0.4)))], Surroundings(floor=0.0), devices.choose_device("auto")))
     for _ in range(60):
         list(simulation.advance())
     assert simulation.steps < 60

@@ -37,4 +37,5 @@ def _link(row: Any) -> BoneLink:
         isinstance(source, str) and isinstance(target, str) and math.isfinite(x + y + z)
     ):
         raise ValueError(f"the row for {part!r} makes no sense")
+    (source + target).encode()  # JSON lets half a surrogate pair through, and Blender does not
     return BoneLink(part, source, target, offset=(x, y, z))

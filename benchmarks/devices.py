@@ -1,0 +1,36 @@
+"""Every tool's seconds on each device that torch can use: `python -m benchmarks.devices [SIZE]`. It needs no bpy."""
+
+import sys
+import time
+
+from supple.devices import usable_devices
+from supple.jiggle.body import forget_body as forget_flesh
+from supple.untangle.body import forget_body as forget_skin
+from tests.workloads import WORKLOADS
+
+
+def _seconds(name: str, device: str, size: int) -> float:
+    """Results are arrays, so a GPU has finished by the time that they are back."""
+    forget_flesh()
+    forget_skin()
+    started = time.perf_counter()
+    WORKLOADS[name](device, size)
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    size, devices = int([*sys.argv, "10"][1]), usable_devices()
+    print("| Tool |", " | ".join(devices.values()), "|")
+    for name in WORKLOADS:
+        for device in devices:
+            _seconds(name, device, 1)  # warms up
+        times = {device: _seconds(name, device, size) for device in devices}
+        cells = (
+            f"{took:.2f} s" + f", {times['cpu'] / took:.1f} times as fast" * (device != "cpu")
+            for device, took in times.items()
+        )
+        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

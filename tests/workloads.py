@@ -1,0 +1,97 @@
+"""A job for every tool, as arrays. Each takes a device's name and a size, and gives lengths in metres."""
+
+from dataclasses import replace
+
+import numpy as np
+
+import supple
+from supple import finish
+from supple.tracks.names import LAYOUTS
+from tests import bipeds, footage, props, shapes
+from tools.estimates import estimate
+
+FIGURE, BONES = bipeds.biped()
+
+
+def _walk(size):
+    return bipeds.walk(FIGURE, BONES, 12 * size)
+
+
+def retarget(device, size):
+    target = bipeds.biped(thigh=0.5)[0]
+    return finish(supple.retarget_motion(FIGURE, _walk(4 * size), target, device=device)).transforms
+
+
+def joints(device, size):
+    track = supple.JointTrack("Walk", LAYOUTS["SMPL"][22], estimate(FIGURE, _walk(4 * size), "SMPL", 22, 0.02), 30)
+    return finish(supple.retarget_joints(track, FIGURE, device=device)).transforms
+
+
+def untangle(device, size):
+    return finish(supple.untangle_motion(bipeds.doll(0.22)[0], _walk(size), device=device)).corrections
+
+
+def learn_character(device, size):
+    doll, settings = bipeds.doll(0.22)[0], supple.UntangleSettings(method="FIELD")
+    field = finish(supple.learn_field(doll, effort=0.01 * size, device=device))
+    return finish(supple.untangle_motion(doll, _walk(1), settings, field=field.data, device=device)).corrections
+
+
+def jiggle(device, size):
+    grub = shapes.grub()
+    return shapes.offsets_of(finish(supple.bake_jiggle(grub, shapes.shake(grub, 12 * size), device=device)))
+
+
+def neural_jiggle(device, size):
+    grub, settings = shapes.grub(), supple.JiggleSettings(basis="NEURAL")
+    return shapes.offsets_of(finish(supple.bake_jiggle(grub, shapes.shake(grub, 12 * size), settings, device=device)))
+
+
+def handles(device, size):
+    shape, bases = props.ball(count=600 * size), ("NEURAL", "REFINED", "EXACT")
+    each = (supple.compute_handles(shape, supple.HandleSettings(basis=basis), device=device) for basis in bases)
+    return np.abs([finish(job).weights for job in each]).mean((1, 2))
+
+
+def soft_body(device, size):
+    bodies = [supple.SoftBody(props.box(at=(0, 0, height), cuts=4)) for height in (0.6, 1.7)]
+    result = finish(supple.simulate_soft_bodies(bodies, 8 * size, supple.Surroundings(floor=0.0), device=device))
+    return result.deformations[1].positions(8 * size - 1)
+
+
+def splats(device, size):
+    gaussians = supple.Gaussians("Splats", props.splat_columns(2000 * size))
+    body = supple.SoftBody(supple.Shape("Splats", gaussians.stacked(("x", "y", "z")).astype(float)))
+    (deformation,) = finish(supple.simulate_soft_bodies([body], 3, device=device)).deformations
+    return np.array([each.columns["z"] for each in supple.deform_gaussians(gaussians, deformation, device=device)])
+
+
+def forecast(device, size):
+    block, settings = footage.block(footage.TIMES * [0.6, 0, 0]), supple.WorldModelSettings(gaussians=3000 * size)
+    past = replace(block, placements=block.placements[:8])
+    return finish(supple.forecast_motion(past, 10, 20, settings, device=device)).paths
+
+
+def catch(device, size):
+    block = footage.block([-0.2, -0.35, 1.2] + (footage.TIMES - 0.7) * [0.3, 0, 0])
+    still = supple.Motion("Still", np.tile(np.eye(4), (30, len(BONES), 1, 1)), 20)
+    settings = supple.CatchSettings(mode="REACTIVE", reflex="POLICY", gaussians=3000 * size)
+    return finish(supple.catch_object(FIGURE, still, block, settings, device=device)).transforms
+
+
+WORKLOADS = {
+    job.__name__: job
+    for job in (
+        retarget,
+        joints,
+        untangle,
+        learn_character,
+        jiggle,
+        neural_jiggle,
+        handles,
+        soft_body,
+        splats,
+        forecast,
+        catch,
+    )
+}
