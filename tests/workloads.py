@@ -6,6 +6,7 @@ import numpy as np
 
 import supple
 from supple import finish
+from supple.devices import choose_device
 from supple.tracks.names import LAYOUTS
 from tests import bipeds, footage, props, shapes
 from tools.estimates import estimate
@@ -56,7 +57,9 @@ def handles(device, size):
 def soft_body(device, size):
     bodies = [supple.SoftBody(props.box(at=(0, 0, height), cuts=4)) for height in (0.6, 1.7)]
     result = finish(supple.simulate_soft_bodies(bodies, 8 * size, supple.Surroundings(floor=0.0), device=device))
-    return result.deformations[1].positions(8 * size - 1)
+    upper = result.deformations[1]
+    keys = finish(upper.shape_keys(upper.rigid_motion, 16, choose_device(device)))
+    return upper.positions(8 * size - 1) + shapes.offsets_of(keys)[-1]
 
 
 def splats(device, size):

@@ -245,7 +245,9 @@ def test_presets_look_alike_at_any_scale():
 
 
 def test_the_hand_lifts_a_body_and_lets_it_go():
-    simulation = finish(start_simulation([soft(ball(at=(0, 0, 0.5)))], Surroundings(floor=0.0), devices.choose_device("auto")))
+    simulation = finish(
+        start_simulation([soft(ball(at=(0, 0, 0.5)))], Surroundings(floor=0.0), devices.choose_device("auto"))
+    )
     hand, ahead, heights = Hand(simulation.bodies), np.array([0.0, 1.0, 0.0]), []
     assert not hand.grab(np.array([3.0, -5, 0.9]), ahead)
     assert hand.grab(np.array([0.0, -5, 0.9]), ahead)
@@ -298,7 +300,9 @@ def test_a_body_too_large_to_feel_another_is_refused():
 
 
 def test_what_is_at_rest_costs_no_steps_until_the_hand_stirs_it():
-    simulation = finish(start_simulation([soft(box((1, 1, 0.4)))], Surroundings(floor=0.0), devices.choose_device("auto")))
+    simulation = finish(
+        start_simulation([soft(box((1, 1, 0.4)))], Surroundings(floor=0.0), devices.choose_device("auto"))
+    )
     for _ in range(60):
         list(simulation.advance())
     assert simulation.steps < 60

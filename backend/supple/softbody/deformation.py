@@ -3,7 +3,6 @@
 import io
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING
-from zipfile import BadZipFile
 
 import numpy as np
 import torch
@@ -104,8 +103,23 @@ class Deformation:
             if arrays.pop("version") > FORMAT_VERSION:
                 raise SuppleError(f"{name!r} was simulated by a newer Supple: update the add-on")
             deformation = cls(points, **arrays)
-        except (ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+            deformation._check()
+        except SuppleError:
+            raise
+        except Exception as error:  # zipfile and numpy fail on damaged bytes in a dozen ways
             raise SuppleError(f"The simulation that {name!r} holds is damaged: press Make Soft again") from error
         if len(deformation.owners) != len(points):
             raise SuppleError(f"{name!r} has gained or lost points since it was simulated: press Make Soft again")
         return deformation
+
+    def _check(self) -> None:
+        """Raises ValueError. scipy follows an index that is out of range, and crashes."""
+        (count, handles), frames = self.functions.shape, len(self.track)
+        shapes = [each.shape for each in (self.nodes, self.track, self.rigid_motion, self.elements, self.owners)]
+        is_whole = shapes == [(count, 3), (frames, handles, 3), (frames, 4, 4), (len(self.elements), 8), shapes[4][:1]]
+        for indices, size in ((self.elements, count), (self.owners, len(self.elements))):
+            is_whole &= indices.dtype.kind == "i" and indices.ndim > 0 and 0 <= indices.min() <= indices.max() < size
+        for values in (self.nodes, self.functions, self.track, self.rigid_motion):
+            is_whole &= values.dtype.kind == "f" and values.size > 0 and bool(np.isfinite(values).all())
+        if not is_whole:
+            raise ValueError("its arrays do not fit one another")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from ..limits import MOST_BYTES
-from .contents import Contents
+from .contents import Contents, checked_text
 from .documents import gather
 from .pickles import read_pickle
 
@@ -50,4 +50,5 @@ def _parse_npy(data: bytes) -> Any:
         return read_pickle(stream.read())
     if len(data) - stream.tell() < math.prod(shape) * dtype.itemsize:
         raise ValueError("it is cut off")
-    return np.frombuffer(data, dtype, math.prod(shape), stream.tell()).reshape(shape, order="F" if is_fortran else "C")
+    values = checked_text(np.frombuffer(data, dtype, math.prod(shape), stream.tell()))
+    return values.reshape(shape, order="F" if is_fortran else "C")

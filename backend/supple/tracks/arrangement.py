@@ -64,6 +64,8 @@ def is_humanml3d(values: Floats) -> bool:
 
 def one_take(file: str, values: Floats, axes: int, settings: TrackSettings) -> Floats:
     """Without the batch axes that come before its last `axes`."""
+    if not values.size:
+        raise SuppleError(f"{file!r} has an empty array, of shape {values.shape}: export it again")
     takes = values.reshape(-1, *values.shape[-axes:])
     if settings.take > len(takes) or (len(takes) > 1 and not settings.take):
         raise SuppleError(

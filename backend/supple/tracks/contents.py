@@ -31,6 +31,13 @@ def plain_key(key: str) -> str:
     return re.sub(r"[^a-z\d]", "", key.rpartition("/")[2].lower())
 
 
+def checked_text(values: np.ndarray) -> np.ndarray:
+    """numpy takes any four bytes for a letter, and Python then fails on the string. Raises ValueError."""
+    if values.dtype.kind == "U":
+        values.astype(values.dtype.newbyteorder("<")).tobytes().decode("utf-32-le")
+    return values
+
+
 def decode(data: bytes) -> str:
     if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
         return data.decode("utf-16")

@@ -2,10 +2,13 @@
 
 import io
 import pickle
+import pickletools
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+
+from .contents import checked_text
 
 
 class _StandIn:
@@ -36,6 +39,9 @@ class _Reader(pickle.Unpickler):
 def read_pickle(data: bytes) -> Any:
     """Containers, numbers, text, numpy and chumpy arrays, and sparse matrices made dense. Raises ValueError."""
     try:
+        # The unpickler would clear a table as long as any number that the file names.
+        if any("PUT" in code.name and int(number or 0) > len(data) for code, number, _ in pickletools.genops(data)):
+            raise pickle.UnpicklingError
         return _value(_Reader(io.BytesIO(data), encoding="latin1").load())
     except (pickle.UnpicklingError, EOFError, LookupError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError("it is no pickle of plain arrays") from error
@@ -73,4 +79,4 @@ def _array(data: Any, kind: _StandIn) -> np.ndarray:
     """Old protocols keep bytes as Latin-1 text. numpy refuses to make objects from a buffer."""
     data = data.arguments[0] if isinstance(data, _StandIn) else data
     dtype = np.dtype(str(kind.arguments[0])).newbyteorder(kind.state[1])
-    return np.frombuffer(data.encode("latin1") if isinstance(data, str) else data, dtype)
+    return checked_text(np.frombuffer(data.encode("latin1") if isinstance(data, str) else data, dtype))

@@ -1,0 +1,139 @@
+"""Esc or an error, at any step of any operator, leaves the scene and the disk as they were.
+
+Each distinct stage is interrupted once; with SUPPLE_THOROUGH=1, every single step is.
+"""
+
+import os
+from itertools import count
+
+import bpy
+import numpy as np
+import pytest
+
+from supple import SuppleError
+from supple_addon import registration, runner
+from supple_addon.scene.posing import read_pose
+from tests import props, smpl
+
+from .dolls import Build
+from .scenes import select, snapshot
+
+BUILD = Build(fps=12)
+
+
+def character(folder):
+    BUILD.doll(0.22)
+
+
+def pair(folder):
+    select(BUILD.doll(name="Source")[0], BUILD.doll(0.22, walks=False)[0])
+
+
+def again(prepare, operator):
+    """Over an earlier result, which must survive."""
+
+    def prepared(folder):
+        arguments = prepare(folder) or {}
+        getattr(bpy.ops.supple, operator)(**arguments)
+        return arguments
+
+    return prepared
+
+
+def clips(folder):
+    BUILD.doll()
+    bpy.ops.export_anim.bvh(filepath=str(folder / "walk.bvh"), frame_start=1, frame_end=6)
+    return {"directory": str(folder)}
+
+
+def shape(folder):
+    box = props.box(at=(0, 0, 0.7), cuts=3)
+    select(BUILD.mesh("Box", box.points, box.triangles)[0])
+
+
+def splats(folder):
+    (folder / "splats.ply").write_bytes(props.ply_bytes(vertex=props.splat_columns(600)))
+    bpy.context.scene.frame_end = 4
+    bpy.ops.supple.import_splats(filepath=str(folder / "splats.ply"))
+    bpy.ops.supple.make_soft()
+    return {"filepath": str(folder / "take.ply")}
+
+
+def smpl_body(folder):
+    np.savez(folder / "model.npz", **smpl.model_arrays())
+    np.savez(folder / "clip.npz", **smpl.amass(4))
+    bpy.ops.supple.import_smpl(filepath=str(folder / "clip.npz"), model=str(folder / "model.npz"))
+    return {"filepath": str(folder / "out.npz")}
+
+
+def throw(folder):
+    (build := Build()).start()
+    ball, rig = build.ball(), build.doll()[0]
+    rig.supple_catch.target, rig.supple_catch.mode = ball, "REACTIVE"
+
+
+def flight(folder):
+    BUILD.ball()
+    bpy.context.scene.supple_forecast.key = True
+
+
+SCENES = {
+    **dict.fromkeys(("check", "find_collisions", "fix_pose", "fill_softness"), character),
+    **{name: again(character, name) for name in ("denoise", "fix_clip", "bake_jiggle")},
+    **dict.fromkeys(("match_bones", "preview_retarget"), pair),
+    **{name: again(pair, name) for name in ("retarget", "polish")},
+    **{name: again(shape, name) for name in ("compute_handles", "make_soft")},
+    "learn_character": lambda folder: character(folder) or {"effort": 0.01},
+    "polish_folder": clips,
+    "export_splats": splats,
+    "export_smpl": smpl_body,
+    "catch": again(throw, "catch"),
+    "forecast_motion": again(flight, "forecast_motion"),
+}
+
+
+def test_every_job_has_a_scene():
+    jobs = {cls.bl_idname for cls in registration._CLASSES if issubclass(cls, runner.JobOperator)}
+    # Live mode needs a window: the tour presses Esc in it, and test_softbody.py drops its job.
+    assert jobs == {f"supple.{name}" for name in (*SCENES, "soft_live")}
+
+
+def escape(job):
+    job.close()
+
+
+def fail(job):
+    job.throw(SuppleError("Stopped"))
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_an_interrupted_operator_changes_nothing(name, tmp_path, monkeypatch):
+    def state():
+        poses = [read_pose(obj) for obj in bpy.data.objects if obj.pose]
+        files = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+        return snapshot(), poses, files, len(bpy.data.user_map()), bpy.context.scene.timeline_markers.keys()
+
+    def drive(job):
+        """Stops it at the first step and in the first way that has not been tried."""
+        for step in count():
+            try:
+                stage = next(job).stage
+            except StopIteration as end:
+                return end.value
+            for stop in (escape, fail):
+                if (trial := (step if "SUPPLE_THOROUGH" in os.environ else stage, stop)) not in tried:
+                    tried.add(trial)
+                    stop(job)
+                    raise SuppleError("Stopped")
+
+    BUILD.start()
+    arguments, tried = SCENES[name](tmp_path) or {}, set()
+    start = state()
+    monkeypatch.setattr(runner, "finish", drive)
+    while True:
+        try:
+            assert getattr(bpy.ops.supple, name)(**arguments) == {"FINISHED"}
+            break
+        except RuntimeError as error:
+            assert "Stopped" in str(error) and state() == start, len(tried)
+    assert tried
