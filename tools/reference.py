@@ -8,6 +8,7 @@ import bpy
 
 import supple_addon
 from supple.settings import Settings
+from supple_addon.catch.settings import ArmSettings, ForecastSettings
 from supple_addon.cli.main import make_parser
 from supple_addon.handles.settings import ViewedHandleSettings
 from supple_addon.jiggle.settings import BakeSettings
@@ -24,6 +25,8 @@ _GROUPS = {
     "Object.supple_handles": ViewedHandleSettings,
     "Object.supple_soft": BodySettings,
     "Scene.supple_soft": WorldSettings,
+    "Object.supple_catch": ArmSettings,
+    "Scene.supple_forecast": ForecastSettings,
 }
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 
@@ -67,7 +70,8 @@ def _commands(settings: set[str]) -> list[str]:
 def reference() -> str:
     introduction = (
         "Written by `python -m tools.reference`. A character's settings are stored on its armature object. "
-        "`Object.supple_soft` also has `is_soft`, `pin_target`, `velocity` and `spin`. "
+        "`Object.supple_soft` also has `is_soft`, `pin_target`, `velocity` and `spin`; "
+        "`Object.supple_catch` has `target`, `carried` and `folder`, and `Scene.supple_forecast` has `folder`. "
         "Each setting is also a flag of its tool's command: `pre_roll` is `--pre-roll`, and `PER_FRAME` is "
         "`per-frame`; the frame range is `--frames`. Commands exit with 2 and one line on bad input."
     )
