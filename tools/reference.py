@@ -54,10 +54,14 @@ def _operators() -> list[str]:
     return ["## Operators", *_table(*rows)]
 
 
-def _commands(settings: set[str]) -> list[str]:
+def command_parsers() -> dict[str, argparse.ArgumentParser]:
     (commands,) = (action for action in make_parser()._actions if isinstance(action, argparse._SubParsersAction))
+    return commands.choices
+
+
+def _commands(settings: set[str]) -> list[str]:
     lines = []
-    for name, parser in commands.choices.items():
+    for name, parser in command_parsers().items():
         own = (action for action in parser._actions if action.dest not in {"help", *settings})
         rows = [
             (f"`{' '.join([*action.option_strings[-1:], str(action.metavar or '')]).strip()}`", action.help)

@@ -95,8 +95,8 @@ class Build:
         bpy.context.scene.frame_set(1)
         return rig, body
 
-    def ball(self):
-        times = np.arange(bpy.context.scene.frame_end)[:, None] / self.fps - 0.75
+    def ball(self, frames=None):
+        times = np.arange(frames or bpy.context.scene.frame_end)[:, None] / self.fps - 0.75
         places = [-0.3, -1.25, 1.4] + times * [0, 2, -2] + times**2 * [0, 0, -4.9]
         return key_path(add_ball(0.05 * self.scale), transform_points(self.world, places))
 

@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 
 from tools.package import build_extension
 from tools.reference import PAGE, reference
+from tools.surface import listed, surface
 from tools.wheels import PINS, PackageError, Target
 
 PYTHON = f"3.{sys.version_info.minor}"
@@ -101,7 +102,7 @@ def test_every_control_has_a_tooltip():
     assert all(struct.description and "undocumented" not in struct.description for struct in structs)
     structs += [
         entry.fixed_type
-        for entry in bpy.types.Object.bl_rna.properties
+        for entry in (*bpy.types.Object.bl_rna.properties, *bpy.types.Scene.bl_rna.properties)
         if entry.identifier.startswith("supple") and entry.type == "POINTER"
     ]
     for struct in structs:
@@ -111,3 +112,21 @@ def test_every_control_has_a_tooltip():
 
 def test_the_reference_page_is_current():
     assert PAGE.read_text(encoding="utf-8") == reference(), "run python -m tools.reference"
+
+
+def test_nothing_public_has_gone_and_all_that_is_new_is_listed():
+    assert not listed() - surface(), "programs that were written for a release would break"
+    assert not surface() - listed(), "run python -m tools.surface"
+
+
+@pytest.mark.parametrize("scene", ["empty", "mesh", "rig", "editing"])
+def test_every_greyed_button_says_why(scene):
+    if scene == "mesh":
+        bpy.ops.mesh.primitive_cube_add()
+    elif scene != "empty":
+        bpy.ops.object.armature_add(enter_editmode=scene == "editing")
+    greyed = [operator for name in dir(bpy.ops.supple) if not (operator := getattr(bpy.ops.supple, name)).poll()]
+    assert greyed
+    for operator in greyed:
+        with pytest.raises(RuntimeError, match=r"poll\(\) [A-Z']"):
+            operator()
