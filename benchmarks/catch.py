@@ -16,9 +16,9 @@ import torch
 from bpy.types import Object
 from scipy.spatial.transform import Rotation
 
-from supple.arrays import Floats
+from supple.arrays import UP, Floats
 from supple.catch import benchmark
-from supple.catch.moves import GRAVITY, STEP, UP
+from supple.catch.moves import GRAVITY, STEP
 from supple.catch.policy import FORMAT_VERSION, Policy, trained_policy
 from supple.catch.tasks import TASKS, Episode, Piece, is_red, joined_prop, with_noise
 from supple.errors import SuppleError

@@ -27,8 +27,9 @@ from supple.rig.body_parts import find_parts
 from supple.rig.character import Motion
 from supple.tracks.names import LAYOUTS
 from supple.weights import read_network
+from supple_addon.scene.disk import quiet
 from supple_addon.scene.figures import read_figure
-from supple_addon.scene.files import quiet
+from supple_addon.scene.sampling import set_scene_fps
 from tools.estimates import estimate
 
 from .common import ASSETS, load_yardstick, open_character, peak_gigabytes, run_benchmarks, seconds
@@ -55,7 +56,7 @@ def joints_file(clip: str, layout: str = "SMPL", count: int = 22, noise: float =
 def measure(character: str, clip: str, source: Path | str, **settings: object) -> dict[str, float]:
     """The yardstick's figures against the clean clip."""
     yardstick, rig = load_yardstick(), open_character(character)
-    bpy.context.scene.render.fps, bpy.context.scene.render.fps_base = 30, 1.0
+    set_scene_fps(30)
     retarget(rig, source, **settings)
     skin, joints = yardstick.record(rig, yardstick.skin_points), yardstick.record(rig, yardstick.joint_points)
     figures = yardstick.smoothness(joints, yardstick.HEIGHT_CM / max(skin.height, joints.height))
@@ -105,6 +106,7 @@ def scenarios() -> None:
         take.lengths for take in test[::9]
     ]
     bodies = {"seen": [take.lengths for take in training[::10]], "new": [each / leg_length(each) for each in new]}
+    torch.manual_seed(0)
     networks = {"Untrained": KinematicNetwork().eval()}
     for objective in OBJECTIVES if "SUPPLE_RUNS" in os.environ else ():
         path = Path(os.environ["SUPPLE_RUNS"]) / f"{objective}.safetensors"

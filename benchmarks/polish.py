@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from supple_addon.scene.files import quiet
+from supple_addon.scene.disk import quiet
 
 from .common import ASSETS, load_yardstick, run_benchmarks
 from .retarget import cut_clip
@@ -33,6 +33,8 @@ def polish(clips: list[Path], character: Path, output: Path, *flags: str, thread
         while run.poll() is None:
             memory.append(int(Path(f"/proc/{run.pid}/statm").read_text().split()[1]) * 4096 / 1e9)
             time.sleep(0.25)
+    if run.returncode:
+        sys.exit(f"supple polish failed with {run.returncode}")
     figures: dict[str, Any] = json.loads(report.read_text())
     return figures | {"wall": time.perf_counter() - started, "memory": np.array(memory)}
 

@@ -11,20 +11,21 @@ from pathlib import Path
 import bpy
 import numpy as np
 
-from supple.arrays import Floats
+from supple.arrays import Floats, unit
 from supple.progress import finish
 from supple.retarget.contacts import contact_mask
 from supple.retarget.solve import retarget_motion
 from supple.rig.body_parts import find_parts
-from supple.rig.figure import ARM, LEG, SIDES, Figure, unit
+from supple.rig.figure import ARM, LEG, SIDES, Figure
 from supple_addon.retarget.jobs import retarget_job
 from supple_addon.scene.actions import animated_range
 from supple_addon.scene.clips import clips_of, play_clip
+from supple_addon.scene.disk import quiet
 from supple_addon.scene.figures import ClipFrames, clip_frames, read_clip, read_figure
-from supple_addon.scene.files import add_clip, main_rig, open_file, quiet
+from supple_addon.scene.files import add_clip, main_rig, open_file
 from supple_addon.scene.objects import ObjectRef
 from supple_addon.scene.retargets import stored_contacts
-from supple_addon.scene.sampling import scene_fps
+from supple_addon.scene.sampling import scene_fps, set_scene_fps
 
 from .common import ASSETS, load_yardstick, open_character, peak_gigabytes, run_benchmarks, seconds
 
@@ -110,7 +111,7 @@ def core_bones(path: Path) -> tuple[dict[str, str], dict[str, str]]:
 def measure(character: str, clip: str, contacts: bool) -> dict[str, float]:
     """The yardstick's figures, without its slow count of collisions."""
     yardstick, rig = load_yardstick(), open_character(character)
-    bpy.context.scene.render.fps, bpy.context.scene.render.fps_base = 30, 1.0
+    set_scene_fps(30)
     retarget(rig, clip, contacts=contacts)
     skin, joints = yardstick.record(rig, yardstick.skin_points), yardstick.record(rig, yardstick.joint_points)
     centimetres = yardstick.HEIGHT_CM / max(skin.height, joints.height)
@@ -177,7 +178,7 @@ def directions() -> None:
     errors = defaultdict(list)
     for character in HUMANS + OTHERS:
         rig = open_character(character)
-        bpy.context.scene.render.fps, bpy.context.scene.render.fps_base = 30, 1.0
+        set_scene_fps(30)
         bpy.ops.supple.import_clip(filepath=str(ASSETS / "characters" / "mannequin_rigify.glb"))
         source = rig.supple_retarget.source
         for name in ("Walk_Loop", "Dance_Loop", "Punch_Cross", "Roll"):

@@ -15,10 +15,9 @@ import torch
 from bpy.types import Object
 from mathutils import Matrix
 
-from supple.arrays import Floats
+from supple.arrays import Floats, unit
 from supple.progress import finish
 from supple.rig.character import Motion
-from supple.rig.figure import unit
 from supple.untangle.body import prepare_body
 from supple.untangle.detector import Detector
 from supple.untangle.field import CollisionField
@@ -26,9 +25,10 @@ from supple.untangle.learning import LabelledPoses, label_poses, sample_poses, s
 from supple.untangle.poses import Poses
 from supple_addon.scene.actions import animated_range
 from supple_addon.scene.colliders import read_collider
-from supple_addon.scene.files import main_rig, open_file, quiet, save_file
+from supple_addon.scene.disk import quiet
+from supple_addon.scene.files import main_rig, open_file, save_file
 from supple_addon.scene.posing import read_pose, write_pose
-from supple_addon.scene.sampling import pose_reader
+from supple_addon.scene.sampling import pose_reader, set_scene_fps
 from supple_addon.untangle.cache import read_field
 from supple_addon.untangle.jobs import fix_clip_job, fix_pose_job, learn_job
 
@@ -46,7 +46,7 @@ _CPU = torch.device("cpu")
 
 def _open(name: str, *clips: str | Path) -> Object:
     rig = open_character(name)
-    bpy.context.scene.render.fps, bpy.context.scene.render.fps_base = 30, 1.0
+    set_scene_fps(30)
     with quiet():
         for clip in clips:
             retarget(rig, clip)

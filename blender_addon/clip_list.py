@@ -71,7 +71,7 @@ class SUPPLE_OT_export_clips(SuppleOperator):
     check_existing: BoolProperty(default=True, options={"HIDDEN"})
     format: EnumProperty(
         name="Format",
-        description="The format of a file whose name ends in neither .glb nor .fbx",
+        description="The file's format. In a script, a name that ends in .glb or .fbx decides",
         items=[(".glb", "glTF", "Binary glTF"), (".fbx", "FBX", "Binary FBX")],
     )
     all_clips: BoolProperty(
@@ -79,9 +79,17 @@ class SUPPLE_OT_export_clips(SuppleOperator):
     )
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
-        self.filepath = self.filepath or bpy.path.clean_name(selected_rig(context).name)
+        self.filepath = self.filepath or bpy.path.clean_name(selected_rig(context).name) + self.format
         context.window_manager.fileselect_add(self)
         return {"RUNNING_MODAL"}
+
+    def check(self, context: bpy.types.Context) -> bool:
+        """The browser warns of an overwrite only if the name has its suffix."""
+        before, path = self.filepath, Path(self.filepath)
+        if path.name and not path.is_dir():
+            is_ours = path.suffix.lower() in {".glb", ".fbx"}
+            self.filepath = (before[:-4] if is_ours else before) + self.format
+        return bool(self.filepath != before)
 
     def run(self, context: bpy.types.Context) -> Report:
         path = Path(bpy.path.abspath(self.filepath))

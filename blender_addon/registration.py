@@ -117,8 +117,15 @@ _PROPERTIES = (
 
 
 @bpy.app.handlers.persistent
-def _forget_file(*_: object) -> None:
+def _forget_reports(*_: object) -> None:
     findings.forget()
+    retarget_operators.latest_reports.clear()
+    polish_operators.latest_reports.clear()
+
+
+@bpy.app.handlers.persistent
+def _forget_file(*_: object) -> None:
+    _forget_reports()
     for name in ("supple.jiggle.body", "supple.untangle.body"):
         if bodies := sys.modules.get(name):
             bodies.forget_body()
@@ -127,8 +134,8 @@ def _forget_file(*_: object) -> None:
 _HANDLERS = (
     (bpy.app.handlers.undo_pre, runner.interrupt),
     (bpy.app.handlers.redo_pre, runner.interrupt),
-    (bpy.app.handlers.undo_pre, findings.forget),
-    (bpy.app.handlers.redo_pre, findings.forget),
+    (bpy.app.handlers.undo_pre, _forget_reports),
+    (bpy.app.handlers.redo_pre, _forget_reports),
     (bpy.app.handlers.load_pre, runner.interrupt),
     (bpy.app.handlers.load_pre, _forget_file),
     (bpy.app.handlers.save_pre, keep_overridden_settings),

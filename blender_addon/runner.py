@@ -1,7 +1,7 @@
 """Drives a job: from a timer in the window, with a progress bar and Esc; in a plain loop in scripts.
 
 A job holds no reference to Blender data across a yield, and changes the scene only after its last one. So dropping it
-is all that cancelling takes.
+is all that cancelling takes. Live mode alone shows something earlier, and takes that away as it is dropped.
 """
 
 import json
@@ -18,7 +18,7 @@ import bpy
 from supple.errors import SuppleError
 from supple.progress import Job, Progress, finish
 
-from .scene.files import whole_file
+from .scene.disk import whole_file
 from .scene.objects import check_editable, selected_rig
 from .scene.shapes import check_changeable, selected_shapes
 

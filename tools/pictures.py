@@ -1,15 +1,26 @@
-"""Render the pictures of Soft Body and Handles in docs/images, from Blender's own primitives."""
+"""Render pictures for docs/images, from the sample and Blender's own primitives: all, or those that are named."""
 
 import os
+import sys
+import tempfile
 from pathlib import Path
 
 import bpy
+import numpy as np
 from PIL.Image import Image
 
 import supple_addon
+from supple import finish
+from supple_addon.catch.jobs import catch_job
+from supple_addon.sample.body import add_body
+from supple_addon.sample.hop import add_hop
+from supple_addon.scene.figures import clip_frames, read_clip, read_figure
 from supple_addon.scene.handles import VIEW
+from supple_addon.scene.objects import ObjectRef
 
+from .estimates import estimate
 from .rendering import render_frame, set_stage, tile, world_points
+from .throws import add_ball, add_robot, key_path, throw
 
 _FOLDER = Path(__file__).parents[1] / "docs" / "images"
 
@@ -67,9 +78,42 @@ def handles() -> Image:
     return tile(rows)
 
 
+def catch() -> Image:
+    rows = []
+    for is_robot in (False, True):
+        bpy.ops.wm.read_homefile(use_empty=True)
+        bpy.context.scene.frame_end, rig = 60, add_robot() if is_robot else add_body()
+        throw(add_ball(0.045), (0.3, -0.65, 0.6) if is_robot else (-0.3, -0.5, 1.4), (0, 3, -3), 24, 60)
+        ball, rig.supple_catch.mode = _finish((0.9, 0.15, 0.05)), "REACTIVE" if is_robot else "KNOWN"
+        met = round(finish(catch_job(rig, ball, "cpu")).figures["frame"])
+        low = 0.0 if is_robot else 0.75
+        set_stage(np.array([[0.0, -1.0, low], [0.0, 0.3, low + 1.2]]), (200, 210), (-1.0, -0.5, 0.1))
+        bpy.context.scene.cycles.samples = 48
+        rows.append([render_frame(met + step, f"Frame {met + step}") for step in (-16, -8, -3, 0, 4, 22)])
+    return tile(rows)
+
+
+def joints() -> Image:
+    bpy.context.scene.render.fps, rig = 30, add_body()
+    add_hop(rig, 60)
+    figure = finish(read_figure(rig))
+    noisy = estimate(figure, finish(read_clip(ObjectRef.to(rig), figure, clip_frames(rig), 30)), "COCO", 17, 0.02)
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(path := Path(folder) / "hop.npy", noisy)
+        bpy.ops.supple.import_clip(filepath=str(path))
+    bpy.ops.supple.retarget()
+    for track in noisy.swapaxes(0, 1):
+        key_path(add_ball(0.03), track + np.array([-1.2, 0, 0]))
+        _finish((0.9, 0.3, 0.05))
+    set_stage(np.array([[-1.9, 0, 0], [0.7, 0, 2.0]]), (300, 240), (0.1, -1.0, 0.05))
+    bpy.context.scene.cycles.samples = 48
+    return tile([[render_frame(frame, f"Frame {frame}") for frame in (6, 12, 18, 24)]])
+
+
 if __name__ == "__main__":
     supple_addon.register()
-    for name, draw in {"softbody": soft_body, "skinning": handles}.items():
+    pictures = {"softbody": soft_body, "skinning": handles, "catch": catch, "joints": joints}
+    for name in sys.argv[1:] or pictures:
         bpy.ops.wm.read_homefile(use_empty=True)
-        draw().save(_FOLDER / f"{name}.png", optimize=True)
+        pictures[name]().save(_FOLDER / f"{name}.png", optimize=True)
     os._exit(0)  # the bpy module can hang while it shuts down

@@ -76,7 +76,8 @@ def reference() -> str:
         "Written by `python -m tools.reference`. A character's settings are stored on its armature object. "
         "`Object.supple_soft` also has `is_soft`, `pin_target`, `velocity` and `spin`; "
         "`Object.supple_catch` has `target`, `carried` and `folder`, and `Scene.supple_forecast` has `folder`. "
-        "Each setting is also a flag of its tool's command: `pre_roll` is `--pre-roll`, and `PER_FRAME` is "
+        "Most settings are also flags of their tool's command, as its `--help` shows: "
+        "`pre_roll` is `--pre-roll`, and `PER_FRAME` is "
         "`per-frame`; the frame range is `--frames`. Commands exit with 2 and one line on bad input."
     )
     lines = ["# Reference", "", introduction, ""]

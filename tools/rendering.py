@@ -11,7 +11,7 @@ from mathutils import Euler, Vector
 from PIL import Image, ImageDraw, ImageFont
 
 from supple.arrays import Floats
-from supple_addon.scene.files import quiet
+from supple_addon.scene.disk import quiet
 from supple_addon.scene.meshes import read_points
 
 _BACKDROP = (238, 236, 232)

@@ -59,7 +59,7 @@ def _blender() -> Iterator[str]:
 def _commands() -> Iterator[str]:
     for name, parser in command_parsers().items():
         for action in parser._actions:
-            yield from (f"supple {name} {word}" for word in action.option_strings or [action.metavar])
+            yield from (f"supple {name} {word}" for word in action.option_strings or [str(action.metavar)])
 
 
 def surface() -> set[str]:

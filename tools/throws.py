@@ -42,12 +42,16 @@ def add_robot() -> Object:
         bone.head, bone.tail, bone.parent = (0, 0, height), (0, 0, height + length), parent
         parent, height = bone, height + length
     bpy.ops.object.mode_set(mode="OBJECT")
+    paint = bpy.data.materials.new("Robot")
+    paint.use_nodes = True
+    paint.node_tree.nodes["Principled BSDF"].inputs[0].default_value = (0.1, 0.35, 0.6, 1.0)  # type: ignore[attr-defined]
     for bone, bend in zip(rig.pose.bones, (0, -0.3, 1.6, 0, 0.9, 0), strict=True):
         bone.rotation_mode, bone.rotation_euler.x = "XYZ", bend
         bone.lock_ik_x, bone.lock_ik_y, bone.lock_ik_z = not bend, bool(bend), True
         bone.use_ik_limit_x, bone.ik_min_x, bone.ik_max_x = True, -2.3, 2.3
         bpy.ops.mesh.primitive_cylinder_add(vertices=16, radius=0.07 - 0.04 * bone.bone.head_local.z, depth=bone.length)
         link = bpy.context.object
+        link.data.materials.append(paint)
         link.parent, link.parent_type, link.parent_bone = rig, "BONE", bone.name
         link.location, link.rotation_euler = (0, -bone.length / 2, 0), (np.pi / 2, 0, 0)
     return rig

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from mathutils import Euler
 
 ADDON = "bl_ext.user_default.supple"
 Steps = Iterator[float]  # each is the seconds to let Blender run before going on
+drawn: set[str] = set()  # the panels that were opened, and drew without an error
 
 
 def window() -> Any:
@@ -61,14 +63,29 @@ def check(what: str, holds: object) -> None:
         os._exit(1)
 
 
-def open_panels(*panels: Any) -> None:
-    """A panel and its children. A script cannot open one, so each is registered again as an open one."""
-    for panel in panels[::-1]:
+def panels() -> list[Any]:
+    return [cls for cls in import_module(f"{ADDON}.registration")._CLASSES if issubclass(cls, bpy.types.Panel)]
+
+
+@contextmanager
+def opened(name: str) -> Iterator[None]:
+    """Only a panel and its children, open. A script cannot open one, so it registers open copies in their place."""
+    top, copies = f"SUPPLE_PT_{name}", []
+    for panel in panels()[::-1]:
         bpy.utils.unregister_class(panel)
-    for panel in panels:
-        panel.bl_options, panel.bl_idname = set(), f"{panel.__name__}_open"
-        if hasattr(panel, "bl_parent_id"):
-            panel.bl_parent_id = panels[0].bl_idname
+    for panel in (each for each in panels() if top in (each.__name__, getattr(each, "bl_parent_id", ""))):
+
+        def draw(self: Any, context: Any, panel: Any = panel) -> None:
+            panel.draw(self, context)
+            drawn.add(panel.__name__)
+
+        parent = {"bl_parent_id": f"{top}_open"} if hasattr(panel, "bl_parent_id") else {}
+        copies.append(type(f"{panel.__name__}_open", (panel,), {"bl_options": set(), "draw": draw, **parent}))
+        bpy.utils.register_class(copies[-1])
+    yield
+    for copy in copies[::-1]:
+        bpy.utils.unregister_class(copy)
+    for panel in panels():
         bpy.utils.register_class(panel)
 
 
@@ -151,8 +168,8 @@ def polish() -> Steps:
     call(bpy.ops.supple.find_collisions)
     yield from until_idle()
     check("the raw clip's collisions are marked", window().scene.timeline_markers)
-    open_panels(bpy.types.SUPPLE_PT_untangle, bpy.types.SUPPLE_PT_untangle_advanced)
-    yield from shoot("untangle")
+    with opened("untangle"):
+        yield from shoot("untangle")
     for _ in range(3):
         call(bpy.ops.ed.undo, "EXEC_DEFAULT", undo=False)
     yield 0.5
@@ -227,10 +244,69 @@ def soft_body() -> Steps:
     call(bpy.ops.supple.compute_handles)
     yield from until_idle()
     call(bpy.ops.supple.view_handle)
-    open_panels(bpy.types.SUPPLE_PT_handles)
-    yield from shoot("handles")
-    open_panels(bpy.types.SUPPLE_PT_soft, bpy.types.SUPPLE_PT_soft_world, bpy.types.SUPPLE_PT_soft_advanced)
-    yield from shoot("soft")
+    with opened("handles"):
+        yield from shoot("handles")
+    with opened("soft"):
+        yield from shoot("soft")
+
+
+def add_throw(x: float) -> Any:
+    call(bpy.ops.mesh.primitive_ico_sphere_add, "EXEC_DEFAULT", radius=0.05)
+    ball = window().view_layer.objects.active
+    for frame in range(1, 28):
+        time = (frame - 24) / 24
+        ball.location = x, 3 * time - 0.45, 1.35 - 3 * time - 4.9 * time**2
+        ball.keyframe_insert("location", frame=frame)
+    return ball
+
+
+def catch() -> Steps:
+    bpy.data.batch_remove([*bpy.data.objects, *bpy.data.actions])
+    window().scene.frame_end, ball = 60, add_throw(0.3)
+    call(bpy.ops.supple.forecast_motion)
+    yield from until_idle()
+    check("the forecast is drawn", len(bpy.data.curves) == 1)
+    with opened("forecast"):
+        yield from shoot("forecast")
+    call(bpy.ops.supple.remove_forecast)
+    with bpy.context.temp_override(window=window(), area=view()):
+        rig = import_module(f"{ADDON}.sample.body").add_body()
+    ball.select_set(True)
+    rig.supple_catch.mode = "REACTIVE"
+    call(bpy.ops.ed.undo_push, "EXEC_DEFAULT", undo=False)
+    call(bpy.ops.supple.catch)
+    yield from until_idle()
+    check("the ball is held", ball.animation_data.action.name.endswith(".held"))
+    window().scene.frame_set(24)
+    with opened("catch"):
+        yield from shoot("catch")
+    call(bpy.ops.ed.undo, "EXEC_DEFAULT", undo=False)
+    yield 0.5
+    check("one undo removes the catch", len(bpy.data.actions) == 1)
+
+
+def every_panel() -> Steps:
+    """Each by itself and wholly open, on a character that has a source."""
+    bpy.data.batch_remove([*bpy.data.objects, *bpy.data.actions])
+    call(bpy.ops.supple.add_sample)
+    call(bpy.ops.supple.preview_retarget)
+    yield from until_idle()
+    rig = window().view_layer.objects.active
+    before = rig.pose.bones["hand_l"].head.copy()
+    rig.supple_retarget.source.animation_data.action = None
+    rig.supple_retarget.source.pose.bones["upperarm_l"].rotation_quaternion = (0.8, 0.6, 0, 0)
+    yield 1.0
+    check("the preview follows a pose", (rig.pose.bones["hand_l"].head - before).length > 0.05)
+    call(bpy.ops.supple.preview_retarget)
+    yield from until_idle()
+    rig.children[0].select_set(True)
+    window().view_layer.objects.active = rig.children[0]
+    yield from shoot("first_view")
+    for panel in panels():
+        if not hasattr(panel, "bl_parent_id"):
+            with opened(name := panel.__name__.removeprefix("SUPPLE_PT_")):
+                yield from shoot(f"panel_{name}")
+    check("every panel was drawn", drawn == {panel.__name__ for panel in panels()})
 
 
 def splats() -> Steps:
@@ -251,7 +327,7 @@ def main() -> None:
     bpy.context.preferences.view.show_splash = False
     steps = (
         pause
-        for part in (open_sidebar, jiggle, retarget, polish, folder, soft_body, splats, preferences)
+        for part in (open_sidebar, jiggle, retarget, polish, folder, soft_body, catch, every_panel, splats, preferences)
         for pause in part()
     )
 

@@ -1,4 +1,4 @@
-"""Names for the arrays that cross module boundaries. Shapes and units stand beside each use."""
+"""Names for the arrays that cross module boundaries, and small helpers. Shapes and units stand beside each use."""
 
 from collections.abc import Sequence
 from typing import Any, Self, TypeAlias
@@ -10,6 +10,25 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[Any]
 Ints: TypeAlias = NDArray[Any]
 Bools: TypeAlias = NDArray[Any]
+
+
+UP = np.array([0.0, 0.0, 1.0])
+
+
+def unit(vectors: Floats) -> Floats:
+    directions: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
+    return directions
+
+
+def interpolate(asked: Floats | float, times: Floats, values: Floats) -> Floats:
+    """Linear between (T, D) values at ascending times. The ends hold."""
+    return np.stack([np.interp(asked, times, column) for column in values.T], -1)
+
+
+def places_within(counts: Ints) -> Ints:
+    """From 0 up to each count in turn."""
+    places: Ints = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    return places
 
 
 def smoothstep(low: float, high: float, values: Floats) -> Floats:

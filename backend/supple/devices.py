@@ -44,13 +44,13 @@ def choose_device(name: str) -> torch.device:
 
 def on_device(name: str, start: Callable[[torch.device], Job[Result]], notes: list[str]) -> Job[Result]:
     """Run a job on a device. If that runs out of memory, add a note and start again on the CPU."""
-    device = choose_device(name)
+    device, earlier = choose_device(name), len(notes)
     try:
         return (yield from start(device))
     except RuntimeError as error:
         if device.type == "cpu" or "out of memory" not in str(error):
             raise
-    notes.append("The GPU ran out of memory, so the CPU did the work")
+    notes[earlier:] = ["The GPU ran out of memory, so the CPU did the work"]
     return (yield from start(torch.device("cpu")))
 
 

@@ -7,6 +7,7 @@ MOST_POINTS = 5_000_000
 MOST_BONES = 2_000
 MOST_FRAMES = 100_000
 MOST_BYTES = 8 * 2**30
+GAUSSIANS = 3000  # of a world model, unless more are asked for
 
 # Estimates: a pose is kept in several forms, and so is a key.
 _BYTES_PER_POSE = 500

@@ -23,7 +23,7 @@ from ..scene.props import SceneProp, check_keyable, read_prop
 from ..scene.sampling import scene_fps
 from ..scene.shapes import check_changeable
 from ..scene.studios import footage_in, read_studio
-from ..scene.takeovers import Takeover, as_before, give_back, write_takeover
+from ..scene.takeovers import Maker, Takeover, as_before, give_back, write_takeover
 from .settings import ForecastSettings
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def forecast_job(subject: Object | str, device: str) -> Job[Report]:
         return _forecast_footage(subject, settings, device)
     if settings.key:
         check_keyable(subject)
-    with as_before([subject], None):
+    with as_before([subject], Maker()):
         owners = filter(None, (subject, subject.parent, getattr(subject.data, "shape_keys", None)))
         ranges = list(filter(None, map(animated_range, owners)))
     first = min((each[0] for each in ranges), default=scene.frame_start)
@@ -73,11 +73,10 @@ def _forecast_footage(folder: str, settings: ForecastSettings, device: str) -> J
 
 
 def _forecast_object(ref: ObjectRef, frames: Floats, settings: ForecastSettings, device: str) -> Job[Report]:
-    read = yield from span(read_prop(ref, frames, lambda found: as_before(found, None)), 0.0, 0.15)
+    read = yield from span(read_prop(ref, frames, lambda found: as_before(found, Maker())), 0.0, 0.15)
     count, studio = len(frames) - settings.ahead, None
     if settings.views == "SCENE":
-        own = [ref, *map(ObjectRef.to, ref.get().children_recursive)]
-        studio = yield from span(read_studio(frames[:count], own), 0.15, 0.2)
+        studio = yield from span(read_studio(frames[:count], [ref]), 0.15, 0.2)
     yield from span(load_torch(), 0.2, 0.2)
     from supple.catch.forecast import forecast_motion
 
@@ -86,12 +85,12 @@ def _forecast_object(ref: ObjectRef, frames: Floats, settings: ForecastSettings,
     forecasting = forecast_motion(past, settings.ahead, scene_fps(), settings, studio=studio, device=device)
     forecast = yield from span(forecasting, 0.2, 1.0)
     obj = ref.get()
-    if settings.key:
-        write_takeover(obj, _continued(read, past, forecast, frames), f"{obj.name}.forecast", None)
-    else:
-        give_back(obj, None)
+    motion = _continued(read, past, forecast, frames) if settings.key else None
+    notes = forecast.notes + give_back(obj, Maker())
+    if motion:
+        write_takeover(obj, motion, f"{obj.name}.forecast", Maker())
     paths = forecast.carry(past.centre(count - 1)[None]) if len(past.points) == 1 else forecast.paths
-    return _report(obj, obj.name, paths, forecast.notes)
+    return _report(obj, obj.name, paths, notes)
 
 
 def _continued(read: SceneProp, past: Prop, forecast: "Forecast", frames: Floats) -> Takeover:

@@ -6,17 +6,18 @@ from supple.errors import SuppleError
 from supple.progress import Job
 
 from ..preferences import preferred_device
+from ..retarget.preview import stop_preview
 from ..runner import JobOperator, Report, SuppleOperator
 from ..scene.catches import playing_catch, remove_catch
 from ..scene.forecast_paths import path_of, remove_paths
 from ..scene.objects import selected_rig
-from ..scene.takeovers import give_back, taken_over
+from ..scene.takeovers import Maker, give_back, taken_over
 from .forecasting import forecast_job, forecast_subject
 from .jobs import catch_job, met_object
 
 
 def has_forecast(subject: bpy.types.Object | str) -> bool:
-    return bool(path_of(subject) or (not isinstance(subject, str) and taken_over(subject, None)))
+    return bool(path_of(subject) or (not isinstance(subject, str) and taken_over(subject, Maker())))
 
 
 class SUPPLE_OT_catch(JobOperator):
@@ -31,7 +32,7 @@ class SUPPLE_OT_catch(JobOperator):
         met_object(context, selected_rig(context))
 
     def start(self, context: bpy.types.Context) -> Job[Report]:
-        rig = selected_rig(context)
+        stop_preview(rig := selected_rig(context))
         return catch_job(rig, met_object(context, rig), preferred_device(context))
 
 
@@ -79,9 +80,7 @@ class SUPPLE_OT_remove_forecast(SuppleOperator):
 
     def run(self, context: bpy.types.Context) -> Report:
         remove_paths(subject := forecast_subject(context))
-        if not isinstance(subject, str):
-            give_back(subject, None)
-        return Report("Removed the forecast")
+        return Report("Removed the forecast", [] if isinstance(subject, str) else give_back(subject, Maker()))
 
 
 CLASSES = (SUPPLE_OT_catch, SUPPLE_OT_remove_catch, SUPPLE_OT_forecast_motion, SUPPLE_OT_remove_forecast)

@@ -69,6 +69,7 @@ class SUPPLE_PT_forecast(SidebarPanel):
         if settings.views != "FOLDER":
             layout.prop(settings, "since")
             layout.prop(settings, "key")
+        layout.prop(settings, "gaussians")
         draw_job_button(layout, "supple.forecast_motion", "CURVE_PATH")
         if bpy.ops.supple.remove_forecast.poll():
             layout.operator("supple.remove_forecast", text="Remove", icon="X")

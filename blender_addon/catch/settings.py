@@ -34,9 +34,9 @@ class ArmSettings(ViewSettings, CatchSettings):
     hand: str = setting("", "Hand", "A bone of the arm to use, or a robot's tool. If empty, the best placed arm")
     use_frame: bool = setting(False, "Choose Frame", "Meet a known path on a frame of your choice, not on the easiest")
     frame: int = setting(24, "Frame", "The frame on which the hand meets the object", bounds=FRAME_BOUNDS)
-    use_range: bool = setting(False, "Frame Range", "Work on these frames, instead of the scene's")
-    frame_start: int = setting(1, "Start", "First frame to work on", bounds=FRAME_BOUNDS)
-    frame_end: int = setting(250, "End", "Last frame to work on", bounds=FRAME_BOUNDS)
+    use_range: bool = setting(False, "Frame Range", "Set out and meet the object within these frames")
+    frame_start: int = setting(1, "Start", "First frame on which the hand may set out", bounds=FRAME_BOUNDS)
+    frame_end: int = setting(250, "End", "Last frame on which it may meet the object", bounds=FRAME_BOUNDS)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -41,6 +41,10 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     stored.use_frame |= arguments.frame is not None
     if arguments.folder:
         stored.views, stored.folder = "FOLDER", str(arguments.folder.absolute())
+    if stored.views == "FOLDER" and not stored.folder:
+        raise SuppleError("There is no folder of images: give --folder")
+    if arguments.frame is not None and stored.mode == "REACTIVE":
+        raise SuppleError("A reactive arm chooses its own frame: leave out --frame")
     if arguments.carried:
         stored.carried = _named(arguments.carried, arguments.input)
     target = None if stored.views == "FOLDER" else _target(arguments, rig)

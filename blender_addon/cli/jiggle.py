@@ -8,7 +8,7 @@ from ..jiggle.jobs import bake_job
 from ..jiggle.settings import BakeSettings
 from ..runner import Report
 from ..scene import files
-from ..scene.copies import obstacle, replace_with_copies
+from ..scene.copies import make_bakeable
 from ..scene.objects import character_meshes
 from .flags import (
     RANGE_SETTINGS,
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     prefer_unit_keys(rig, arguments.output)
     apply_flags(arguments, BakeSettings, rig.supple_jiggle)
     if arguments.copy_meshes:
-        replace_with_copies([obj for obj in character_meshes(rig) if obstacle(obj)])
+        make_bakeable(character_meshes(rig))
     report = yield from bake_job(rig, arguments.device)
     files.save_result(arguments.output, rig, arguments.input)
     return report

@@ -26,8 +26,18 @@ from ..retarget.settings import ClipSettings, store_links
 from ..runner import Report
 from ..scene import files
 from ..scene.clips import find_clip, play_clip
+from ..scene.copies import make_bakeable
+from ..scene.objects import character_meshes
 from ..untangle.settings import FixSettings
-from .flags import RANGE_SETTINGS, add_character_arguments, add_settings, apply_flags, open_character, prefer_unit_keys
+from .flags import (
+    RANGE_SETTINGS,
+    add_character_arguments,
+    add_copy_meshes,
+    add_settings,
+    apply_flags,
+    open_character,
+    prefer_unit_keys,
+)
 
 _NOT_OF_THE_RESULT = {"clips", "output", "report", "jobs", "scheduler", "per_clip", "run"}
 
@@ -40,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--per-clip", action="store_true", help="Write a file for each clip, in a folder named as OUT")
     parser.add_argument("--jobs", type=int, default=1, metavar="N", help="Work in this many local processes")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster at this address")
+    add_copy_meshes(parser)
     add_settings(parser, PolishSettings)
     add_settings(parser, ClipSettings, skipped={"untangle", "keyframes", "tolerance"})
     add_settings(parser, FixSettings, skipped={"result", *RANGE_SETTINGS})
@@ -54,6 +65,7 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
         outputs.check_outputs(output, arguments.clips, per_clip=arguments.per_clip)
         outputs.check_outputs(output, [arguments.character] * arguments.per_clip, per_clip=True)
         ours = [arguments.character, *(output.with_suffix(suffix) for suffix in files.WRITABLE)]
+        ours += filter(None, (arguments.bones, arguments.report))
         clips = find_clips(arguments.clips, but=ours + [outputs.clip_folder(output)] * arguments.per_clip)
         report = yield from _polish_clips(arguments, rig, clips, output)
     else:
@@ -86,6 +98,8 @@ def _open(arguments: argparse.Namespace) -> Object:
     apply_flags(argparse.Namespace(**vars(arguments) | {"untangle": None}), ClipSettings, rig.supple_retarget)
     apply_flags(arguments, FixSettings, rig.supple_untangle)
     apply_flags(arguments, BakeSettings, rig.supple_jiggle)
+    if arguments.copy_meshes:
+        make_bakeable(character_meshes(rig))
     stages.check_polishable(rig)
     if arguments.bones:
         store_links(rig, read_preset(arguments.bones, None, rig))

@@ -34,7 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Job[Report]:
-    rig = _open_smpl(arguments) if arguments.input.suffix.lower() in SUFFIXES else open_clip(arguments)
+    is_smpl = arguments.input.suffix.lower() in SUFFIXES
+    if arguments.action if is_smpl else arguments.smpl_model:
+        unused = "--action" if is_smpl else "--smpl-model"
+        raise SuppleError(f"{unused} means nothing for {arguments.input.name!r}: leave it out")
+    rig = _open_smpl(arguments) if is_smpl else open_clip(arguments)
     apply_flags(arguments, FixSettings, rig.supple_untangle)
     meshes = {obj.name: obj for obj in character_meshes(rig)}
     for names, known, kind, switch in (

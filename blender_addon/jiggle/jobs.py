@@ -72,15 +72,7 @@ def _bake(reading: Job[SceneCharacter], timing: bake_source.Timing, settings: Ba
     set_amount(rig, bake, settings.amount)
     if not result.values.any():
         notes.append(f"Nothing in {motion.name!r} speeds up or slows down, so nothing jiggles")
-    notes += [
-        f"Shape Key Lock hides the jiggle of {obj.name!r}: unpin it"
-        for obj in character_meshes(rig)
-        if obj.show_only_shape_key
-    ]
-    if doubled := key_pool.foreign_jiggle(rig):
-        notes.append(
-            f"{doubled[0]!r} plays an imported jiggle, which this one adds to: delete its old Jiggle shape keys"
-        )
+    notes += bake_warnings(rig)
     figures: dict[str, Any] = {
         "action": bake.name,
         "frames": len(timing.frames),
@@ -120,3 +112,17 @@ def _fill_softness(reading: Job[SceneCharacter]) -> Job[Report]:
         write_group(obj, name, softness[part.vertices])
     rig.supple_jiggle.softness_group = name
     return Report(f"Filled the vertex group {name!r}: change it in Weight Paint mode, then bake")
+
+
+def bake_warnings(rig: Object) -> list[str]:
+    """What keeps a bake from playing as it was made."""
+    notes = [
+        f"Shape Key Lock hides the jiggle of {obj.name!r}: unpin it"
+        for obj in character_meshes(rig)
+        if obj.show_only_shape_key
+    ]
+    if doubled := key_pool.foreign_jiggle(rig):
+        notes.append(
+            f"{doubled[0]!r} plays an imported jiggle, which this one adds to: delete its old Jiggle shape keys"
+        )
+    return notes

@@ -1,5 +1,7 @@
 """Jiggle's buttons."""
 
+from typing import Any
+
 import bpy
 from bpy.props import BoolProperty
 
@@ -7,10 +9,11 @@ from supple.errors import SuppleError
 from supple.progress import Job
 
 from ..preferences import preferred_device
+from ..retarget.preview import stop_preview
 from ..runner import JobOperator, Report, SuppleOperator
 from ..scene.bake_records import bakes_of, check_readable
 from ..scene.bakes import remove_bakes
-from ..scene.copies import obstacle, replace_with_copies
+from ..scene.copies import make_bakeable
 from ..scene.key_pool import has_keys
 from ..scene.objects import character_meshes, selected_rig
 from .jobs import bake_job, fill_softness_job
@@ -23,7 +26,8 @@ class SUPPLE_OT_bake_jiggle(JobOperator):
     bl_label = "Bake Jiggle"
 
     def start(self, context: bpy.types.Context) -> Job[Report]:
-        return bake_job(selected_rig(context), preferred_device(context))
+        stop_preview(rig := selected_rig(context))
+        return bake_job(rig, preferred_device(context))
 
 
 class SUPPLE_OT_remove_jiggle(SuppleOperator):
@@ -33,6 +37,10 @@ class SUPPLE_OT_remove_jiggle(SuppleOperator):
     bl_label = "Remove Jiggle"
 
     all_clips: BoolProperty(name="All Clips", description="Remove the jiggle of every clip", options={"SKIP_SAVE"})
+
+    @classmethod
+    def description(cls, context: bpy.types.Context, properties: Any) -> str:
+        return "Remove the jiggle of every clip" if properties.all_clips else ""
 
     @classmethod
     def require(cls, context: bpy.types.Context) -> None:
@@ -68,7 +76,7 @@ class SUPPLE_OT_make_bakeable(SuppleOperator):
 
     def run(self, context: bpy.types.Context) -> Report:
         rig = selected_rig(context)
-        copies = replace_with_copies([obj for obj in character_meshes(rig) if obstacle(obj)])
+        copies = make_bakeable(character_meshes(rig))
         if copies and not context.view_layer.objects.selected:  # hiding the original has deselected it
             copies[0].select_set(True)
             context.view_layer.objects.active = copies[0]

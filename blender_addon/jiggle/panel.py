@@ -33,7 +33,7 @@ class SUPPLE_PT_jiggle(CharacterPanel):
             row = layout.row(align=True)
             row.operator("supple.remove_jiggle", icon="X")
             if len(bakes) > 1:
-                row.operator("supple.remove_jiggle", text="All Clips").all_clips = True
+                row.operator("supple.remove_jiggle", text="Remove All").all_clips = True
 
 
 class SUPPLE_PT_jiggle_advanced(CharacterPanel):

@@ -11,7 +11,7 @@ from supple.arrays import Floats
 from supple.retarget.contacts import Contact
 from supple.rig.character import ShapeKeys
 
-from ..scene.files import whole_file
+from ..scene.disk import whole_file
 from ..scene.posing import BoneKeys
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from supple.baking.sharing import SharedKeys
 from supple.errors import SuppleError
 from supple.progress import Job, span
 
+from ..jiggle.jobs import bake_warnings
 from ..properties import read_settings
 from ..retarget.settings import ClipSettings, store_links
 from ..retarget.takes import check_links, origin_of, read_performer, read_take, source_clips
@@ -105,10 +107,11 @@ def _polish_own(clip: OwnClip, device: str) -> Job[Report]:
     (draft,), shared = yield from span(_finish(subject, [draft], lambda _: clip.trial), 0.35, 1.0)
 
     check_editable(ref.get())
-    if clip.write(draft.keys, as_layer=False) or clip.replaced:
+    if clip.write(draft.keys, draft.notes, as_layer=False) or clip.replaced:
         flattened.pop(ref, None)  # the rig plays something else now
     writer = Writer(subject, shared)
     action = writer.write_jiggle(draft, clip.frames, flattened)
+    draft = replace(draft, notes=draft.notes + (bake_warnings(ref.get()) if action else []))
     return make_report([done_row(draft.name, action.name if action else draft.name, draft)], writer.key_count, started)
 
 

@@ -25,7 +25,7 @@ from supple.tracks.settings import SUFFIXES
 from supple.workers import Runner, Task
 
 from ..runner import Report
-from ..scene.files import whole_file
+from ..scene.disk import whole_file
 from ..scene.objects import ObjectRef
 from . import stages
 from .drafts import Draft

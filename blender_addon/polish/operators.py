@@ -51,6 +51,8 @@ class SUPPLE_OT_polish_folder(FileJobOperator):
 
     def start(self, context: bpy.types.Context) -> Job[Report]:
         rig, folder = selected_rig(context), Path(bpy.path.abspath(self.directory))
+        findings.forget()
+        stop_preview(rig)
         return remembered(folder_job(rig, folder, preferred_device(context)), rig, latest_reports)
 
 

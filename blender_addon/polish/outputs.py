@@ -9,7 +9,7 @@ from bpy.types import Object
 from supple.errors import SuppleError
 from supple.progress import Job, Progress, finish
 
-from ..scene import files
+from ..scene import disk, files
 from ..scene.actions import Assignment, stash
 from ..scene.bake_records import bakes_of, is_bake
 from ..scene.bakes import remove_bakes, stand_alone
@@ -60,9 +60,10 @@ def write_apart(character: Path, library: Library, output: Path) -> Job[Written]
     for clip, draft in library.drafts():
         yield Progress(len(rows) / len(library.parts), "Writing the clips")
         files.open_file(character)
-        rig, name = files.main_rig(character), _new_name(files.safe_name(draft.name), names)
-        rig.supple_polish.untangle = False  # nothing is solved here
+        rig, name = files.main_rig(character), _new_name(disk.safe_name(draft.name), names)
+        was_untangled, rig.supple_polish.untangle = rig.supple_polish.untangle, False  # nothing is solved here
         writer = Writer(finish(read_subject(rig, "cpu")), library.shared)
+        rig.supple_polish.untangle = was_untangled
         path = clip_folder(output) / (name + output.suffix)
         rows.append(_add(rig, writer, clip, draft, name, path))
         files.save_result(path, rig)

@@ -65,7 +65,7 @@ class Subject:
     @property
     def jiggle(self) -> JiggleSettings:
         settings = read_settings(JiggleSettings, self.rig.get().supple_jiggle)
-        return replace(settings, pre_roll=0, keys="UNIT" if settings.keys == "UNIT" else "SHARED")
+        return replace(settings, pre_roll=0, keys="SHARED" if settings.keys == "SHARED" else "UNIT")
 
 
 def check_polishable(rig: Object) -> None:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..scene.files import whole_file
+from ..scene.disk import whole_file
 
 COLUMNS = (
     *("clip", "action", "file", "status", "frames", "foot_slide_before_cm_s", "foot_slide_cm_s"),

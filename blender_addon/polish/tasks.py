@@ -17,7 +17,7 @@ from supple.workers import Task
 from ..properties import read_settings
 from ..retarget.settings import ClipSettings
 from ..retarget.takes import Take, read_performer, read_take, source_clips
-from ..scene import files
+from ..scene import disk, files
 from ..scene.objects import ObjectRef
 from . import stages
 from .drafts import Draft
@@ -48,7 +48,7 @@ def run_task(subject: Subject, task: Task) -> Job[None]:
     outcome = Outcome()
     with outcome.attempt():
         yield from (_draft if task["kind"] == "draft" else _finish)(subject, task, outcome)
-    with files.whole_file(Path(task["result"])) as partial:
+    with disk.whole_file(Path(task["result"])) as partial:
         partial.write_text(json.dumps(asdict(outcome)))
 
 

@@ -13,7 +13,7 @@ from supple.retarget.presets import dump_links, parse_links
 from supple.rig.figure import ESSENTIAL_PARTS
 
 from ..runner import JobOperator, Report, SuppleOperator, draw_job_button
-from ..scene.files import whole_file
+from ..scene.disk import whole_file
 from ..scene.objects import selected_rig
 from .jobs import match_job
 from .operators import chosen_source
@@ -74,6 +74,11 @@ class SUPPLE_OT_match_bones(JobOperator):
 
     bl_idname = "supple.match_bones"
     bl_label = "Match Bones"
+
+    @classmethod
+    def require(cls, context: bpy.types.Context) -> None:
+        super().require(context)
+        chosen_source(context)
 
     def start(self, context: bpy.types.Context) -> Job[Report]:
         return match_job(chosen_source(context), selected_rig(context))

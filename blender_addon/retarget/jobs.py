@@ -25,7 +25,7 @@ from ..scene.figures import ClipFrames, clip_frames, read_clip, read_figure
 from ..scene.files import CLIP_FPS
 from ..scene.objects import ObjectRef, check_editable
 from ..scene.posing import BoneKeys, find_keys, write_keys
-from ..scene.sampling import scene_fps
+from ..scene.sampling import centimetres, scene_fps
 from ..untangle.freeing import Freed, describe, free_keys
 from .settings import ClipSettings, store_links, stored_links
 from .takes import FIRST_FRAME, Take, check_links, origin_of, read_performer, read_take, source_clips, source_fps
@@ -188,11 +188,10 @@ def _check(ref: ObjectRef, clip: ClipFrames) -> Job[Report]:
 
 
 def footing_figures(footing: "Footing", worst_frame: int) -> dict[str, Any]:
-    centimetres = 100 * bpy.context.scene.unit_settings.scale_length
     return {
-        "foot_slide_cm_s": footing.slide * centimetres,
-        "foot_gap_cm": footing.gap * centimetres,
-        "below_floor_cm": footing.below_floor * centimetres,
+        "foot_slide_cm_s": footing.slide * centimetres(),
+        "foot_gap_cm": footing.gap * centimetres(),
+        "below_floor_cm": footing.below_floor * centimetres(),
         "planted_frames": footing.planted_frames,
         "worst_frame": worst_frame,
     }

@@ -12,7 +12,8 @@ from supple.tracks.settings import TrackSettings
 from ..preferences import smpl_model
 from ..properties import declare, read_settings
 from ..runner import FileJobOperator, Report, SuppleOperator
-from ..scene.files import add_clip, check_writable, whole_file
+from ..scene.disk import whole_file
+from ..scene.files import add_clip, check_writable
 from ..scene.motion_files import import_notes, smpl_bytes, smpl_file_name
 from ..scene.objects import ObjectRef, selected_rig
 
@@ -77,10 +78,16 @@ class SUPPLE_OT_export_smpl(FileJobOperator):
     def require(cls, context: bpy.types.Context) -> None:
         smpl_file_name(selected_rig(context))
 
+    def check(self, context: bpy.types.Context) -> bool:
+        """The browser warns of an overwrite only if the name has its suffix."""
+        before = self.filepath
+        if not Path(before).is_dir():
+            self.filepath = bpy.path.ensure_ext(before, Path(smpl_file_name(selected_rig(context))).suffix)
+        return bool(self.filepath != before)
+
     def start(self, context: bpy.types.Context) -> Job[Report]:
-        rig = selected_rig(context)
-        path = bpy.path.ensure_ext(bpy.path.abspath(self.filepath), Path(smpl_file_name(rig)).suffix)
-        return export_job(rig, Path(path))
+        self.check(context)
+        return export_job(selected_rig(context), Path(bpy.path.abspath(self.filepath)))
 
 
 def draw_import_entry(menu: bpy.types.Menu, context: bpy.types.Context) -> None:

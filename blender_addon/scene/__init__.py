@@ -1,1 +1,1 @@
-"""The only code that reads or writes scene data. Conventions are converted here, once."""
+"""Reading and writing scene data. Conventions are converted here, once."""

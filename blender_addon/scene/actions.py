@@ -136,6 +136,12 @@ def animated_channels(owner: ID, *, muted_too: bool = False) -> list[tuple[str, 
     return [channel for channel in channels if resolves(owner, channel[0])]
 
 
+def driven_paths(owner: ID) -> set[str]:
+    """Those that any of its actions or drivers sets."""
+    drivers = owner.animation_data.drivers if owner.animation_data else ()
+    return {path for path, _ in animated_channels(owner, muted_too=True)} | {driver.data_path for driver in drivers}
+
+
 def animated_range(owner: ID) -> tuple[float, float] | None:
     """First and last frame of what the owner plays."""
     playing = Assignment.of(owner)

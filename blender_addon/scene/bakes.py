@@ -111,9 +111,9 @@ def set_amount(rig: Object, bake: Action, amount: float) -> None:
     bake.update_tag()
 
 
-def remove_bake(rig: Object, bake: Action, *, keep_edits: bool = True) -> Action | None:
+def remove_bake(rig: Object, bake: Action) -> Action | None:
     """Give back what played before. A copy of the clip that the user has edited stays, and is returned."""
-    return _remove(rig, claim_bakes(rig, bake), keep_edits=keep_edits)
+    return _remove(rig, claim_bakes(rig, bake), keep_edits=True)
 
 
 def remove_bakes(rig: Object, *, all_clips: bool) -> tuple[list[str], list[Action]]:

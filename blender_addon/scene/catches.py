@@ -10,8 +10,9 @@ from .bake_source import source_assignment
 from .clips import follow_rig, release_pose
 from .posing import read_pose
 from .results import check_version, discard, stamp
-from .takeovers import give_back
+from .takeovers import Maker, give_back
 from .untangled import ClipFix, fixed_action
+from .versions import unfixed
 
 FORMAT_VERSION = 1
 _RECORD = "supple_caught"
@@ -27,9 +28,7 @@ class SuppleCaught(bpy.types.PropertyGroup):
 
 def playing_catch(rig: Object) -> Action | None:
     """Even if it has since been untangled or given jiggle."""
-    action = source_assignment(rig, rig).action
-    while action and action.supple_untangled.version:
-        action = action.supple_untangled.earlier.action
+    action = unfixed(source_assignment(rig, rig).action)
     return action if action and action.supple_caught.version else None
 
 
@@ -49,7 +48,7 @@ def play_uncaught(rig: Object, catch: Action | None) -> None:
         release_pose(rig, catch)
 
 
-def put_catch(rig: Object, fix: ClipFix, met: Object | None, held: Object | None) -> Action:
+def put_catch(rig: Object, fix: ClipFix, met: Object | None, held: Object | None, notes: list[str]) -> Action:
     """Play a new action, in place of the earlier one for the same object."""
     shown, replaced = Assignment.of(rig).action, replaced_catch(rig, met)
     play_uncaught(rig, replaced)
@@ -63,7 +62,7 @@ def put_catch(rig: Object, fix: ClipFix, met: Object | None, held: Object | None
     follow_rig(rig, source.action)
     keep_from_purge(shown)
     if replaced:
-        _let_go(rig, replaced)
+        notes += _let_go(rig, replaced)
         discard(replaced, _RECORD, action)
     action.name = f"{source.action.name if source.action else rig.name}.catch"
     return action
@@ -80,6 +79,11 @@ def remove_catch(rig: Object, action: Action) -> bool:
     return discard(action, _RECORD)
 
 
-def _let_go(rig: Object, action: Action) -> None:
-    if held := action.supple_caught.held:
-        give_back(held, rig)
+def _let_go(rig: Object, action: Action) -> list[str]:
+    record = action.supple_caught
+    return give_back(record.held, Maker(rig, record.met)) if record.held else []
+
+
+def held_object(rig: Object) -> Object | None:
+    """What is keyed to the hand of the catch that the rig plays."""
+    return action.supple_caught.held if (action := playing_catch(rig)) else None

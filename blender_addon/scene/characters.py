@@ -16,7 +16,7 @@ from supple.linalg.sparse import normalise_rows
 from supple.progress import Job, Progress
 from supple.rig.character import Character, Skeleton
 
-from .actions import animated_channels
+from .actions import driven_paths
 from .meshes import added_keys, read_groups, read_offsets, read_points, read_triangles
 from .objects import ObjectRef, carrying_bone, character_meshes, skinning_rig
 
@@ -165,8 +165,7 @@ def _rest_shape(obj: Object) -> Floats:
     """With the shape keys that give the body its build, and without those that are animated."""
     if not (keys := obj.data.shape_keys):
         return read_points(obj.data.vertices)
-    animated = {path for path, _ in animated_channels(keys, muted_too=True)}
-    animated |= {driver.data_path for driver in (keys.animation_data.drivers if keys.animation_data else ())}
+    animated = driven_paths(keys)
     animated |= {key.path_from_id("value") for key in added_keys(keys)}
     shape = read_points(keys.reference_key.points)
     for key in keys.key_blocks[1:] if keys.use_relative else ():

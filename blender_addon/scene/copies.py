@@ -39,6 +39,11 @@ def check_takes_keys(obj: Object) -> None:
         raise SuppleError(f"The shape keys of {obj.name!r} are in NLA tweak mode: press Tab in the NLA editor")
 
 
+def make_bakeable(meshes: list[Object]) -> list[Object]:
+    """Replace those that cannot take shape keys, and return their copies."""
+    return replace_with_copies([obj for obj in meshes if obstacle(obj)])
+
+
 def replace_with_copies(objects: list[Object]) -> list[Object]:
     """Local copies with mirrors and arrays applied. The originals are disabled in viewports and renders."""
     for obj in objects:

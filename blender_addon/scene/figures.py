@@ -51,6 +51,8 @@ def read_figure(rig: Object, clip: ClipFrames | None = None) -> Job[Figure]:
     rig = ref.get()
     rest_space(rig)  # refuses a scale of zero
     check_size(repr(rig.name), bones=len(rig.data.bones))
+    if not rig.data.bones:
+        raise SuppleError(f"{rig.name!r} has no bones: choose another armature")
     body = body_parents(rig)
     index = {name: position for position, name in enumerate(body)}
     rest = world @ np.array([rig.data.bones[name].matrix_local for name in body]).reshape(-1, 4, 4)

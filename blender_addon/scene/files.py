@@ -1,13 +1,9 @@
 """Opening and writing whole files."""
 
-import io
 import os
 import re
-import sys
-import tempfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +19,7 @@ from supple.tracks.settings import TrackSettings
 from .actions import Assignment, animated_range, playing_strips
 from .bake_records import animation_owners
 from .clips import clips_of, find_clip, follow_rig
+from .disk import last_line, pass_on_interrupt, quiet, whole_file
 from .figures import HUMANOID
 from .joints import joint_empties
 from .meshes import widen_sliders
@@ -143,35 +140,12 @@ def _bulk(rig: Object) -> tuple[int, int]:
     return sum(counts), len(rig.data.bones)
 
 
-def safe_name(name: str) -> str:
-    """For a file, on any system."""
-    return re.sub(r'[<>:"/\\|?*\x00-\x1f]|^\.', "_", name)
-
-
 def check_writable(path: Path, suffixes: tuple[str, ...] = WRITABLE) -> None:
     if suffixes and path.suffix.lower() not in suffixes:
         raise SuppleError(f"Cannot write {path.name!r}: end its name with {' or '.join(suffixes)}")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise SuppleError(f"Cannot write {str(path)!r}: choose a file in a folder that you may write to")
-
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` only once it is complete."""
-    # Named after its target, so that what a killed run has left is taken over by the next.
-    partial = path.absolute().with_name(f".{zlib.crc32(os.fsencode(path.name)):08x}.partial{path.suffix.lower()}")
-    try:
-        partial.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        partial.replace(path)
-    except (OSError, RuntimeError) as error:
-        _pass_on_interrupt(error)
-        raise SuppleError(
-            f"Cannot write {str(path)!r} ({_last_line(error)}): check the folder and its free space"
-        ) from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def save_file(path: Path, rig: Object | None = None, *, all_clips: bool = False) -> None:
@@ -194,24 +168,6 @@ def save_result(path: Path, rig: Object, opened: Path | None = None, *, all_clip
     save_file(path, rig, all_clips=all_clips)
 
 
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Hide what Blender's importers and exporters print, from C as well as from Python."""
-    streams = [stream for stream in (sys.__stdout__, sys.__stderr__) if stream and stream.fileno() >= 0]
-    saved = [os.dup(stream.fileno()) for stream in streams]
-    with tempfile.TemporaryFile() as sink, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-        try:
-            for stream in streams:
-                stream.flush()
-                os.dup2(sink.fileno(), stream.fileno())
-            yield
-        finally:
-            for stream, original in zip(streams, saved, strict=True):
-                stream.flush()
-                os.dup2(original, stream.fileno())
-                os.close(original)
-
-
 def _check_readable(path: Path) -> None:
     if not path.is_file():
         raise SuppleError(f"There is no file {str(path)!r}: check its path")
@@ -225,9 +181,9 @@ def _reading(path: Path) -> Iterator[None]:
         with quiet():
             yield
     except (RuntimeError, OSError) as error:
-        _pass_on_interrupt(error)
+        pass_on_interrupt(error)
         raise SuppleError(
-            f"Cannot read {path.name!r} ({_last_line(error)}): it may be damaged or cut off; export it again"
+            f"Cannot read {path.name!r} ({last_line(error)}): it may be damaged or cut off; export it again"
         ) from error
 
 
@@ -316,14 +272,3 @@ def _export_fbx(path: Path, rig: Object | None, all_clips: bool) -> None:
         bpy.app.handlers.frame_change_pre.remove(follow)
         for owner, assignment in before.items():
             assignment.apply(owner)
-
-
-def _pass_on_interrupt(error: Exception) -> None:
-    """Blender turns a Ctrl+C within an importer or exporter into that operator's failure."""
-    if _last_line(error) == "KeyboardInterrupt":
-        raise KeyboardInterrupt from error
-
-
-def _last_line(error: Exception) -> str:
-    lines = [line for line in str(error).splitlines() if line.strip() and not line.startswith("Location:")]
-    return lines[-1].removeprefix("Error: ").strip() if lines else type(error).__name__

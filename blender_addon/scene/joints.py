@@ -20,7 +20,7 @@ from supple.tracks.track import JointTrack
 from .actions import Assignment, animated_range, channelbag
 from .curves import new_curve, write_keyframes
 from .figures import ClipFrames
-from .objects import ObjectRef
+from .objects import ObjectRef, lineage
 from .sampling import Reader, sample, whole_frames
 
 _JOINT = "supple_joint"  # on an imported empty: its name in the file, which may be taken or too long here
@@ -45,7 +45,7 @@ def joint_empties(obj: Object) -> list[Object]:
     """The body that an empty is part of, or that hangs from it; nothing if there is none."""
     if obj.type != "EMPTY":
         return []
-    families = [[each, *each.children_recursive] for each in _lineage(obj)]
+    families = [[each, *each.children_recursive] for each in lineage(obj)]
     for group in (*families, *(collection.objects for collection in obj.users_collection)):
         empties = [each for each in group if each.type == "EMPTY"]
         # The one that holds the others does not share their prefix.
@@ -68,13 +68,13 @@ def joint_frames(source: Object) -> ClipFrames:
             f"{source.name!r} is neither an armature nor one of a body's joints: "
             "name its empties as hips, knees, ankles, shoulders, elbows and wrists, left and right"
         )
-    movers, scene = {each for empty in empties for each in _lineage(empty)}, bpy.context.scene
+    movers, scene = {each for empty in empties for each in lineage(empty)}, bpy.context.scene
     ends = [frame for each in movers for frame in animated_range(each) or ()]
     if not ends and not any(each.constraints or each.animation_data for each in movers):
         raise SuppleError(f"The joints of {source.name!r} have no animation: key their locations")
     first, last = (min(ends), max(ends)) if ends else (scene.frame_start, scene.frame_end)
     action = Assignment.of(empties[0]).action
-    name = action.name if action and empties[0].get(_JOINT) else _lineage(source)[-1].name
+    name = action.name if action and empties[0].get(_JOINT) else lineage(source)[-1].name
     check_size(repr(name), frames=round(min(last - first, 1e9)) + 1, bones=len(empties))
     frames = whole_frames(round(first), round(last))
     return ClipFrames(name, None, frames, frames)
@@ -83,7 +83,7 @@ def joint_frames(source: Object) -> ClipFrames:
 def joint_reader(source: Object) -> Reader:
     """Reads (N, 3) positions. As with an armature, moving the source aside does not move the result."""
     empties = joint_empties(source)
-    top = _lineage(empties[0])[-1]
+    top = lineage(empties[0])[-1]
     is_holder = top not in empties and not top.animation_data
 
     def read(depsgraph: Depsgraph) -> Floats:
@@ -110,7 +110,3 @@ def _add_empty(name: str) -> Object:
     empty = bpy.data.objects.new(name, None)
     bpy.context.collection.objects.link(empty)
     return empty
-
-
-def _lineage(obj: Object) -> list[Object]:
-    return [obj, *(_lineage(obj.parent) if obj.parent else ())]

@@ -15,7 +15,7 @@ from bpy.types import ID, Action, ActionSlot, FCurve, Object, ShapeKey
 
 from supple.arrays import Floats
 
-from .actions import animated_channels, channelbag, curves_of, resolves, stash
+from .actions import animated_channels, channelbag, curves_of, driven_paths, resolves, stash
 from .bake_records import (
     JIGGLE_GROUP,
     animation_owners,
@@ -129,8 +129,7 @@ def abandoned_keys(keys: ID) -> list[ShapeKey]:
     """Supple's keys that nothing drives, because their bake was deleted by hand."""
     if not (added := added_keys(keys)):
         return []
-    driven = {path for path, _ in animated_channels(keys, muted_too=True)}
-    driven |= {driver.data_path for driver in (keys.animation_data.drivers if keys.animation_data else ())}
+    driven = driven_paths(keys)
     return [key for key in added if key.path_from_id("value") not in driven]
 
 

@@ -70,7 +70,7 @@ def smpl_bytes(ref: ObjectRef) -> Job[bytes]:
     rig = ref.get()
     name, data = smpl_file_name(rig), zlib.decompress(base64.b64decode(rig[_SMPL]["data"]))
     settings = TrackSettings(**rig[_SMPL]["settings"].to_dict())
-    clip, stored = parse_motion_file(name, data, settings).clip, rig.data[_SMPL]
+    clip, stored = parse_motion_file(name, data, settings).clip, rig.data[_SMPL].to_dict()
     figure = smpl_figure(rig.name, np.reshape(stored["joints"], (-1, 3)))
     if missing := [bone for bone in figure.skeleton.names if bone not in rig.data.bones]:
         raise SuppleError(f"{rig.name!r} has lost its bone {missing[0]!r}: give it its name back")

@@ -28,6 +28,11 @@ class ObjectRef:
         raise SuppleError(f"{self.name!r} was deleted while Supple was working: run it again")
 
 
+def lineage(obj: Object) -> list[Object]:
+    """The object, its parent, and so on."""
+    return [obj, *(lineage(obj.parent) if obj.parent else ())]
+
+
 def skinning_rig(obj: Object) -> Object | None:
     """The armature that deforms a mesh. A modifier that is switched off counts only if no other is on."""
     for modifier in sorted(obj.modifiers, key=lambda modifier: not (modifier.show_viewport or modifier.show_render)):

@@ -6,8 +6,7 @@ import bpy
 import numpy as np
 from bpy.types import FCurve, Object, PoseBone
 
-from supple.arrays import Floats
-from supple.rig.figure import unit
+from supple.arrays import Floats, unit
 
 from .actions import Assignment, channelbag
 from .curves import new_curve, read_keyframes, write_keyframes

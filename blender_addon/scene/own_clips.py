@@ -16,6 +16,7 @@ from supple.progress import Job
 from . import untangled
 from .actions import animated_channels, animated_range, is_mixed
 from .bake_source import Flattened, constrained_range
+from .catches import held_object
 from .objects import ObjectRef
 from .posing import BoneKeys, Trial
 from .sampling import Reader, channel_reader, sample, whole_frames
@@ -71,10 +72,14 @@ class OwnClip:
     def trial(self) -> Trial:
         return Trial(self.rig, self.frames, self._dress)
 
-    def write(self, keys: BoneKeys, *, as_layer: bool) -> Action | None:
+    def write(self, keys: BoneKeys, notes: list[str], *, as_layer: bool) -> Action | None:
         """Play the clip with these keys over it; without any, the clip itself."""
         replaced = bpy.data.actions[self.replaced] if self.replaced else None
         if keys.names:
+            if held := held_object(self.rig.get()):
+                notes.append(
+                    f"{held.name!r} is keyed to where the hand was: if that has moved, lock the arm and run again"
+                )
             fix = untangled.ClipFix(self.frames, keys, self.flattened, self.covered)
             return untangled.put_fix(self.rig.get(), fix, replaced, as_layer=as_layer)
         if replaced:

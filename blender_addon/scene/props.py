@@ -42,7 +42,8 @@ class SceneProp:
         if switches:  # they stand between its basis and its world matrix
             parents = self.parents @ np.array(obj.matrix_parent_inverse) if obj.parent else np.eye(4)
             bases = np.linalg.pinv(parents) @ worlds
-        return key_placements(obj, placements, worlds, bases).tracks | switches
+        tracks = key_placements(obj, placements, worlds, bases).tracks
+        return {path: track for path, track in tracks.items() if switches or path != "scale"} | switches
 
 
 def check_keyable(obj: Object) -> None:
@@ -68,8 +69,9 @@ def read_prop(ref: ObjectRef, frames: Floats, state: State) -> Job[SceneProp]:
     yield Progress(0.0, "Reading the object")
     reading = _simulate(refs, frames, state) if is_simulated else sample_placements(refs, frames, state)
     matrices = yield from span(reading, 0.0, 0.5)
-    if not (np.abs(np.linalg.det(matrices[0, 0])) > 0).all():
+    if not (has_size := np.abs(np.linalg.det(matrices[:, 0, 0])) > 0).any():
         raise SuppleError(f"{ref.name!r} has a scale of zero, or one that is not a number: give it a size")
+    matrices[~has_size, ..., :3, :3] = matrices[has_size.argmax(), ..., :3, :3]  # as it is before it pops up
     triangles, points = yield from span(read_surface(ref, frames, state), 0.5, 1.0)
     for part, world in zip(refs[2:], matrices[0, 2:, 0], strict=True):
         faces, own = yield from span(read_surface(part, frames[:1], state), 1.0, 1.0)

@@ -27,6 +27,11 @@ def scene_fps() -> float:
     return render.fps / render.fps_base
 
 
+def centimetres() -> float:
+    """In one unit of the scene."""
+    return 100 * bpy.context.scene.unit_settings.scale_length
+
+
 def set_scene_fps(fps: float) -> None:
     render = bpy.context.scene.render
     render.fps, render.fps_base = round(fps), round(fps) / fps

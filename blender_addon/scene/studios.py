@@ -17,8 +17,8 @@ from supple.world.filming import Prop
 from supple.world.recordings import read_footage
 from supple.world.staging import Studio
 
-from .files import quiet
-from .objects import ObjectRef, is_enabled
+from .disk import quiet
+from .objects import ObjectRef, is_enabled, lineage, rig_of
 from .props import read_surface, unless_still
 from .sampling import sample_placements
 
@@ -32,7 +32,7 @@ def scene_cameras() -> list[Object]:
 
 
 def read_studio(frames: Floats, left_out: Collection[ObjectRef]) -> Job[Studio | None]:
-    """Cameras stay where they are on the first frame. Of a heavy scene, they see the largest meshes."""
+    """Cameras stay where they are on the first frame. They see nothing that `left_out` moves, and no dense mesh."""
     if not (cameras := scene_cameras()):
         return None
     render = bpy.context.scene.render
@@ -40,11 +40,16 @@ def read_studio(frames: Floats, left_out: Collection[ObjectRef]) -> Job[Studio |
     size = (int(np.clip(round(_WIDTH * aspect), 16, 4 * _WIDTH)), _WIDTH)
     intrinsics, refs = np.array([_intrinsics(obj, size) for obj in cameras]), list(map(ObjectRef.to, cameras))
     meshes = [obj for obj in bpy.context.scene.objects if obj.type == "MESH" and not obj.hide_render]
-    meshes = [obj for obj in meshes if ObjectRef.to(obj) not in left_out and len(obj.data.polygons) < _MOST_FACES / 4]
+    own = {each.get() for each in left_out}
+    meshes = [
+        obj
+        for obj in meshes
+        if own.isdisjoint([*lineage(obj), rig_of(obj)]) and len(obj.data.polygons) < _MOST_FACES / 4
+    ]
     meshes = sorted(meshes, key=lambda obj: -obj.dimensions.length)[:_MOST_OBJECTS]
     counts = np.cumsum([len(obj.data.polygons) for obj in meshes])
     shown = [ObjectRef.to(obj) for obj, count in zip(meshes, counts, strict=True) if count < _MOST_FACES]
-    del cameras, meshes, render
+    del cameras, meshes, own, render
 
     worlds = (yield from span(sample_placements(refs + shown, frames), 0.0, 0.5))[:, :, 0]
     placements, props = worlds[0, : len(refs)], []

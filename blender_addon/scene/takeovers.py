@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import bpy
 import numpy as np
@@ -27,6 +27,7 @@ _RECORD = "supple_takeover"
 class SuppleTakeover(PropertyGroup):
     version: IntProperty(description="Format version; 0 on any other action")
     catcher: PointerProperty(type=Object, description="The armature that holds the object; empty for a forecast")
+    met: PointerProperty(type=Object, description="What that catch meets")
     earlier: PointerProperty(type=SuppleAssignment, description="What the object, or its shape keys, played before")
     values: StringProperty(description="What the keyed properties were before, as JSON by data path")
     keys_added: CollectionProperty(type=PropertyGroup, description="The shape keys that it drives, by name")
@@ -57,32 +58,40 @@ def take_over(
     return bag
 
 
-def taken_over(obj: Object, catcher: Object | None) -> ID | None:
-    """The object or its shape keys, if they play what this rig's catch, or else a forecast, has written."""
+class Maker(NamedTuple):
+    """A rig's catch of an object; or, with neither, a forecast."""
+
+    catcher: Object | None = None
+    met: Object | None = None
+
+
+def taken_over(obj: Object, maker: Maker) -> tuple[ID, list[Action]] | None:
+    """The object or its shape keys, and the takeovers that it plays, from the top down to the maker's."""
     for owner in filter(None, (obj, getattr(obj.data, "shape_keys", None))):
-        action = Assignment.of(owner).action
-        if action and action.supple_takeover.version and action.supple_takeover.catcher == catcher:
-            check_version(action, action.supple_takeover.version, FORMAT_VERSION)
-            return owner
+        action, stack = Assignment.of(owner).action, list[Action]()
+        while action and action not in stack and (record := action.supple_takeover).version:
+            check_version(action, record.version, FORMAT_VERSION)
+            stack.append(action)
+            if (record.catcher, record.met) == maker:
+                return owner, stack
+            action = record.earlier.action
     return None
 
 
 @contextmanager
-def as_before(objects: list[Object], catcher: Object | None) -> Iterator[None]:
-    """For a moment, the objects move as they did by themselves."""
+def as_before(objects: list[Object], maker: Maker) -> Iterator[None]:
+    """For a moment, the objects move as they did before the maker took them over."""
     with ExitStack() as stack:
-        for owner in filter(None, (taken_over(obj, catcher) for obj in objects)):
-            record = Assignment.of(owner).action.supple_takeover
-            before = json.loads(record.values)
+        for owner, actions in filter(None, (taken_over(obj, maker) for obj in objects)):
+            before = json.loads((record := actions[-1].supple_takeover).values)
             stack.callback(_write_values, owner, _read_values(owner, before))
             stack.enter_context(assigned(owner, record.earlier.load()))
             _write_values(owner, before)
         yield
 
 
-def write_takeover(obj: Object, motion: Takeover, name: str, catcher: Object | None) -> Action:
-    """In place of the earlier one. Keys before the first frame stay."""
-    give_back(obj, catcher)
+def write_takeover(obj: Object, motion: Takeover, name: str, maker: Maker) -> Action:
+    """On top of what it plays. Keys before the first frame stay."""
     action = bpy.data.actions.new(name)
     record, tracks = action.supple_takeover, motion.tracks
     owner: ID = obj
@@ -92,7 +101,7 @@ def write_takeover(obj: Object, motion: Takeover, name: str, catcher: Object | N
         tracks = {key.path_from_id("value"): each[:, None] for key, each in zip(keys, motion.values.T, strict=True)}
         for key in keys:
             record.keys_added.add().name = key.name
-    record.version, record.catcher = FORMAT_VERSION, catcher
+    record.version, (record.catcher, record.met) = FORMAT_VERSION, maker
     record.values = json.dumps(_read_values(owner, tracks))
     earlier = {(curve.data_path, curve.array_index): read_keyframes(curve) for curve in Assignment.of(owner).curves}
     bag = take_over(owner, action, obj.name, record.earlier, tracks)
@@ -106,21 +115,30 @@ def write_takeover(obj: Object, motion: Takeover, name: str, catcher: Object | N
     return action
 
 
-def give_back(obj: Object, catcher: Object | None) -> None:
-    """An action that the user has worked on stays in the file."""
-    if not (owner := taken_over(obj, catcher)):
-        return
-    action = Assignment.of(owner).action
-    record = action.supple_takeover
+def give_back(obj: Object, maker: Maker) -> list[str]:
+    """An action that the user has worked on stays in the file, and a note about it is returned."""
+    if not (found := taken_over(obj, maker)):
+        return []
+    owner, (*above, action) = found
+    record, name = action.supple_takeover, action.name
     earlier, added = record.earlier.load(), {entry.name for entry in record.keys_added}
-    earlier.apply(owner)
-    _write_values(owner, json.loads(record.values))
-    drop_empty_animation(owner)
-    if not discard(action, _RECORD):
+    if above:  # which has its motion in it, and so goes on as it is
+        above[-1].supple_takeover.earlier.store(earlier)
+        above[-1].supple_takeover.values = record.values
+    else:
+        earlier.apply(owner)
+        _write_values(owner, json.loads(record.values))
+        drop_empty_animation(owner)
+    if not (is_gone := discard(action, _RECORD)):
         keep_from_purge(action)
     keep_from_purge(earlier.action)
     if added:
         remove_keys(obj, added)
+    return (
+        []
+        if is_gone
+        else [f"{name!r} is edited or in use, so it stays in the file, but {obj.name!r} no longer plays it"]
+    )
 
 
 def _read_values(owner: ID, paths: Collection[str]) -> dict[str, Any]:

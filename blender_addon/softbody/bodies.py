@@ -19,7 +19,7 @@ from supple.softbody.settings import SoftSettings
 
 from ..properties import read_settings
 from ..scene.meshes import find_key, read_groups, read_triangles
-from ..scene.objects import ObjectRef
+from ..scene.objects import ObjectRef, lineage
 from ..scene.shapes import join_shapes, placed_points
 from ..scene.soft_bakes import has_bake
 
@@ -77,13 +77,9 @@ def read_bodies(objects: list[Object], placements: Floats, notes: list[str]) -> 
     return bodies
 
 
-def ancestors(obj: Object) -> list[Object]:
-    return [obj.parent, *ancestors(obj.parent)] if obj.parent else []
-
-
 def _group_parts(objects: list[Object], points: list[Floats], origins: Floats) -> list[list[int]]:
     """Children go with their parents. So do meshes that touch, if they have a common parent or a common origin."""
-    groups, lineages = DisjointSet(range(len(objects))), [[obj, *ancestors(obj)] for obj in objects]
+    groups, lineages = DisjointSet(range(len(objects))), list(map(lineage, objects))
     sizes = [float(np.ptp(each, axis=0).max()) for each in points]
 
     @cache

@@ -14,13 +14,14 @@ from supple.splats.ply import write_table
 
 from ..properties import write_settings
 from ..runner import Report, load_torch
-from ..scene.files import check_writable, safe_name, whole_file
-from ..scene.objects import ObjectRef
+from ..scene.disk import safe_name, whole_file
+from ..scene.files import check_writable
+from ..scene.objects import ObjectRef, lineage
 from ..scene.placements import Keyed, can_be_keyed, key_placements
 from ..scene.shapes import is_splats, placed_points
 from ..scene.soft_bakes import SoftBake, stored_deformation, write_bake
 from ..scene.splats import read_splats
-from .bodies import Part, SceneBody, ancestors
+from .bodies import Part, SceneBody
 from .reading import Setup, read_setup
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ def _key_rigid_motion(body: SceneBody, part: Part, motion: Floats, carried: dict
     """Into the object's keyframes, where it can go. `carried` collects how far the bakes displace any children."""
     obj, held = part.obj.get(), np.minimum(np.arange(len(motion)), len(part.worlds) - 1)  # a take may outlast the range
     worlds = part.worlds[held]
-    if leaders := [each for each in map(ObjectRef.to, ancestors(obj)) if each in carried]:
+    if leaders := [each for each in map(ObjectRef.to, lineage(obj)[1:]) if each in carried]:
         keyed = Keyed({}, carried[leaders[0]] @ worlds)
     elif body.follows_itself or not can_be_keyed(obj):
         keyed = Keyed({}, worlds)

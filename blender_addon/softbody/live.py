@@ -72,7 +72,7 @@ class SUPPLE_OT_soft_live(ShapeOperator, JobOperator):
     """Run the soft bodies in the viewport, and pull them with the mouse. Enter bakes the take, and Esc discards it"""
 
     bl_idname = "supple.soft_live"
-    bl_label = "Live"
+    bl_label = "Live Soft Body"
 
     def run(self, context: bpy.types.Context) -> Report:
         raise SuppleError("Live mode needs a window and a mouse: use Make Soft in scripts")

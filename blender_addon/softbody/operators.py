@@ -38,7 +38,7 @@ class SUPPLE_OT_remove_soft(ShapeOperator):
     """Take the selected objects out of the simulation, and put them back as they were. Their settings stay"""
 
     bl_idname = "supple.remove_soft"
-    bl_label = "Remove"
+    bl_label = "Remove Soft Body"
 
     @classmethod
     def require(cls, context: bpy.types.Context) -> None:

@@ -43,7 +43,7 @@ class SUPPLE_PT_soft(ShapePanel):
             return
         if is_splats(obj):
             draw_job_button(layout, "supple.export_splats", "EXPORT", height=1.0)
-        layout.operator("supple.remove_soft", icon="X")
+        layout.operator("supple.remove_soft", text="Remove", icon="X")
 
 
 class _Section(ShapePanel):

@@ -15,12 +15,12 @@ from supple.softbody.inputs import Surroundings
 from ..properties import read_settings
 from ..scene.copies import check_takes_keys
 from ..scene.force_fields import read_force_fields
-from ..scene.objects import ObjectRef, is_enabled, skinning_rig
+from ..scene.objects import ObjectRef, is_enabled, lineage, skinning_rig
 from ..scene.obstacles import is_collider, read_obstacles, scene_colliders
 from ..scene.sampling import sample_placements, scene_fps
 from ..scene.shapes import check_changeable
 from ..scene.soft_bakes import has_bake, unbaked
-from .bodies import SceneBody, ancestors, read_bodies
+from .bodies import SceneBody, read_bodies
 from .settings import WorldSettings
 
 
@@ -77,7 +77,7 @@ def _check(obj: Object, objects: list[Object]) -> None:
             raise SuppleError(f"{obj.name!r} has no vertex group {group!r}: choose another, or none")
     if settings.pin and settings.preset == "RIGID":
         raise SuppleError(f"{obj.name!r} is rigid and pinned, so it cannot move: make it a collider instead")
-    if settings.pin and settings.pin_target and {settings.pin_target, *ancestors(settings.pin_target)} & set(objects):
+    if settings.pin and settings.pin_target and set(lineage(settings.pin_target)) & set(objects):
         raise SuppleError(f"{obj.name!r} follows {settings.pin_target.name!r}, which moves with a soft body: join them")
     if not len(obj.data.vertices):
         raise SuppleError(f"{obj.name!r} has no points: deselect it")

@@ -6,7 +6,7 @@ from pathlib import Path
 import bpy
 
 from ..scene.colliders import Collider
-from ..scene.files import whole_file
+from ..scene.disk import whole_file
 
 
 def field_path(collider: Collider) -> Path:

@@ -9,6 +9,8 @@ from bpy.types import Object
 
 from supple.arrays import Floats, runs
 
+from ..scene.sampling import centimetres
+
 if TYPE_CHECKING:
     from supple.untangle.scanning import Collisions
 
@@ -53,20 +55,19 @@ class Findings:
 
     @property
     def figures(self) -> dict[str, Any]:
-        centimetres = 100 * bpy.context.scene.unit_settings.scale_length
         events = [
             {
                 "bones": event.bones,
                 "first": round(self.frames[event.first]),
                 "last": round(self.frames[event.last]),
-                "depth_cm": event.depth * centimetres,
+                "depth_cm": event.depth * centimetres(),
             }
             for event in self.collisions.events
         ]
         return {
             "colliding_frames": self.count,
             "colliding_frames_pct": 100 * self.count / len(self.frames),
-            "deepest_collision_cm": float(self.collisions.depths.max()) * centimetres,
+            "deepest_collision_cm": float(self.collisions.depths.max()) * centimetres(),
             "collisions": events,
         }
 

@@ -124,7 +124,7 @@ def _fix_clip(clip: OwnClip, chosen: slice, settings: FixSettings, device: str) 
     rig = clip.rig.get()
     check_editable(rig)
     (summary, figures), had_jiggle = describe(freed, frames, notes), bool(playing_bake(rig))
-    if action := clip.write(freed.keys, as_layer=settings.result == "LAYER"):
+    if action := clip.write(freed.keys, notes, as_layer=settings.result == "LAYER"):
         notes += ["The new clip has no jiggle yet: bake it again"] * had_jiggle
         summary, figures["action"] = f"{summary}, in {action.name!r}", action.name
     elif clip.replaced:

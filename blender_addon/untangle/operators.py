@@ -7,6 +7,7 @@ from supple.errors import SuppleError
 from supple.progress import Job
 
 from ..preferences import preferred_device
+from ..retarget.preview import stop_preview
 from ..runner import JobOperator, Report, SuppleOperator
 from ..scene.objects import selected_rig
 from ..scene.untangled import playing_fix, remove_fix
@@ -49,6 +50,10 @@ class SUPPLE_OT_show_frame(SuppleOperator):
 
     frame: IntProperty(name="Frame", description="The frame to show")
 
+    @classmethod
+    def require(cls, context: bpy.types.Context) -> None:
+        """Any scene has frames."""
+
     def run(self, context: bpy.types.Context) -> Report:
         context.scene.frame_set(self.frame)
         return Report(f"Frame {self.frame}")
@@ -71,7 +76,8 @@ class SUPPLE_OT_fix_clip(JobOperator):
     bl_label = "Fix Clip"
 
     def start(self, context: bpy.types.Context) -> Job[Report]:
-        return fix_clip_job(selected_rig(context), preferred_device(context))
+        stop_preview(rig := selected_rig(context))
+        return fix_clip_job(rig, preferred_device(context))
 
 
 class SUPPLE_OT_remove_untangle(SuppleOperator):

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from supple.arrays import Bools, Floats, Ints
-from supple.catch.moves import GRAVITY, HORIZON, LAG, STEP, UP, Outlook
+from supple.arrays import UP, Bools, Floats, Ints, unit
+from supple.catch.moves import GRAVITY, HORIZON, LAG, STEP, Outlook
 from supple.catch.tasks import HAND_SPEED, LAST_STEP, Episode, Task, is_red
-from supple.catch.watching import POINTS, Sight, box_middle, scene_points
-from supple.rig.figure import unit
+from supple.catch.watching import GOAL_POINTS, POINTS, Sight, box_middle, scene_points
 from supple.rig.rotations import transform_points, turn_vectors
 from supple.world.model import WorldModel
 
@@ -107,7 +106,9 @@ class Scenes:
         is_odd = random.random((count, 1, 1, 1)) < 0.3 * (not self.task.move.is_radial)
         sizes, middle = np.where(is_odd, np.exp(random.uniform(-0.7, 1.0, is_odd.shape)), 1), origins[:, None, None]
         now, is_goal = middle + sizes * (now - middle), looks.is_goal[look]
-        kept = np.where(is_odd[:, 0, 0] & (random.random((count, 1)) < 0.5), np.arange(POINTS) % 12, np.arange(POINTS))
+        kept = np.where(
+            is_odd[:, 0, 0] & (random.random((count, 1)) < 0.5), np.arange(POINTS) % GOAL_POINTS, np.arange(POINTS)
+        )
         now, motions, is_goal = (values[np.arange(count)[:, None], kept] for values in (now, motions, is_goal))
         return Sight(origins, now[:, :, 0], is_goal, now[:, :, 1:] - now[:, :, :1], motions[:, :, 1:])
 

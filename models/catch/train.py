@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from supple.arrays import UP
 from supple.catch.judging import succeeds
-from supple.catch.moves import MOVES, UP, Hand, Plan
+from supple.catch.moves import MOVES, Hand, Plan
 from supple.catch.policy import FORMAT_VERSION, Bearing, Policy
 from supple.catch.reacting import react, resting
 from supple.catch.tasks import FIRST_DECISION, LAST_STEP, TASKS, Episode

@@ -8,8 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from supple.rig.character import Motion, Skeleton
 from supple.rig.figure import Figure
-
-_Y_UP_TO_Z_UP = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
+from supple.tracks.orientation import UP_AXES
 
 
 def read_bvh(path: Path) -> tuple[Figure, Motion]:
@@ -34,10 +33,10 @@ def read_bvh(path: Path) -> tuple[Figure, Motion]:
         rotations.append(turn if parent < 0 else rotations[parent] @ turn)
 
     rest = np.tile(np.eye(4), (len(names), 1, 1))
-    rest[:, :3, 3] = np.array(heads) @ _Y_UP_TO_Z_UP.T
+    rest[:, :3, 3] = np.array(heads) @ UP_AXES["Y"].T
     figure = Figure(path.name.split(".")[0], Skeleton(tuple(names), np.array(parents), rest))
-    turned = _Y_UP_TO_Z_UP @ np.stack(rotations, 1) @ _Y_UP_TO_Z_UP.T
-    transforms = figure.transforms(turned, np.stack(joints, 1) @ _Y_UP_TO_Z_UP.T)
+    turned = UP_AXES["Y"] @ np.stack(rotations, 1) @ UP_AXES["Y"].T
+    transforms = figure.transforms(turned, np.stack(joints, 1) @ UP_AXES["Y"].T)
     return figure, Motion(figure.name, transforms, round(1 / float(frame_time), 1))
 
 

@@ -1,1 +1,5 @@
 """Training the skinning network."""
+
+from pathlib import Path
+
+TRAINING_SET = Path(__file__).parents[2] / "out" / "skinning" / "shapes.npz"

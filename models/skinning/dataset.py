@@ -19,10 +19,10 @@ from supple.geometry.shape import Shape
 from supple.geometry.voxels import Voxels, voxelise
 from supple.skinning.sketch import TOKENS, sketch_shape
 
+from . import TRAINING_SET
 from .bodies import Bodies
 from .shapes import generate_shape
 
-TRAINING_SET = Path(__file__).parents[2] / "out" / "skinning" / "shapes.npz"
 TEST_SHAPES = (
     *("bust", "cactus", "cat", "chair", "couch", "dead_tree", "fish", "hand", "koala", "mushroom", "penguin"),
     *("scorpion", "spot", "table", "toy_alien", "wingnut"),

@@ -19,11 +19,11 @@ from supple.skinning.settings import MOST_HANDLES
 from supple.skinning.trained import FORMAT_VERSION
 
 from ..training import Descent, Run, recipe_parser, training_device
-from .dataset import TRAINING_SET
+from . import TRAINING_SET
 from .losses import Batch, draw_batch, losses, sample_fields
 from .validation import Validation
 
-_REMIX = 8  # steps between solves of ConFIG, each of which takes a backward pass per loss
+_REMIX = 8  # steps between renewals of ConFIG's inner products, each of which takes a backward pass per loss
 
 
 @dataclass(frozen=True)

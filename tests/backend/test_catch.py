@@ -7,9 +7,10 @@ from scipy.spatial.transform import Rotation
 
 from models.catch.train import Recipe, Trainer
 from supple import Cameras, CatchSettings, Motion, Studio, SuppleError, catch_object, finish
+from supple.arrays import UP
 from supple.catch import benchmark
 from supple.catch.judging import succeeds
-from supple.catch.moves import HORIZON, LAG, UP, Outlook
+from supple.catch.moves import HORIZON, LAG, Outlook
 from supple.catch.policy import Policy, trained_policy
 from supple.catch.reacting import react, resting
 from supple.catch.script import plan_by_script
@@ -22,8 +23,8 @@ FIGURE, BONES = biped()
 TIMES = np.arange(72)[:, None] / 30
 
 
-def standing(figure=FIGURE, count=len(TIMES), fps=30):
-    return Motion("Still", np.tile(np.eye(4), (count, len(figure.skeleton.names), 1, 1)), fps)
+def standing():
+    return Motion("Still", np.tile(np.eye(4), (len(TIMES), len(BONES), 1, 1)), 30)
 
 
 def ball(places):
@@ -35,8 +36,8 @@ def thrown(through=(-0.25, -0.4, 1.45), times=TIMES):
     return ball(through + (times - 1) * [0, 3, -3] - 4.9 * (times - 1) ** 2 * UP)
 
 
-def mean_success(contestant, tasks=tuple(TASKS.values()), episodes=5, device=None):
-    return np.mean(list(finish(benchmark.run_tasks(list(tasks), episodes, 7, {"": contestant}, device))[""].values()))
+def mean_success(contestant):
+    return np.mean(list(finish(benchmark.run_tasks(list(TASKS.values()), 5, 7, {"": contestant}, None))[""].values()))
 
 
 def test_the_tasks_are_fair_to_an_expert_and_not_to_a_hand_that_does_not_look_ahead():

@@ -20,13 +20,14 @@ from supple import (
     retarget_joints,
     retarget_motion,
 )
+from supple.arrays import unit
 from supple.fitting.body import JOINTS, POINT_JOINTS, POINTS, USUAL_LENGTHS, BodyKinematics, body_figure
 from supple.fitting.denoising import denoise_motion
 from supple.fitting.network import KinematicNetwork
 from supple.fitting.online import OnlineFit
 from supple.fitting.trained import trained_network
 from supple.rig.body_parts import find_parts
-from supple.rig.figure import ARM, LEG, unit
+from supple.rig.figure import ARM, LEG
 from supple.rig.rotations import transform_points
 from supple.tracks.names import LAYOUTS
 from supple.weights import shipped_weights

@@ -8,12 +8,12 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from supple import BoneLink, Figure, Motion, RetargetSettings, SuppleError, finish, match_bones, retarget_motion
+from supple.arrays import unit
 from supple.baking.keyframes import needed_frames
 from supple.retarget.mapping import updated_links
 from supple.retarget.presets import dump_links, parse_links
 from supple.rig.body_parts import find_parts
 from supple.rig.bone_names import part_of, side_of
-from supple.rig.figure import unit
 from supple.rig.kinematics import ForwardKinematics, two_bone_ik
 from supple.rig.vrm import humanoid_table
 from tests.bipeds import biped, perform, posed_joints, sway

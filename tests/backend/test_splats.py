@@ -131,3 +131,10 @@ def test_centres_covariances_and_colour_follow_an_affine_motion():
     before, after = (each.stacked(each.harmonics).reshape(-1, 15) for each in (gaussians, moved))
     assert np.abs(after @ harmonics(views @ turn.T, 3).T - before @ harmonics(views, 3).T).max() < 2e-3
     assert (moved.columns["label"] == gaussians.columns["label"]).all()
+
+
+def test_each_frame_of_a_sequence_is_its_own():
+    gaussians = Gaussians("Splats", splat_columns(600))
+    body = SoftBody(Shape("Splats", gaussians.stacked(CENTRE).astype(float)), SoftSettings(handles=3))
+    frames = list(deform_gaussians(gaussians, finish(simulate_soft_bodies([body], 4)).deformations[0]))
+    assert (np.diff([frame.columns["z"].mean() for frame in frames]) < 0).all()

@@ -1,15 +1,20 @@
+import io
 import json
 import os
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import sparse
 
 from supple import SuppleError, TrackSettings, read_motion_file
+from supple.tracks.files import parse_motion_file, rewrite_smpl_file
 from supple.tracks.names import LAYOUTS, LIMB_ROLES, find_roles
 from supple.tracks.orientation import UP_AXES
 from supple.tracks.pickles import read_pickle
+from supple.tracks.smpl import smpl_figure
+from supple.tracks.smpl_joints import stand_in_joints
 from tools.estimates import estimate
 
 from ..bipeds import biped, walk
@@ -263,3 +268,25 @@ def test_every_form_of_smpl_parameters_gives_one_motion(read):
         assert np.allclose(clip.rotations[:, 1:22], first.rotations[:, 1:22], atol=1e-6)
         assert np.allclose(clip.upright @ clip.rotations[:, 0], first.rotations[:, 0], atol=1e-6)
         assert np.allclose(clip.translation @ clip.upright.T, first.translation, atol=1e-6)
+
+
+def test_a_joint_at_zero_is_a_gap(read):
+    blanked = JOINTS.copy()
+    blanked[10:13, 20] = 0
+    file = read(blanked)
+    assert "Bridged" in file.notes[0] and np.abs(file.clip.positions - JOINTS).max() < 0.03
+
+
+def test_parameters_are_written_back_or_refused_but_never_left_as_they_were():
+    def rewritten(**arrays):
+        np.savez(stream := io.BytesIO(), **arrays)
+        clip = parse_motion_file("a.npz", stream.getvalue(), TrackSettings()).clip
+        figure = smpl_figure("Body", stand_in_joints(clip.joints))
+        motion = clip.motion(figure)
+        backwards = replace(motion, transforms=motion.transforms[::-1])
+        return np.load(io.BytesIO(rewrite_smpl_file("a.npz", stream.getvalue(), TrackSettings(), figure, backwards)))
+
+    poses = np.asfortranarray(amass()["poses"].reshape(12, -1, 3))
+    assert np.allclose(rewritten(poses=poses, trans=amass()["trans"])["poses"], poses[::-1], atol=1e-5)
+    with pytest.raises(SuppleError, match="pickle"):
+        rewritten(smpl=amass())

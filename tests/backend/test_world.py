@@ -36,12 +36,13 @@ def test_the_basis_has_no_divergence():
 
 
 def test_the_integrator_is_of_second_order():
+    def twists(time):
+        return torch.tensor([[0, 0, time * time, 0, 0, -2 * time]], dtype=torch.float64)
+
     def error(steps):
         points = torch.tensor([[1.0, 0, 0]], dtype=torch.float64)
         for step in range(steps):
-            points = midpoint_step(
-                points, lambda t: points.new_tensor([[0, 0, t * t, 0, 0, -2 * t]]), step / steps, 1 / steps
-            )  # noqa: B023
+            points = midpoint_step(points, twists, step / steps, 1 / steps)
         return np.linalg.norm(points[0].numpy() - [np.cos(1), np.sin(1), 1 / 3])
 
     assert np.log2(error(20) / error(40)) == pytest.approx(2, abs=0.05)

@@ -1,4 +1,4 @@
-"""One small scene, built in ways that must not matter: at any scale, heading and frame rate, with any rolls and seams."""
+"""One small scene, built in ways that must not matter: at any scale, heading and rate, with any rolls and seams."""
 
 from dataclasses import dataclass
 

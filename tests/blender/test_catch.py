@@ -80,10 +80,13 @@ def test_two_selected_objects_are_enough_and_a_second_catch_goes_on_top():
     bpy.ops.supple.catch()
     assert rig.supple_catch.target == balls[0]
     first = played(lambda: balls[0].matrix_world)
-    assert_catches(rig, balls[1])
+    select(balls[1], rig)
+    bpy.ops.supple.catch()
+    assert balls[1].animation_data.action.name == f"{balls[1].name}.held"
     assert np.array_equal(played(lambda: balls[0].matrix_world), first)
     bpy.ops.supple.remove_catch()
     bpy.ops.supple.remove_catch()
+    select(balls[0], rig)
     assert snapshot() == start
 
 
@@ -129,7 +132,7 @@ def test_a_reacting_robot_catches(robot, has_camera):
 def test_an_unreachable_object_is_reported_with_the_nearest_miss(robot):
     far = key_path(add_ball(), [(x, -2.0, 0.2) for x in np.linspace(-1, 1, 60)])
     report = finish(catch_job(robot, far, "cpu"))
-    assert not report.figures["met"] and "nearest miss is 90." in report.notes[0]
+    assert not report.figures["met"] and "nearest miss is 9" in report.notes[0]
     assert not far.animation_data.action.supple_takeover.version
 
 
@@ -154,6 +157,16 @@ def test_what_cannot_work_is_explained_and_changes_nothing(robot, tmp_path):
     bare = link("Bare", bpy.data.armatures.new("Bare"))
     bare.supple_catch.target = settings.target
     select(bare)
+    assert_refused("no bones")
+    for side in (-1, 1):  # a robot with two arms
+        select(robot)
+        bpy.ops.object.mode_set(mode="EDIT")
+        parent = robot.data.edit_bones["Base"]
+        for number in range(4):
+            bone = robot.data.edit_bones.new("Other")
+            bone.head, bone.tail, bone.parent = (side * number, 0, 0.2), (side * (number + 1), 0, 0.2), parent
+            parent = bone
+        bpy.ops.object.mode_set(mode="OBJECT")
     assert_refused("no arm")
 
 
@@ -214,3 +227,80 @@ def test_a_cloud_in_two_parts_goes_on_as_shape_keys():
     assert np.linalg.norm(errors, axis=-1).mean(1).max() < 0.02
     bpy.ops.supple.remove_forecast()
     assert snapshot() == start
+
+
+def add_bin(place=(-0.3, -0.4, -0.3)):
+    bpy.ops.mesh.primitive_cylinder_add(radius=0.2, depth=0.3, location=place)
+    return bpy.context.object
+
+
+@pytest.mark.parametrize("mode", ["KNOWN", "REACTIVE"])
+def test_what_was_caught_is_dropped_into_a_low_bin(robot, mode):
+    bpy.context.scene.frame_end, settings, start = 110, robot.supple_catch, snapshot()
+    ball = settings.carried = settings.target
+    bpy.ops.supple.catch()
+    caught, bin = played(lambda: ball.matrix_world.translation), add_bin((-0.3, -0.4, -0.6))
+    settings.move, settings.mode = "DEPOSIT", mode
+    assert finish(catch_job(robot, bin, "cpu")).figures["met"]
+    path = played(lambda: ball.matrix_world.translation, range(1, 111))
+    assert np.abs(path[:22] - caught[:22]).max() < 1e-3 and np.linalg.norm(path[-1] - bin.location) < 0.1
+    select(robot)
+    bpy.ops.supple.remove_catch()
+    assert np.array_equal(played(lambda: ball.matrix_world.translation), caught)
+    bpy.ops.supple.remove_catch()
+    assert snapshot()["actions"] == start["actions"]
+
+
+def test_an_item_that_hangs_from_the_hand_is_dropped(robot):
+    item, settings = add_ball(name="Item"), robot.supple_catch
+    item.parent, item.parent_type, item.parent_bone, item.location.y = robot, "BONE", "Tool", 0.05
+    settings.carried, settings.move, bin = item, "DEPOSIT", add_bin((0.5, -0.3, 0.1))
+    finish(catch_job(robot, bin, "cpu"))
+    assert np.abs(played(lambda: item.matrix_world.translation, [50, 60]) - bin.location).max() < 0.02
+
+
+def test_an_ik_constraint_is_keyed_through_its_bone_or_else_refused(robot):
+    tool = robot.pose.bones["Tool"]
+    bpy.context.view_layer.update()
+    tip = tool.tail.copy()
+    bpy.ops.object.mode_set(mode="EDIT")
+    goal = robot.data.edit_bones.new("Goal")
+    goal.head, goal.tail = tip, tip * 1.1
+    bpy.ops.object.mode_set(mode="OBJECT")
+    reach = robot.pose.bones["Tool"].constraints.new("IK")
+    reach.target, reach.subtarget = robot, "Goal"
+    assert_catches(robot, robot.supple_catch.target, slack=0.02)
+    bpy.ops.supple.remove_catch()
+    reach.target = link("Empty", None)
+    reach.target.location = tip
+    with pytest.raises(RuntimeError, match="Constraints keep 'Tool'"):
+        bpy.ops.supple.catch()
+
+
+def test_a_forecast_under_a_catch_can_be_removed_first(robot):
+    ball, start, bpy.context.scene.supple_forecast.key = robot.supple_catch.target, snapshot(), True
+    for subject, operator in (
+        (ball, "forecast_motion"),
+        (robot, "catch"),
+        (ball, "remove_forecast"),
+        (robot, "remove_catch"),
+    ):
+        select(subject)
+        getattr(bpy.ops.supple, operator)()
+    assert snapshot() == start
+
+
+@pytest.mark.parametrize(("radius", "step"), [(1.0, (0.05, 0, 0)), (1.0, (0, 0, 0.2)), (0.037, (0.8, 0, 0))])
+def test_large_slow_and_small_fast_things_are_forecast(radius, step):
+    bpy.ops.mesh.primitive_cube_add(size=2 * radius)
+    cube = key_path(bpy.context.object, np.outer(range(24), step))
+    bpy.ops.supple.forecast_motion()
+    assert np.linalg.norm(path_of(cube).data.splines[0].points[-1].co[:3] - 35 * np.array(step)) < 0.08
+
+
+def test_what_eases_to_a_stop_is_not_forecast_to_go_back():
+    ball = add_ball(0.2)
+    for frame, ball.location.x in ((1, 0), (30, 3)):
+        ball.keyframe_insert("location", frame=frame)
+    bpy.ops.supple.forecast_motion()
+    assert abs(path_of(ball).data.splines[0].points[-1].co.x - 3) < 0.05

@@ -125,6 +125,7 @@ def test_an_interrupted_operator_changes_nothing(name, tmp_path, monkeypatch):
                     tried.add(trial)
                     stop(job)
                     raise SuppleError("Stopped")
+        return None
 
     BUILD.start()
     arguments, tried = SCENES[name](tmp_path) or {}, set()

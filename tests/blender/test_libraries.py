@@ -18,7 +18,8 @@ from supple_addon.sample.body import add_actor, add_body
 from supple_addon.sample.hop import add_hop
 from supple_addon.scene.bake_records import bakes_of, is_stale
 from supple_addon.scene.clips import clips_of, find_clip, play_clip
-from supple_addon.scene.files import main_rig, open_file, quiet, save_file
+from supple_addon.scene.disk import quiet
+from supple_addon.scene.files import main_rig, open_file, save_file
 from supple_addon.scene.objects import character_meshes
 
 from .scenes import select, skin_points

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, interpolate
 
 
 def needed_frames(tracks: Floats, tolerance: float) -> Ints:
     """The frames of (F, D) tracks to keep, so that linear interpolation stays within `tolerance` everywhere."""
     frames, kept = np.arange(len(tracks)), np.unique([0, len(tracks) - 1])
     while True:
-        lines = np.column_stack([np.interp(frames, kept, track[kept]) for track in tracks.T])
+        lines = interpolate(frames, kept, tracks[kept])
         errors = np.abs(tracks - lines).max(1)
         if errors.max() <= tolerance:
             return kept

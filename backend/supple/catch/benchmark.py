@@ -6,9 +6,10 @@ from typing import TypeAlias
 
 import torch
 
+from ..arrays import UP
 from ..progress import Job, Progress, finish
 from .judging import succeeds
-from .moves import HORIZON, UP, Hand, Outlook, Plan
+from .moves import HORIZON, Hand, Outlook, Plan
 from .policy import Policy
 from .reacting import react, resting
 from .script import plan_by_script

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
-from ..arrays import Floats
+from ..arrays import Floats, unit
 from ..rig.character import Motion
-from ..rig.figure import Figure, unit
+from ..rig.figure import Figure
 from ..rig.rotations import nearest_rotations, rigid_transforms, transform_points, turn_vectors
 from .arms import Hinges, Reach
 

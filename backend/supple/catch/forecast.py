@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, interpolate
 from ..devices import few_threads, on_device
 from ..errors import SuppleError
 from ..limits import check_size
@@ -20,6 +20,7 @@ from ..world.staging import Studio, shoot, unseen
 from .settings import WorldModelSettings
 
 WATCHED_SECONDS = 0.8
+_LONGEST_WAY = 100  # radii: in a view of more, a fast thing would be too small
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,10 @@ def forecast_motion(
     footage, focus, notes, gaussians = seen, None, list[str](), (settings or WorldModelSettings()).gaussians
     if isinstance(footage, Prop):
         last = footage.frame_count - 1
-        take = shoot(footage, max(0, last - max(4, round(WATCHED_SECONDS * fps))), last, fps, studio)
+        frames_back = np.arange(last, max(0, last - max(4, round(WATCHED_SECONDS * fps))) - 1, -1)
+        ways = np.linalg.norm([footage.centre(frame) - footage.centre(last) for frame in frames_back], axis=1)
+        count = max(5, int((ways < _LONGEST_WAY * np.median(footage.half_sides)).sum()))
+        take = shoot(footage, int(frames_back[:count][-1]), last, fps, studio)
         footage, focus = take.footage, take.focus
     first = max(0, footage.frame_count - 1 - max(4, round(WATCHED_SECONDS * footage.fps)))
     model, _ = yield from on_device(device, lambda chosen: _watch(footage, focus, first, gaussians, chosen), notes)
@@ -70,6 +74,14 @@ def forecast_motion(
         which = np.flatnonzero(model.labels == label)
         which = which[:: -(-len(which) // 40)]
         motions.append(fit_rigid(model.centres[which], model.forecast(which, times)))
+    if all(model.parts[label].is_lost for label in labels):
+        raise SuppleError(
+            f"{footage.name!r} was lost from sight: raise the frame rate, or choose an earlier last frame"
+        )
+    if all(model.parts[label].trend.end < model.time + 2 / fps for label in labels):
+        notes.append(
+            f"{footage.name!r} comes to rest as it is last seen: make its keys linear, or choose an earlier frame"
+        )
     motions.append(np.tile(np.eye(4), (len(times), 1, 1)))
     return Forecast(model.centres[kept], parts, np.stack(motions, 1), notes)
 
@@ -81,8 +93,7 @@ def track_footage(footage: Footage, fps: float, gaussians: int, device: torch.de
     points = model.cloud.to_world(model.cloud.anchors[which])
     placements = fit_rigid(points, np.array([each[which] for each in poses]))
     frames = np.arange(int((len(poses) - 1) * fps / footage.fps + 1e-6) + 1) * footage.fps / fps
-    columns = [np.interp(frames, np.arange(len(poses)), values) for values in placements.reshape(-1, 16).T]
-    placements = np.transpose(columns).reshape(-1, 4, 4)
+    placements = interpolate(frames, np.arange(len(poses)), placements.reshape(-1, 16)).reshape(-1, 4, 4)
     middles = transform_points(placements, points.mean(0))
     placements[:, :3, :3], placements[:, :3, 3] = nearest_rotations(placements[:, :3, :3]), middles
     return Prop(footage.name, (points - points.mean(0))[None], np.zeros((0, 3), int), placements)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, interpolate
 from .moves import GRAVITY, STEP, Outlook, Plan, split_along
 from .tasks import Episode
 
@@ -39,5 +39,5 @@ def _landing_miss(last_places: Floats, goals: Floats) -> float:
     if (height := place[2] - goals[0, 2]) <= 0:
         return np.inf
     time = (velocity[2] + np.sqrt(velocity[2] ** 2 + 2 * GRAVITY * height)) / GRAVITY
-    goal = [np.interp(time / STEP, np.arange(len(goals)), values) for values in goals.T[:2]]
+    goal = interpolate(time / STEP, np.arange(len(goals)), goals[:, :2])
     return float(np.linalg.norm((place + time * velocity)[:2] - goal))

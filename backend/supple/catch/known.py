@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from ..arrays import Floats
-from ..rig.figure import unit
+from ..arrays import UP, Floats, unit
 from .meeting import PEAK, Approach, Encounter, curve, ease
-from .moves import UP
 from .script import catching_facing
 
 _LEAD = 0.55  # seconds for which an unhurried hand is on its way
@@ -15,21 +13,27 @@ _FEED = 0.2  # seconds of a press
 
 
 def meeting_frames(encounter: Encounter) -> np.ndarray:
-    """All frames, from the one on which the arm would best act to the worst."""
-    times, arm = encounter.times, encounter.arm
+    """The frames of the window, from the one on which the arm would best act to the worst."""
+    times, arm, (first, last) = encounter.times, encounter.arm, encounter.window
     places = _goals(encounter, times, 1.0)
     out_of_reach = (np.linalg.norm(places - arm.shoulders, axis=1) / arm.length - 0.95).clip(0)
-    late = (np.linalg.norm(places - encounter.hands, axis=1) - encounter.speed * times / PEAK).clip(0) / arm.length
-    rushed = 2 * (1 - times / _LEAD).clip(0) ** 2 + 10 * (times + encounter.move.fall_time > times[-1])
+    late = (np.linalg.norm(places - encounter.hands, axis=1) - encounter.speed * (times - first) / PEAK).clip(
+        0
+    ) / arm.length
+    rushed = 2 * (1 - (times - first) / _LEAD).clip(0) ** 2 + 10 * (times + encounter.move.fall_time > times[-1])
     rushed += (1 - (times[-1] - times) / _LEAD).clip(0)
     # Something that has come to rest, or has yet to start, is the lesser catch.
     is_still = np.linalg.norm(encounter.velocity(times), axis=1) < 0.01 * arm.length
     costs = arm.discomfort(places).clip(max=4) + 100 * (out_of_reach + late) + rushed + _LATENESS * times + is_still
-    return np.argsort(costs, kind="stable")
+    costs += 20 * ((places[:, 2] < encounter.floor) & (arm.shoulders[:, 2] > encounter.floor))
+    allowed = np.flatnonzero((times > first) & (times <= last + 1e-9))
+    ranked: np.ndarray = allowed[np.argsort(costs[allowed], kind="stable")]
+    return ranked
 
 
 def approach_known(encounter: Encounter, frame: int) -> Approach:
     move, time = encounter.move, float(encounter.times[frame])
+    available = time - encounter.window[0]
     velocity = encounter.velocity(time + move.fall_time)
     share = min(1.0, _MATCHED * encounter.speed / max(float(np.linalg.norm(velocity)), 1e-9))
     goal, hand = _goals(encounter, np.array([time]), share)[0], encounter.hands[frame]
@@ -40,9 +44,9 @@ def approach_known(encounter: Encounter, frame: int) -> Approach:
         at_rest = unit(unit(goal - encounter.arm.shoulders[frame]) - 0.8 * UP)
         facing = catching_facing(velocity / encounter.metre, at_rest)
     # A hand that has too little time gets as far as it can.
-    shortfall = (goal - hand) * max(0.0, 1 - encounter.speed * time / max(PEAK * distance, 1e-9))
+    shortfall = (goal - hand) * max(0.0, 1 - encounter.speed * available / max(PEAK * distance, 1e-9))
     paced = 0.12 if move.grip == "CLOSE" else 0.3  # seconds of the object's way that it goes along with
-    feed = min(_FEED, time / 3) * (move.grip != "CLOSE")
+    feed = min(_FEED, available / 3) * (move.grip != "CLOSE")
 
     def places(times: Floats) -> Floats:
         along = _goals(encounter, time + share * paced * np.tanh((times - time) / paced), share)
@@ -50,7 +54,7 @@ def approach_known(encounter: Encounter, frame: int) -> Approach:
         aims: Floats = along + standoff[:, None] * axis - shortfall
         return aims
 
-    start = max(0.0, time - feed - max(_LEAD, 1.3 * PEAK * distance / encounter.speed))
+    start = max(encounter.window[0], time - feed - max(_LEAD, 1.3 * PEAK * distance / encounter.speed))
     return Approach(start, time - feed / 2, time, places, curve(np.arange(3.0), np.tile(facing, (3, 1))))
 
 

@@ -5,10 +5,10 @@ import torch
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
-from ..arrays import Floats
+from ..arrays import Floats, unit
 from ..linalg.tensors import to_array, to_tensor
 from ..rig.character import Motion
-from ..rig.figure import ARM, FINGERS, Figure, Parts, limb_bones, unit
+from ..rig.figure import ARM, FINGERS, Figure, Parts, limb_bones
 from ..rig.kinematics import two_bone_ik
 from ..rig.rotations import nearest_rotations, rigid_transforms, transform_points, turn_vectors
 from ..rig.stance import Stance

@@ -7,9 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.interpolate import Akima1DInterpolator
 
-from ..arrays import Floats
+from ..arrays import Floats, unit
 from ..rig.character import Motion
-from ..rig.figure import unit
 from ..rig.rotations import transform_points, turn_vectors
 from ..world.filming import Prop
 from .arms import Arm, Reach
@@ -43,6 +42,8 @@ class Encounter:
     prop: Prop
     move: Move
     speed: float  # of the hand, in the world's unit
+    window: tuple[float, float]  # within which the hand sets out and acts
+    floor: float
 
     @cached_property
     def times(self) -> Floats:

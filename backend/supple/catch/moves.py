@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Bools, Floats
+from ..arrays import UP, Bools, Floats
 
 REACH = 0.9
 STEP = 0.05  # seconds between key poses
@@ -15,7 +15,6 @@ KEYS = 4  # key poses of one decision
 LAG = 2  # steps from a view to the decision that uses it
 HORIZON = 24  # steps of a forecast
 GRAVITY = 9.81
-UP = np.array([0.0, 0.0, 1.0])
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, unit
 from ..linalg.tensors import to_array, to_tensor
-from ..rig.figure import unit
 from ..weights import read_network, shipped_weights
 from .moves import KEYS, MOVES, STEP, Hand, Move, Plan
 from .watching import Sight

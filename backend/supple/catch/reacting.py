@@ -5,9 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, unit
 from ..progress import Job, Progress
-from ..rig.figure import unit
 from .moves import KEYS, REACH, STEP, Hand, Plan
 
 Decide: TypeAlias = Callable[[int, Hand], Plan]  # at a step

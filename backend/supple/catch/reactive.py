@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter1d
 
-from ..arrays import Bools, Floats
+from ..arrays import UP, Bools, Floats
 from ..devices import few_threads
 from ..progress import Job, Progress, span
 from ..world.staging import Take
@@ -27,40 +27,40 @@ _PATIENCE = 3.0  # seconds of trying
 
 def watched_frames(encounter: Encounter) -> tuple[int, int]:
     """From when the object comes near, until it has had its first good chance to be met."""
-    distances = np.linalg.norm(encounter.centres - encounter.arm.shoulders, axis=1) / encounter.arm.length
+    fps = encounter.motion.fps
+    start, stop = (round(time * fps) for time in encounter.window)
+    distances = (np.linalg.norm(encounter.centres - encounter.arm.shoulders, axis=1) / encounter.arm.length)[
+        start : stop + 1
+    ]
     best = int((distances <= max(1.0, distances.min())).argmax())
     is_far = distances > max(_NOTICED, 2 * distances[best])
-    first = max([0, *np.flatnonzero(is_far[:best])])
-    last = min(
-        [len(distances) - 1, best + round(_PATIENCE * encounter.motion.fps), *best + np.flatnonzero(is_far[best:])]
-    )
-    return int(max(0, min(first, best - round(0.5 * encounter.motion.fps)))), int(last)
+    first = max([best - round(_PATIENCE * fps), *np.flatnonzero(is_far[:best])])
+    last = min([len(distances) - 1, best + round(_PATIENCE * fps), *best + np.flatnonzero(is_far[best:])])
+    return start + int(max(0, min(first, best - round(0.5 * fps)))), start + int(last)
 
 
 def approach_reactive(
     encounter: Encounter, take: Take, settings: CatchSettings, device: torch.device
 ) -> Job[Approach | None]:
     """None if it never expects the object within reach."""
-    began, move, shoulders = (
-        take.first / encounter.motion.fps,
-        encounter.move,
-        curve(encounter.times, encounter.arm.shoulders),
-    )
+    began, move = take.first / encounter.motion.fps, encounter.move
+    shoulders = curve(encounter.times, encounter.arm.shoulders)
     space = ArmSpace(lambda times: shoulders(began + times), 1 / encounter.metre)
-    last = int(min((take.footage.frame_count - 1) / take.footage.fps, encounter.times[-1] - began) / STEP)
+    last = int(min((take.footage.frame_count - 1) / take.footage.fps, encounter.window[1] - began) / STEP)
     policy = trained_policy(device) if settings.reflex == "POLICY" else None
     yield Progress(0.0, "Watching and reacting")
     with few_threads(1):
         watcher = Watcher(take.footage, take.focus, space, device, settings.gaussians)
 
-    first = LAG + int(np.ceil(3 / (take.footage.fps * STEP)))
+    first = max(LAG + int(np.ceil(3 / (take.footage.fps * STEP))), int((encounter.window[0] - began) / STEP) + 1)
     while True:
         if first >= last:
             return None
         yield Progress(first / last, "Watching and reacting")
         with few_threads(1):
-            if np.linalg.norm(watcher.glimpse(first).forecast.goals[: 4 * KEYS], axis=1).min() < 1.15 * REACH:
-                break
+            goals = watcher.glimpse(first).forecast.goals[: 4 * KEYS] + move.end * UP
+        if np.linalg.norm(goals, axis=1).min() < 1.15 * REACH:
+            break
         first += 1
 
     def decide(step: int, hand: Hand) -> Plan:

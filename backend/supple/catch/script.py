@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ..arrays import Floats
-from ..rig.figure import unit
-from .moves import HORIZON, KEYS, REACH, STEP, UP, Hand, Move, Outlook, Plan, split_along
+from ..arrays import UP, Floats, unit
+from .moves import HORIZON, KEYS, REACH, STEP, Hand, Move, Outlook, Plan, split_along
 
 _COMFORT = 0.9  # of the reach
 _PACE = 0.85  # of the speed limit

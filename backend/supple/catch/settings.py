@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..limits import GAUSSIANS
 from ..settings import Settings, setting
 
 DROPS = ("DROP", "DEPOSIT")
@@ -10,7 +11,7 @@ DROPS = ("DROP", "DEPOSIT")
 @dataclass(frozen=True, kw_only=True)
 class WorldModelSettings(Settings):
     gaussians: int = setting(
-        3000, "Gaussians", "The size of the world model: more follow finer things, slowly", bounds=(500, 200_000)
+        GAUSSIANS, "Gaussians", "The size of the world model: more follow finer things, slowly", bounds=(500, 200_000)
     )
 
 

@@ -10,12 +10,12 @@ from zlib import crc32
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..arrays import Bools, Floats
+from ..arrays import UP, Bools, Floats
 from ..errors import SuppleError
 from ..rig.rotations import rigid_transforms, transform_points
 from ..world.cameras import Cameras, Footage, View
 from ..world.filming import Prop, film
-from .moves import HORIZON, MOVES, STEP, UP, Move, Outlook
+from .moves import HORIZON, MOVES, STEP, Move, Outlook
 
 FIRST_DECISION, LAST_STEP = 6, 30
 HAND_SPEED = 1.5

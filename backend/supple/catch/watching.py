@@ -8,15 +8,16 @@ import torch
 from scipy.spatial import KDTree
 
 from ..arrays import Bools, Floats, Ints
+from ..limits import GAUSSIANS
 from ..rig.rotations import fit_rigid, transform_points
 from ..world.cameras import Footage
 from ..world.cloud import Focus
-from ..world.model import GAUSSIANS, LEAST_GAUSSIANS, WorldModel
+from ..world.model import LEAST_GAUSSIANS, WorldModel
 from ..world.staging import unseen
 from .moves import HORIZON, LAG, STEP, Outlook
 
 POINTS, NEIGHBOURS = 32, 4
-_GOAL_POINTS, _MOVING_POINTS = 12, 14
+GOAL_POINTS, _MOVING_POINTS = 12, 14
 
 
 @dataclass(frozen=True)
@@ -113,8 +114,8 @@ class Watcher:
 
 def scene_points(centres: Floats, is_goal: Bools, is_moving: Bools, random: np.random.Generator) -> tuple[Ints, Ints]:
     """(POINTS,) of the Gaussians, spread over the goal, what else moves and the rest; and the nearest to each."""
-    groups = [(is_goal, _GOAL_POINTS), (is_moving & ~is_goal, _MOVING_POINTS)]
-    groups.append((~is_moving & ~is_goal, POINTS - _GOAL_POINTS - _MOVING_POINTS))
+    groups = [(is_goal, GOAL_POINTS), (is_moving & ~is_goal, _MOVING_POINTS)]
+    groups.append((~is_moving & ~is_goal, POINTS - GOAL_POINTS - _MOVING_POINTS))
     chosen = []
     for group, count in groups:
         members = random.permutation(np.flatnonzero(group if group.any() else is_goal))[: 8 * count]

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..arrays import Floats, Ints
 from ..linalg.tensors import to_tensor
-from ..rig.character import Skeleton
+from ..rig.character import Skeleton, lineage_of
 from ..rig.figure import ARM, LEG, SIDES, Figure, Parts
 from ..rig.kinematics import Pose
 
@@ -73,16 +73,9 @@ def both(names: tuple[str, ...], part: str) -> slice:
     return slice(first, first + 2)
 
 
-def _lineage() -> Floats:
-    lineage = np.eye(len(JOINTS))
-    for joint in range(1, len(JOINTS)):
-        lineage[joint] += lineage[PARENTS[joint]]
-    return lineage
-
-
 def rest_joints(lengths: Floats) -> Floats:
     """(J, 3) with the hips, which lie between the hip joints, at the origin."""
-    joints: Floats = _lineage() @ np.tensordot(lengths, _OFFSETS, 1)
+    joints: Floats = lineage_of(PARENTS).astype(float) @ np.tensordot(lengths, _OFFSETS, 1)
     return joints
 
 
@@ -131,7 +124,7 @@ class BodyKinematics(torch.nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        for name, values in (("offsets", _OFFSETS), ("lineage", _lineage())):
+        for name, values in (("offsets", _OFFSETS), ("lineage", lineage_of(PARENTS).astype(float))):
             self.register_buffer(name, to_tensor(values, torch.device("cpu")), persistent=False)
 
     def forward(self, rotations: Tensor, root: Tensor, lengths: Tensor) -> Pose:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, unit
 from ..linalg.smoothing import without_noise
-from ..rig.figure import SIDES, unit
+from ..rig.figure import SIDES
 from .body import JOINTS
 
 _SHORTEST = 0.03  # legs, between landmarks that show a direction

@@ -13,7 +13,7 @@ from torch import Tensor
 from ..arrays import Floats
 from ..linalg.tensors import to_tensor
 
-MEMORY = 32  # frames beyond which no filter looks
+MEMORY = 32  # frames beyond which no causal filter looks
 # The order of the difference that is penalised, and by how much. The first is the one that the others correct.
 _PENALTIES = ((2, 8.0), (2, 0.0), (2, 1.0), (2, 80.0), (1, 30.0))
 _VELOCITIES = (0, 3)  # the filters whose slopes are given too

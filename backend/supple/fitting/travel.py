@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from ..arrays import Floats, runs
+from ..linalg.smoothing import differences
 
 _GRAVITY = 9.81 / 0.83  # legs a second squared
 _LONGEST_FLIGHT = 0.8  # seconds; with no foot down for longer, it sits, lies or stands on its hands
@@ -26,13 +27,6 @@ def find_travel(feet: Floats, planted: Floats, lowest: Floats, fps: float) -> Fl
     `lowest` (F,) is the height of the body's lowest joint.
     """
     count, weights, pace = len(feet), planted**4, fps / 30
-
-    def differences(size: int, order: int) -> sparse.csr_array:
-        steps = sparse.eye_array(size, format="csr")
-        for _ in range(order):
-            steps = steps[1:] - steps[:-1]
-        return steps
-
     holds, change = np.minimum(weights[1:], weights[:-1]), differences(count - 1, 1)
     system = sparse.diags_array(holds.sum(1) + 1e-5) + 0.15 * pace**2 * change.T @ change
     steps = spsolve(system.tocsc(), -(holds[..., None] * np.diff(feet[..., :2], axis=0)).sum(1)).reshape(-1, 2)

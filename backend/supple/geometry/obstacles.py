@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Floats, Ints, between_frames
+from ..arrays import Floats, Ints, between_frames, places_within, unit
 from ..errors import SuppleError
-from ..rig.figure import unit
 from .closest import TriangleSoup
 
 _MOST_EDGE_POINTS = 200_000
@@ -75,7 +74,7 @@ class Obstacle:
         ends = ends[firsts[is_bent | (uses == 1)]]
         lengths = np.linalg.norm(points[ends[:, 0]] - points[ends[:, 1]], axis=1)
         counts = (lengths / max(spacing, lengths.sum() / _MOST_EDGE_POINTS)).astype(np.int64) + 2
-        along = (np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)) / np.repeat(counts - 1, counts)
+        along = places_within(counts) / np.repeat(counts - 1, counts)
         ends, weights = np.repeat(ends, counts, axis=0), np.column_stack([1 - along, along])
         cells = np.einsum("se,sei->si", weights, points[ends]) // spacing
         at_vertices_first = np.argsort(-weights.max(1), kind="stable")

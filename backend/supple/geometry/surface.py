@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, places_within
 from ..linalg.sparse import table_to_matrix
 
 _BATCH = 250_000
@@ -51,7 +51,7 @@ def scatter_points(vertices: Floats, triangles: Ints, spacing: float) -> Iterato
         counts, areas = rows * columns, np.cross(left - apex, right - apex) / 2
         for group in np.split(np.arange(len(counts)), np.flatnonzero(np.diff(counts.cumsum() // _BATCH)) + 1):
             owners = np.repeat(group, counts[group])
-            numbers = np.arange(len(owners)) - np.repeat(counts[group].cumsum() - counts[group], counts[group])
+            numbers = places_within(counts[group])
             row, column = np.divmod(numbers, columns[owners])
             down, across = ((row + 0.5) / rows[owners])[:, None], ((column + 0.5) / columns[owners])[:, None]
             points = apex[owners] + down * ((left - apex)[owners] + across * (right - left)[owners])

@@ -59,11 +59,12 @@ def bake_jiggle(
     frame_count, vertex_count = len(motion.transforms) - first, len(character.vertices)
     if frame_count < 3:
         raise SuppleError(f"{motion.name!r} has fewer than 3 frames: animate the rig, or widen the frame range")
-    if motion.transforms.shape[1] != len(character.skeleton.names):
-        raise SuppleError(f"{motion.name!r} does not move the bones of {character.name!r}: retarget it first")
+    motion.check_moves(character.name, character.skeleton)
     reusable = np.zeros((0, vertex_count, 3), np.float32) if reusable_keys is None else reusable_keys
     key_count = frame_count if settings.keys == "PER_FRAME" else len(reusable) + min(settings.most_keys, frame_count)
-    check_size(repr(character.name), vertices=vertex_count, keys=key_count)
+    check_size(
+        repr(character.name), vertices=vertex_count, keys=key_count, frames=frame_count, bytes_per_frame=8 * key_count
+    )
     notes: list[str] = []
 
     def bake(on: torch.device) -> Job[JiggleResult]:

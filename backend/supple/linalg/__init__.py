@@ -1,1 +1,1 @@
-"""Linear algebra that runs on every torch device."""
+"""The solvers' plumbing, in torch and scipy."""

@@ -8,12 +8,19 @@ from scipy.sparse.linalg import spsolve
 from ..arrays import Bools, Floats
 
 
+def differences(size: int, order: int) -> sparse.csr_array:
+    """(size - order, size), which takes finite differences."""
+    steps = sparse.eye_array(size, format="csr")
+    for _ in range(order):
+        steps = steps[1:] - steps[:-1]
+    return steps
+
+
 def roughness(frame_count: int, frames: float) -> sparse.csr_array:
     """(F, F) quadratic form that, beside a unit weight, smooths over about this many frames."""
     if frame_count < 3:
         return sparse.csr_array((frame_count, frame_count))
-    second = sparse.diags_array([1.0, -2.0, 1.0], offsets=[0, 1, 2], shape=(frame_count - 2, frame_count))
-    first = sparse.diags_array([1.0, -1.0], offsets=[0, 1], shape=(frame_count - 1, frame_count))
+    first, second = differences(frame_count, 1), differences(frame_count, 2)
     return sparse.csr_array(frames**4 * (second.T @ second) + 2 * frames**2 * (first.T @ first))
 
 
@@ -34,16 +41,16 @@ def envelope(values: Floats, frames: float) -> Floats:
     return ndimage.convolve1d(widened, window / window.sum(), mode="nearest")
 
 
-def without_noise(values: Floats, most: float = 3000.0) -> Floats:
+def without_noise(values: Floats) -> Floats:
     """(F, groups, ...) values, each group smoothed as much as generalised cross-validation says that it should be."""
     count, flat = len(values), values.reshape(len(values), values.shape[1], -1)
     if count < 5:
         return values
-    second = sparse.diags_array([1.0, -2.0, 1.0], offsets=[0, 1, 2], shape=(count - 2, count))
+    second = differences(count, 2)
     bands = np.array([np.pad((second.T @ second).diagonal(offset), (0, offset)) for offset in range(3)])
     spectrum = (2 - 2 * np.cos(np.pi * np.arange(count - 2) / (count - 2) + np.pi / count)) ** 2
     best, least = flat.copy(), np.full(flat.shape[1], np.inf)
-    for penalty in np.geomspace(0.01, most, 12):
+    for penalty in np.geomspace(0.01, 3000, 12):
         curves = solveh_banded(penalty * bands + [[1], [0], [0]], flat.reshape(count, -1), lower=True).reshape(
             flat.shape
         )

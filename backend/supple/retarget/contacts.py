@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from ..arrays import Bools, Floats, runs
-from ..rig.figure import ARM, LEG, SIDES, limb_bones, unit
+from ..arrays import UP, Bools, Floats, runs, unit
+from ..rig.figure import ARM, LEG, SIDES, limb_bones
 from ..rig.stance import swing
-from .performance import UP, Performance
+from .performance import Performance
 
 CONTACT_PARTS = tuple(f"{part}.{side}" for part in ("heel", "toe", "hand", "knee") for side in SIDES)
 
@@ -75,7 +75,7 @@ class Ground:
 
     def level(self, run: slice, *parts: str) -> float:
         """The height of what those parts rest on during some frames: 0 for the floor, more for a stair."""
-        heights = self.clearance(*parts)[run]
+        heights = np.min([self._points[part][run, :, 2].min(1) for part in parts], axis=0) - self.floor
         return 0.0 if heights.min() < _ON_THE_FLOOR * self._performance.height else float(np.median(heights))
 
     def find_contacts(self, judged: dict[str, Bools]) -> list[Contact]:

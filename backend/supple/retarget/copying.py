@@ -8,10 +8,10 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from ..arrays import Floats
+from ..arrays import Floats, unit
 from ..linalg.tensors import to_indices, to_tensor
 from ..rig.bone_tree import BoneTree
-from ..rig.figure import ARM, LEG, SIDES, Figure, limb_bones, pair, unit
+from ..rig.figure import ARM, LEG, SIDES, Figure, limb_bones, pair
 from ..rig.kinematics import Pose
 from ..rig.rotations import nearest_rotations
 from ..rig.stance import Stance

@@ -11,11 +11,11 @@ import torch
 from scipy import ndimage, sparse
 from scipy.sparse.linalg import spsolve
 
-from ..arrays import Bools, Floats, runs, smoothstep
+from ..arrays import Bools, Floats, runs, smoothstep, unit
 from ..linalg.smoothing import ease_between, envelope, roughness
 from ..linalg.tensors import to_array, to_indices, to_tensor
 from ..progress import Job, Progress
-from ..rig.figure import ARM, LEG, SIDES, unit
+from ..rig.figure import ARM, LEG, SIDES
 from ..rig.kinematics import Pose, two_bone_ik
 from .puppet import Puppet
 

@@ -6,13 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..arrays import Floats
+from ..arrays import UP, Floats, unit
 from ..rig.character import Motion
-from ..rig.figure import ARM, LEG, SIDES, Figure, Parts, limb_bones, pair, unit
+from ..rig.figure import ARM, LEG, SIDES, Figure, Parts, limb_bones, pair
 from ..rig.rotations import nearest_rotations, to_quaternions
 from ..rig.stance import Stance, frame_from, snap_to_axis, swing
-
-UP = np.array([0.0, 0.0, 1.0])
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,10 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Ints, unit
 from ..linalg.sparse import group_sums, row_argmax
 from ..linalg.tensors import to_tensor
-from ..rig.figure import LEG, SIDES, joined_parents, unit
+from ..rig.figure import LEG, SIDES, joined_parents
 from ..rig.kinematics import ForwardKinematics, Pose
 from ..rig.stance import Stance
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from ..arrays import Floats, Ints, runs, smoothstep
+from ..arrays import UP, Floats, Ints, runs, smoothstep, unit
 from ..devices import on_device
 from ..fitting.body import CONTACTS
 from ..fitting.denoising import denoise_motion
@@ -15,7 +15,7 @@ from ..limits import check_size
 from ..linalg.tensors import to_array, to_indices, to_tensor
 from ..progress import Job, Progress, span
 from ..rig.character import Motion
-from ..rig.figure import ARM, LEG, SIDES, Figure, limb_bones, pair, unit
+from ..rig.figure import ARM, LEG, SIDES, Figure, limb_bones, pair
 from ..rig.kinematics import Pose
 from ..rig.rotations import rigid_transforms
 from ..rig.stance import Stance, frame_from
@@ -25,7 +25,7 @@ from .copying import Copier
 from .footing import Footing, measure_footing
 from .holding import Hold, Holder
 from .mapping import BoneLink, Mapping, match_bones, resolve
-from .performance import UP, Performance, prepare_performance
+from .performance import Performance, prepare_performance
 from .puppet import Puppet
 from .settings import RetargetSettings
 
@@ -55,7 +55,9 @@ def retarget_motion(
 ) -> Job[RetargetResult]:
     """Put the source's motion onto the target, at `fps`. `links` and `contacts` replace those that would be found."""
     settings, notes = settings or RetargetSettings(), list[str]()
-    _check_size(motion.name, len(motion.transforms), motion.fps, fps, len(source.skeleton.names))
+    motion.check_moves(source.name, source.skeleton)
+    bones = max(len(source.skeleton.names), len(target.skeleton.names))
+    _check_size(motion.name, len(motion.transforms), motion.fps, fps, bones)
     yield Progress(0.0, "Matching the skeletons")
     mapping = resolve(links or match_bones(source, target, motion), source, target)
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, unit
 from .bone_names import part_of, side_of
 from .bone_tree import BoneTree, Branches
 from .character import Motion
-from .figure import ARM, LEG, SIDES, Figure, Parts, limb_bones, pair, unit
+from .figure import ARM, LEG, SIDES, Figure, Parts, limb_bones, pair
 from .limb_joints import choose_animal_joints, choose_joints, find_fingers
 
 _SAMPLE_POSES = 24
@@ -73,7 +73,7 @@ def _choose_limbs(tree: BoneTree) -> tuple[Branches | None, Branches | None]:
         return min(long, key=lambda branches: (tree.depths[branches.base], -weight(branches)), default=None)
 
     # A leg whose foot is parented elsewhere counts with that foot.
-    every = [_with_loose_ends(tree, branches) for branches in tree.mirrored_branches()]
+    every = [_with_loose_ends(tree, branches) for branches in tree.mirrored_branches]
     every = [branches for branches in every if min(map(len, branches.chains)) >= 3]
     legs = first_long(every, 0.15)
     above = [branches for branches in every if legs and branches is not legs and branches.base != legs.base]
@@ -176,7 +176,7 @@ def _head_by_shape(tree: BoneTree, chain: list[int], shoulders: int) -> int:
 def _add_tail(tree: BoneTree, legs: Branches, arms: Branches, found: FoundParts) -> None:
     lineage, paired = (
         tree.figure.lineage,
-        {chain[0] for branches in tree.mirrored_branches() for chain in branches.chains},
+        {chain[0] for branches in tree.mirrored_branches for chain in branches.chains},
     )
     children = (child for bone in {legs.base, found.parts["hips"]} for child in tree.children[bone])
     starts = [bone for bone in children if bone not in paired and not lineage[[arms.base, legs.base], bone].any()]

@@ -1,6 +1,7 @@
 """The bones that make up a body, as a tree with lengths, and its mirrored branches."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -59,6 +60,7 @@ class BoneTree:
         shared = np.flatnonzero(self.figure.lineage[list(bones)].all(0))
         return int(shared[self.depths[shared].argmax()]) if len(shared) else None
 
+    @cached_property
     def mirrored_branches(self) -> list[Branches]:
         """All but those that lie within others, as fingers do."""
         found: list[Branches] = []

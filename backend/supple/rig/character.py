@@ -33,7 +33,20 @@ class Skeleton:
         chain = []
         while (bone := int(self.parents[bone])) >= 0:
             chain.append(bone)
+            if len(chain) > len(self.parents):
+                raise SuppleError(f"The bone {self.names[bone]!r} is its own ancestor: correct the parents")
         return chain
+
+
+def lineage_of(parents: Ints) -> Bools:
+    """(B, B): whether the second bone is the first or one of its ancestors."""
+    lineage, bones, above = np.eye(len(parents), dtype=bool), np.arange(len(parents)), np.asarray(parents)
+    for _ in parents:
+        if not (has_more := above >= 0).any():
+            break
+        bones, above = bones[has_more], above[has_more]
+        lineage[bones, above], above = True, np.asarray(parents)[above]
+    return lineage
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +113,10 @@ class Motion:
             raise SuppleError(f"{self.name!r} has poses that are not numbers (NaN): delete or correct those keys")
         if not 0 < self.fps < np.inf:
             raise SuppleError(f"{self.name!r} has a frame rate of {self.fps}: set a positive one")
+
+    def check_moves(self, name: str, skeleton: Skeleton) -> None:
+        if self.transforms.shape[1] != len(skeleton.names) or not len(self.transforms):
+            raise SuppleError(f"{self.name!r} does not move the bones of {name!r}: retarget it first")
 
 
 @dataclass(frozen=True, eq=False)

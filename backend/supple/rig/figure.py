@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import SuppleError
-from .character import Motion, Skeleton
+from .character import Motion, Skeleton, lineage_of
 from .rotations import rigid_transforms, transform_points
 
 SIDES = ("L", "R")
@@ -42,10 +42,7 @@ class Figure:
     @cached_property
     def lineage(self) -> Bools:
         """(B, B): whether the second bone is the first or one of its ancestors."""
-        lineage = np.eye(len(self.skeleton.names), dtype=bool)
-        for bone in range(len(lineage)):
-            lineage[bone, self.skeleton.ancestors(bone)] = True
-        return lineage
+        return lineage_of(self.skeleton.parents)
 
     def path(self, top: int, bottom: int) -> list[int]:
         """The bones below `top`, down to `bottom`; only the latter if it does not hang from `top`."""
@@ -83,8 +80,3 @@ def missing_parts(parts: Parts) -> list[str]:
 
 def pair(parts: Parts, part: str) -> list[int]:
     return [parts[f"{part}.{side}"] for side in SIDES]
-
-
-def unit(vectors: Floats) -> Floats:
-    directions: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
-    return directions

@@ -15,6 +15,7 @@ from torch.nn.functional import normalize
 
 from ..arrays import Floats, Ints
 from ..linalg.tensors import to_indices, to_tensor
+from .character import lineage_of
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,7 @@ class ForwardKinematics(torch.nn.Module):
     def __init__(self, parents: Ints, heads: Floats, device: torch.device) -> None:
         super().__init__()
         self.parents: list[int] = parents.tolist()
-        self.lineage = np.eye(len(parents), dtype=bool)  # whether the second bone is the first or an ancestor
-        for bone, parent in enumerate(self.parents):
-            if parent >= 0:
-                self.lineage[bone] |= self.lineage[parent]
+        self.lineage = lineage_of(parents)
         self._lineage = to_tensor(self.lineage, device)
         self._parents = to_indices(np.maximum(parents, 0), device)
         self._offsets = to_tensor((heads - heads[parents]) * (parents >= 0)[:, None], device)

@@ -4,9 +4,10 @@ from itertools import combinations
 
 import numpy as np
 
+from ..arrays import unit
 from .bone_names import part_of
 from .bone_tree import BoneTree
-from .figure import ARM, FINGERS, LEG, unit
+from .figure import ARM, FINGERS, LEG
 
 
 def choose_joints(tree: BoneTree, chain: list[int], other: list[int], limb: tuple[str, ...]) -> tuple[list[int], bool]:

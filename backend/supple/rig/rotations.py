@@ -1,4 +1,4 @@
-"""Splitting transforms into rotation and scale."""
+"""Applying, building, fitting and splitting transforms."""
 
 import numpy as np
 from scipy.spatial.transform import Rotation

@@ -69,7 +69,8 @@ class Skinning:
             rows = to_indices(np.flatnonzero(is_dual[vertices]), self._device)
             jacobians[rows] = dual[rows]
         if self._measured is not None:
-            _, here, there = np.intersect1d(vertices, self._measured.vertices, assume_unique=True, return_indices=True)
+            starts, stops = (np.searchsorted(self._measured.vertices, vertices, side) for side in ("left", "right"))
+            there = starts[here := np.flatnonzero(stops > starts)]
             measured = np.moveaxis(self._measured.jacobians[frames, there], 0, -1)
             jacobians[to_indices(here, self._device)] = to_tensor(measured, self._device)
         return LocalFrames(rotations, blend @ self._scales[..., frames], jacobians)

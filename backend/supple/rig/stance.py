@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..arrays import Floats
-from .figure import ARM, FINGERS, LEG, SIDES, Figure, Parts, limb_bones, pair, unit
+from ..arrays import Floats, unit
+from .figure import ARM, FINGERS, LEG, SIDES, Figure, Parts, limb_bones, pair
 
 _NEARLY_AN_AXIS = np.cos(np.radians(18))
 _BENT = np.sin(np.radians(15))

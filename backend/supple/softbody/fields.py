@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, between_frames
-from ..rig.figure import unit
+from ..arrays import Floats, between_frames, unit
+from ..errors import SuppleError
 
 FIELD_KINDS = ("WIND", "FORCE", "VORTEX", "TURBULENCE", "HARMONIC", "DRAG")
 _WAVES = np.random.default_rng(0).normal(size=(6, 3, 5))  # for each axis: wave vector, frequency and phase
@@ -22,6 +22,10 @@ class ForceField:
     farthest: float = math.inf
     gusts: float = 0.0  # share of the strength that comes and goes
     size: float = 1.0  # of eddies and gusts
+
+    def __post_init__(self) -> None:
+        if self.kind not in FIELD_KINDS:
+            raise SuppleError(f"There is no force field {self.kind!r}: choose one of {', '.join(FIELD_KINDS)}")
 
     def accelerations(self, points: Floats, velocities: Floats, frame: float, fps: float) -> Floats:
         placement, strength = between_frames(self.placements, frame), float(between_frames(self.strengths, frame))

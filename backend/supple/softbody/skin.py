@@ -8,14 +8,13 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from ..arrays import Floats, Ints, Table
+from ..arrays import Floats, Ints, Table, unit
 from ..elastic.hexahedra import slope_matrices
 from ..geometry.closest import TriangleSoup
 from ..geometry.distance import DistanceField
 from ..geometry.probes import place_probes
 from ..geometry.shape import Shape
 from ..linalg.tensors import cofactor_matrices
-from ..rig.figure import unit
 from .subspace import Subspace
 
 _MARGIN = 0.005  # of the body's size

@@ -46,10 +46,10 @@ class CagedGaussians:
             column(gaussians.harmonics).view(len(self._owners), 3 * _BLOCK, -1) if gaussians.degree else None
         )
         self._names = (*CENTRE, *LOG_SCALE, *ROTATION, *gaussians.harmonics)
-        self._sorted, self._table = (torch.empty(rows, len(self._names), device=device) for rows in (len(some), count))
+        self._sorted = torch.empty(len(some), len(self._names), device=device)
 
     def deformed(self, offsets: Floats, gradients: Floats) -> Gaussians:
-        """By the nodes' (N, 3) offsets and (N, 3, 3) deformation gradients. The result holds until the next call."""
+        """By the nodes' (N, 3) offsets and (N, 3, 3) deformation gradients."""
         corners = to_tensor(np.hstack([offsets, gradients.reshape(-1, 9)])[self._used].swapaxes(1, 2), self._device)
         if self._harmonics is not None:
             rotations = _rotation_parts(corners[:, 3:].mean(2).view(-1, 3, 3))
@@ -65,8 +65,7 @@ class CagedGaussians:
             self._sorted[rows, :10] = torch.cat([centres, log_scales, quaternions]).T
             if self._harmonics is not None:
                 self._sorted[rows, 10:] = (self._harmonics[blocks] @ turning[owners]).view(_BLOCK * len(owners), -1)
-        torch.index_select(self._sorted, 0, self._slots, out=self._table)
-        changed = dict(zip(self._names, to_array(self._table).T, strict=True))
+        changed = dict(zip(self._names, to_array(self._sorted.index_select(0, self._slots)).T, strict=True))
         return Gaussians(self._gaussians.name, self._gaussians.columns | changed)
 
 

@@ -34,6 +34,8 @@ def with_arrays(data: bytes, changed: dict[str, np.ndarray]) -> bytes:
     if not data.startswith(b"PK"):
         return saved(changed[""])
     with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(stream := io.BytesIO(), "w") as new:
+        if missing := changed.keys() - {name.removesuffix(".npy") for name in old.namelist()}:
+            raise KeyError(min(missing))  # it lies inside a pickle
         for entry in old.infolist():
             key = entry.filename.removesuffix(".npy")
             new.writestr(entry, saved(changed[key]) if key in changed else old.read(entry))

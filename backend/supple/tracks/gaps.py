@@ -18,7 +18,9 @@ def bridge_gaps(track: JointTrack, notes: list[str]) -> JointTrack:
     positions = track.positions
     at_zero = (positions == 0).all(-1)
     # Some estimators write zeros for what they did not see; a hip-centred pelvis is always there.
-    seen = np.isfinite(positions).all(-1) & ~(at_zero & (at_zero.mean(0) < 0.5) & (at_zero.sum(1) > 1)[:, None])
+    is_pelvis = np.arange(len(track.joints)) == track.roles.get("hips")
+    is_blank = at_zero & (at_zero.mean(0) < 0.5) & (~is_pelvis | (at_zero.sum(1) > 1)[:, None])
+    seen = np.isfinite(positions).all(-1) & ~is_blank
     if seen.all():
         return track
     limbs = [track.roles[role] for role in LIMB_ROLES]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, unit
 from ..errors import SuppleError
-from ..rig.figure import LEG, unit
+from ..rig.figure import LEG
 from .track import JointTrack
 
 # From a file's axes to ours. Whatever faced the viewer goes on facing -Y.

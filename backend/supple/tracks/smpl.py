@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..arrays import Floats
+from ..arrays import Floats, unit
 from ..errors import SuppleError
 from ..limits import check_size
 from ..rig.character import Motion, Skeleton
-from ..rig.figure import Figure, unit
+from ..rig.figure import Figure
 from ..rig.rotations import nearest_rotations, to_quaternions
 from .arrangement import one_take
 from .contents import Contents
@@ -144,7 +144,7 @@ def changed_arrays(
     local[:, 0] = clip.upright.T @ world[:, 0]
     translation = figure.joints(motion)[:, 0] @ clip.upright - _pelvis(figure)
 
-    arrays = {key: np.array(contents.arrays[key]) for key in _keys(layout)}
+    arrays = {key: np.array(contents.arrays[key], order="C") for key in _keys(layout)}
     for key, array in arrays.items():
         values = _frames(file, array, layout, key, settings, as_view=True)
         for at, name in enumerate(layout.poses.get(key, ())):

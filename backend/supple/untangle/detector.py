@@ -9,12 +9,11 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from ..arrays import Bools, Floats, Ints, ranks
+from ..arrays import Bools, Floats, Ints, places_within, ranks, unit
 from ..geometry.crossings import Crossings
 from ..linalg.sparse import group_sums, row_argmax
 from ..linalg.tensors import to_array
 from ..rig.deformer import Deformer, SkinnedPoints
-from ..rig.figure import unit
 from ..rig.rotations import transform_points
 from .body import SAMPLE_SPACING, Body, pair_numbers
 
@@ -134,7 +133,7 @@ class Detector:
             """The occupied cells of a depth map, and the sample in each that is furthest towards the other side."""
             starts, counts = self._starts[tangles.segments[:, side]], np.diff(self._starts)[tangles.segments[:, side]]
             owners = np.repeat(np.arange(len(counts)), counts)
-            rows = np.arange(len(owners)) + (starts - np.cumsum(counts) + counts)[owners]
+            rows = starts[owners] + places_within(counts)
             offsets = samples.reshape(-1, 3).take(rows * samples.shape[1] + columns[owners], 0)
             offsets -= tangles.centres.astype(np.float32).take(owners, 0)
             seen = np.einsum("ni,nij->jn", offsets, views.take(owners, 0))

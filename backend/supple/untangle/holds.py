@@ -8,10 +8,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
-from ..arrays import Floats, Ints, smoothstep
+from ..arrays import Floats, Ints, smoothstep, unit
 from ..geometry.surface import far_apart
 from ..progress import Job, Progress
-from ..rig.figure import unit
 from ..rig.rotations import transform_points
 from .body import Body
 from .detector import Detector
@@ -147,7 +146,7 @@ def _floors(body: Body, sites: Floats, heights: Floats, ups: Floats) -> Gaps:
         thirds = np.linalg.norm(points[:, None] - points[far_apart(points, 3)], axis=-1).argmin(1)
         for some in (own[thirds == third] for third in np.unique(thirds)):
             frames = np.flatnonzero(heights[:, some].min(1) < 0.1)
-            lowest = some[heights[frames][:, some].argmin(1)]
+            lowest = some[heights[np.ix_(frames, some)].argmin(1)]
             spare = np.maximum(heights[frames, lowest] - 0.002, 2e-4)
             floors.append(_rigid_gaps(body, frames, np.array([segment, 0]), sites[frames, lowest], ups[frames], -spare))
     return Gaps.joined(floors)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ..arrays import Bools, Floats, Ints
 from ..rig.body_parts import find_parts, stands_on_four_legs
+from ..rig.character import lineage_of
 from ..rig.figure import ARM, LEG, SIDES, Figure, Parts, joined_parents, limb_bones, missing_parts
 from ..rig.stance import Stance
 
@@ -55,10 +56,7 @@ class Joints:
     @cached_property
     def lineage(self) -> Bools:
         """(J, J): whether the second joint is the first or an ancestor."""
-        lineage = np.eye(len(self.bones), dtype=bool)
-        for joint in range(1, len(lineage)):
-            lineage[joint] |= lineage[self.parents[joint]]
-        return lineage
+        return lineage_of(np.append(-1, self.parents[1:]))
 
     @cached_property
     def between(self) -> Bools:

@@ -52,6 +52,8 @@ def learn_field(
     device: str = "auto",
 ) -> Job[LearnedField]:
     """Around the character's own motions, and over plausible joint ranges. `effort` scales the poses and steps."""
+    for motion in motions:
+        motion.check_moves(character.name, character.skeleton)
     safetensors()  # before minutes of work
     body = yield from span(prepare_body(character, excluded), 0.0, 0.01)
     count = max(200, round(effort * _POSES * np.clip(_FULL_TRIANGLES / len(body.triangles), 0.1, 1.0)))

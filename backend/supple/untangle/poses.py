@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, unit
 from ..rig.character import Motion
-from ..rig.figure import unit
-from ..rig.rotations import nearest_rotations, transform_points, turn_vectors
+from ..rig.rotations import nearest_rotations, rigid_transforms, transform_points, turn_vectors
 from .body import Body
 
 _MOST_FLEXION = np.radians(145)
@@ -61,8 +60,7 @@ class Poses:
     def turn(self, frames: Ints, vectors: Floats) -> Floats:
         """(f, J, 4, 4) corrections that turn each joint by its one of (f, J, 3) rotation vectors."""
         turns = Rotation.from_rotvec(vectors.reshape(-1, 3)).as_matrix().reshape(*vectors.shape, 3)
-        corrections, pivots = np.tile(np.eye(4), (*vectors.shape[:2], 1, 1)), self.pivots[frames]
-        corrections[..., :3, :3], corrections[..., :3, 3] = turns, pivots - turn_vectors(turns, pivots)
+        corrections = rigid_transforms(turns, self.pivots[frames], self.pivots[frames])
         for joint, parent in enumerate(self.joints.parents[1:], 1):
             corrections[:, joint] = corrections[:, parent] @ corrections[:, joint]
         return corrections

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Ints, unit
 from ..progress import Job, span
-from ..rig.figure import unit
 from ..rig.rotations import transform_points, turn_vectors
 from .detector import DIRECTIONS, Detector, Tangles
 from .escape import awkwardness, choose_directions, opening_gaps
@@ -23,6 +22,7 @@ _UNMET = 0.006  # a gap that falls this far short will not open
 # clip it also works against the smoothing, and one frame that is given up takes its neighbours with it.
 _FOLD_IN_POSE, _FOLD_IN_CLIP = (900.0, _UNMET), (3000.0, 0.015)
 _MARGIN, _GROWTH, _WIDEST = 0.0012, 1.6, 0.008  # of a gap: at first, at each failure, and at most
+_STRETCH = 1000  # frames
 _DEEP = 0.03  # a tangle in which the nearest way out may not be the best
 _PERSUASION = 0.03  # what it costs a deep tangle to open against the field's advice
 _LEVER = 0.25
@@ -120,6 +120,12 @@ class Resolver:
         return free
 
     def _gaps(self, tangles: Tangles, directions: Floats, margins: Floats, angles: Floats) -> Iterator[Gaps]:
+        """A stretch at a time, or else every batch would search all of a long clip's tangles."""
+        for stretch in np.unique(tangles.frames // _STRETCH):
+            here = tangles.frames // _STRETCH == stretch
+            yield from self._stretch_gaps(tangles.take(here), directions[here], margins[here], angles)
+
+    def _stretch_gaps(self, tangles: Tangles, directions: Floats, margins: Floats, angles: Floats) -> Iterator[Gaps]:
         for frames, corrections, transforms in batches(self._detector, self._poses, np.unique(tangles.frames), angles):
             samples = self._detector.samples(transforms, self._poses.key_values[frames])
             here = np.isin(tangles.frames, frames)

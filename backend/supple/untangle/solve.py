@@ -119,8 +119,7 @@ def _prepare(
     character: Character, motion: Motion, excluded: Bools | None, keys: ShapeKeys | None
 ) -> Job[tuple[Body, Poses]]:
     count, bones = motion.transforms.shape[:2]
-    if bones != len(character.skeleton.names) or not count:
-        raise SuppleError(f"{motion.name!r} is no motion of the bones of {character.name!r}: give it one of its own")
+    motion.check_moves(character.name, character.skeleton)
     check_size(repr(motion.name), frames=count, bones=bones, bytes_per_frame=_BYTES_PER_FRAME)
     body = yield from prepare_body(character, excluded)
     return body, Poses(body, motion, keys.values if keys else None)

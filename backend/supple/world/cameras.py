@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, unit
 from ..errors import SuppleError
-from ..rig.figure import unit
 from ..rig.rotations import transform_points
 
 MOST_PIXELS = 4_000_000  # of all cameras together

@@ -65,6 +65,19 @@ class Cloud:
         placed: Floats = self._origin + self.pixel * points
         return placed
 
+    def is_seen_through(self, anchors: Floats, view: View) -> Bools:
+        """(N,) whether some camera sees well past these places, so that nothing can be there."""
+        seen, (height, width) = (
+            transform_points(self._cameras.projections[:, None], self.to_world(anchors)),
+            self._cameras.size,
+        )
+        places = np.rint(seen[..., :2] / np.maximum(seen[..., 2:], 1e-30)).clip(-2, [width + 1, height + 1]).astype(int)
+        is_empty = ((places >= 0) & (places < [width, height])).all(-1) & (seen[..., 2] > 0)
+        for step in ((0, 0), (2, 0), (-2, 0), (0, 2), (0, -2)):  # not just past an edge
+            columns, rows = np.moveaxis((places + step).clip(0, [width - 1, height - 1]), -1, 0)
+            is_empty &= ~(view.depths[np.arange(len(seen))[:, None], rows, columns] < seen[..., 2] + 3 * self.pixel)
+        return np.asarray(is_empty.any(0))
+
     def mismatch(
         self, which: Ints, anchors: Tensor, rotations: Tensor, view: View, background: Floats, camera: int
     ) -> Tensor | None:

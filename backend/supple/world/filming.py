@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, places_within
 from ..errors import SuppleError
 from ..rig.rotations import transform_points
 from .cameras import Cameras, Footage, View
@@ -61,14 +61,17 @@ class Prop:
 
     def centre(self, frame: int) -> Floats:
         """The middle of its own bounding box, in the world; its origin if it has no points."""
-        points = self.points[min(frame, len(self.points) - 1)] if self.points.size else np.zeros((1, 3))
-        return transform_points(self.placement(frame), (points.min(0) + points.max(0)) / 2)
+        return transform_points(self.placement(frame), self._middles[min(frame, len(self._middles) - 1)])
+
+    @cached_property
+    def _middles(self) -> Floats:
+        return (self.points.min(1) + self.points.max(1)) / 2 if self.points.size else np.zeros((1, 3))
 
     @cached_property
     def half_sides(self) -> Floats:
         """(3,) along its own axes, in the world's unit."""
         sides = np.ptp(self.points[0], axis=0) if self.points.size else np.zeros(3)
-        halves: Floats = sides * np.linalg.norm(self.placements[0, :3, :3], axis=0) / 2
+        halves: Floats = sides * np.median(np.linalg.norm(self.placements[:, :3, :3], axis=1), 0) / 2
         return halves
 
     @cached_property
@@ -129,7 +132,7 @@ def _hits(corners: Floats, lows: Ints, sides: Ints) -> tuple[Ints, Ints, Ints, F
     """The triangle, row, column, barycentric coordinates and depth of every ray that meets a triangle."""
     counts = sides.prod(1)
     owners = np.repeat(np.arange(len(counts)), counts)
-    down, across = np.divmod(np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners], sides[owners, 0])
+    down, across = np.divmod(places_within(counts), sides[owners, 0])
     columns, rows = lows[owners, 0] + across, lows[owners, 1] + down
     edges = np.cross(np.roll(corners, -1, 1), np.roll(corners, -2, 1))
     volumes = (edges[:, 0] * corners[:, 0]).sum(1)

@@ -7,7 +7,7 @@ import roma
 import torch
 from torch import Tensor
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..linalg.tensors import to_array, to_tensor
 from ..rig.rotations import transform_points, turn_vectors
 from .cloud import Cloud
@@ -38,13 +38,14 @@ class Step:
     def solve(
         self,
         matcher: Matcher,
+        is_empty: Callable[[Floats], Bools],
         read_codes: Callable[[], Tensor],
         mismatch: Callable[[Tensor, Tensor], Tensor | None],
         optimiser: torch.optim.Optimizer,
     ) -> None:
         """Gauss-Newton on the twists, and gradient steps on the network. It leaves each part in its new pose."""
         codes = read_codes().detach()
-        extra = self._leaps(matcher, codes)
+        extra = self._leaps(matcher, is_empty, codes)
         for number, reach in enumerate(_REACHES):
             is_drawn = number >= len(_REACHES) - _DRAWN
             codes = read_codes() if is_drawn else codes
@@ -70,13 +71,16 @@ class Step:
         arrived = to_array(self._carry(codes.detach(), extra)[0]).astype(float)
         for part, own in zip(self._parts, self._members, strict=True):
             part.settle(self._anchors[own], arrived[own], self._end, support[own].sum() > 3)
+            part.is_lost = bool(is_empty(arrived[own]).mean() > 0.5)
 
-    def _leaps(self, matcher: Matcher, codes: Tensor) -> Tensor:
+    def _leaps(self, matcher: Matcher, is_empty: Callable[[Floats], Bools], codes: Tensor) -> Tensor:
         """(parts, 6) first guesses, for those that are far from where their trends lead."""
         extra = torch.zeros(len(self._parts), 6, device=self._device)
         start: Floats = to_array(self._start)
         expected = to_array(self._carry(codes, extra)[0])
         for label, (part, own) in enumerate(zip(self._parts, self._members, strict=True)):
+            if is_empty(expected[own]).mean() < 0.1:
+                continue
             travel = np.linalg.norm((expected - start)[own].mean(0)) + np.ptp(expected[own], axis=0).max()
             leap = matcher.leap(expected[own], self._colours[own], 3 * travel if part.times else np.inf)
             extra[label, :3] = to_tensor(leap / self._seconds, self._device)

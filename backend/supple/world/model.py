@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from ..arrays import Floats, Ints
+from ..limits import GAUSSIANS
 from ..linalg.tensors import to_array, to_indices, to_tensor
 from ..rig.rotations import transform_points
 from .cameras import Footage, View
@@ -20,7 +21,6 @@ from .staging import unseen
 from .trends import Trend
 from .velocity import MOST_PARTS, VelocityNetwork, midpoint_step, velocities
 
-GAUSSIANS = 3000
 LEAST_GAUSSIANS = 8  # of anything that can be followed
 _LINK = 6.0  # pixels between Gaussians of one part
 _FIRST_FIT = 4
@@ -121,8 +121,8 @@ class WorldModel:
     def _field(self, codes: Tensor, times: Floats) -> Callable[[float], Tensor]:
         """The (n, 6) twists, at any of these times."""
         matrices = np.reshape([part.trend.twists(times) for part in self.parts], (-1, len(times), 6))
-        table = to_tensor(matrices, self._device)
-        return lambda time: codes @ table[:, int(np.abs(times - time).argmin())]
+        table, edges = to_tensor(matrices, self._device), (times[1:] + times[:-1]) / 2
+        return lambda time: codes @ table[:, int(np.searchsorted(edges, time))]
 
     def _wake(self, view: View) -> None:
         """Let the Gaussians move that the view shows to have left, and sort all that move into parts."""
@@ -136,7 +136,8 @@ class WorldModel:
                 False
             )
         awake = was_moving | surely | probably
-        if 5 * (awake & cloud.is_wanted).sum() > cloud.is_wanted.sum():
+        # Of a large, slow thing, only the edges show that it moves.
+        if (awake & cloud.is_wanted).sum() >= min(cloud.is_wanted.sum() / 5, 4 * LEAST_GAUSSIANS):
             awake |= cloud.is_wanted
         if (awake == was_moving).all():
             return
@@ -164,6 +165,7 @@ class WorldModel:
         which, behind = self.moving, self._changes.background
         Step(self.cloud, self.labels, self.parts, self.time, 1 / self.footage.fps, self._device).solve(
             matcher,
+            lambda points: self.cloud.is_seen_through(points, view),
             lambda: self._codes(which),
             lambda anchors, rotations: self._mismatch(which, anchors, rotations, view, behind),
             self._optimiser,

@@ -21,6 +21,7 @@ class Part:
     pose: Floats = field(default_factory=lambda: np.eye(4))  # from the first view to now
     times: list[float] = field(default_factory=list)
     poses: list[Floats] = field(default_factory=list)
+    is_lost: bool = False  # the last view shows that it is not where the model has it
 
     def settle(self, anchors: Floats, moved: Floats, time: float, is_seen: bool) -> None:
         """Take the pose that brings (N, 3) anchors nearest to where they have moved. Unseen, it keeps its trend."""

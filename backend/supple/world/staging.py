@@ -63,7 +63,7 @@ def within(prop: Prop) -> Focus:
 
 
 def unseen(name: str) -> SuppleError:
-    return SuppleError(f"No camera sees {name!r}: aim a camera at it with nothing in the way, or use automatic cameras")
+    return SuppleError(f"No camera sees {name!r}: aim one at it with nothing in the way, or make it larger")
 
 
 def _cropped(cameras: Cameras, centres: Floats, margin: float, size: float, name: str) -> tuple[Cameras, int]:

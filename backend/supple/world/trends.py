@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..arrays import Floats
+from ..arrays import Floats, unit
 
 _MEMORY = 0.6  # seconds
 _PRICE = 8.0  # of a further number in a law, in squared deviations
@@ -26,6 +26,7 @@ class Trend:
     acceleration: Floats = field(default_factory=_none)
     turn: Floats = field(default_factory=_none)
     spin: Floats = field(default_factory=_none)
+    end: float = np.inf  # the time at which it comes to rest
 
     def twists(self, times: Floats) -> Floats:
         """(T, 6), as `velocity.basis` takes them."""
@@ -33,7 +34,8 @@ class Trend:
         turned, travelled = _turning(self.turn, later[:, 0])
         pivots = self.pivot + travelled @ self.velocity + self.acceleration * later**2 / 2
         drifts = turned @ self.velocity + self.acceleration * later - pivots @ _cross_matrix(self.spin).T
-        return np.hstack([drifts, np.broadcast_to(-self.spin, drifts.shape)])
+        twists: Floats = np.hstack([drifts, np.broadcast_to(-self.spin, drifts.shape)]) * (times <= self.end)[:, None]
+        return twists
 
 
 def fit_trend(times: Floats, centres: Floats, rotations: Floats, radius: float, noise: float) -> Trend:
@@ -47,8 +49,15 @@ def fit_trend(times: Floats, centres: Floats, rotations: Floats, radius: float, 
         fit = _Fit(ago, centres[-count:], rotations[-count:], noise, noise / (3 * radius))
         misfit, (pivot, velocity, acceleration), turn = fit.best()
         if misfit < _MISFIT * 3 * count or count <= 2:
-            return Trend(float(times[-1]), pivot, velocity, acceleration, turn, spin)
+            end = times[-1] + _braking_time(velocity, acceleration, ago.mean())
+            return Trend(float(times[-1]), pivot, velocity, acceleration, turn, spin, end)
         count = min(count - 1, round(0.7 * count))
+
+
+def _braking_time(velocity: Floats, acceleration: Floats, earlier: float) -> float:
+    """What slows down stops, where the law would have it go back. Only gravity turns things round."""
+    is_braking = unit(velocity + earlier * acceleration) @ unit(acceleration) < -0.8 and unit(acceleration)[2] > -0.95
+    return float(-(velocity @ acceleration) / (acceleration @ acceleration)) if is_braking else np.inf
 
 
 @dataclass(frozen=True)
