@@ -69,3 +69,34 @@ def test_soft_bodies_handles_and_splats_of_version_1_open_whole(tmp_path):
     bpy.ops.supple.remove_soft()
     assert sorted(bpy.data.actions.keys()) == ["BoxAction", "HookAction"] and not bpy.data.shape_keys
     assert box.location[:] == (2, 0, 1)
+
+
+def test_a_file_with_every_tool_of_version_1_opens_whole():
+    open_file(Path(__file__).parent / "stored" / "every1.blend")
+    hero, robot, ball, puck, box = (bpy.data.objects[name] for name in ("Hero", "Robot", "Ball", "Puck", "Box"))
+    retarget, catch, scene = hero.supple_retarget, robot.supple_catch, bpy.context.scene
+    assert (retarget.source.name, retarget.solver, retarget.up_axis, retarget.arm_spacing) == (
+        "Source",
+        "DIRECT",
+        "Z",
+        2,
+    )
+    assert (hero.supple_polish.shared_keys, hero.supple_untangle.clearance, hero.supple_jiggle.preset) == (
+        4,
+        0.25,
+        "FAT",
+    )
+    assert (catch.target, catch.hand, catch.hold, catch.reflex, catch.views) == (ball, "Tool", 1.5, "POLICY", "AUTO")
+    assert (scene.supple_forecast.key, scene.supple_forecast.ahead, box.supple_soft.preset) == (True, 8, "FOAM")
+    assert not is_stale(hero.animation_data.action, hero) and len(handle_names(box)) == 3
+    scene.frame_set(20)
+    assert (ball.location - robot.pose.bones["Tool"].tail).length < 0.06 and abs(puck.location.x - 2.95) < 0.02
+
+    for name in ("turn", "steps"):  # SMPL parameters, and joint positions
+        select(bpy.data.objects[name], hero)
+        assert bpy.ops.supple.match_bones() == {"FINISHED"}
+    for obj, tool in ((hero, "polish"), (robot, "catch"), (puck, "forecast"), (box, "soft")):
+        select(obj)
+        getattr(bpy.ops.supple, f"remove_{tool}")()
+    assert sorted(bpy.data.actions.keys()) == ["BallAction", "PuckAction", "Walk", "steps", "turn"]
+    assert not bpy.data.shape_keys and not bpy.data.curves
