@@ -59,7 +59,7 @@ def soft_body(device, size):
     result = finish(supple.simulate_soft_bodies(bodies, 8 * size, supple.Surroundings(floor=0.0), device=device))
     upper = result.deformations[1]
     keys = finish(upper.shape_keys(upper.rigid_motion, 16, choose_device(device)))
-    return upper.positions(8 * size - 1) + shapes.offsets_of(keys)[-1]
+    return upper.positions(8 * size - 1) + np.tensordot(keys.values[-1], keys.offsets, 1)
 
 
 def splats(device, size):
