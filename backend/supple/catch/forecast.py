@@ -12,8 +12,7 @@ from ..errors import SuppleError
 from ..limits import check_size
 from ..progress import Job, Progress
 from ..rig.rotations import fit_rigid, nearest_rotations, transform_points
-from ..world.cameras import Footage
-from ..world.cloud import Focus
+from ..world.cameras import Focus, Footage
 from ..world.filming import Prop
 from ..world.model import LEAST_GAUSSIANS, WorldModel
 from ..world.staging import Studio, shoot, unseen

@@ -10,8 +10,7 @@ from scipy.spatial import KDTree
 from ..arrays import Bools, Floats, Ints
 from ..limits import GAUSSIANS
 from ..rig.rotations import fit_rigid, transform_points
-from ..world.cameras import Footage
-from ..world.cloud import Focus
+from ..world.cameras import Focus, Footage
 from ..world.model import LEAST_GAUSSIANS, WorldModel
 from ..world.staging import unseen
 from .moves import HORIZON, LAG, STEP, Outlook

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from ..arrays import Floats, Ints, unit
+from ..arrays import Bools, Floats, Ints, unit
 from ..errors import SuppleError
 from ..rig.rotations import transform_points
+
+# From (N, 3) points and their (N, 3) colours to whether each belongs to the object of interest.
+Focus: TypeAlias = Callable[[Floats, Floats], Bools]
 
 MOST_PIXELS = 4_000_000  # of all cameras together
 _HALF_VIEW = np.radians(20)

@@ -1,8 +1,5 @@
 """The Gaussians as the first view gives them, and the fitting of their looks to images."""
 
-from collections.abc import Callable
-from typing import TypeAlias
-
 import numpy as np
 import torch
 from scipy import ndimage
@@ -12,11 +9,8 @@ from torch import Tensor
 from ..arrays import Bools, Floats, Ints
 from ..linalg.tensors import to_array, to_indices, to_tensor
 from ..rig.rotations import transform_points
-from .cameras import Cameras, View
+from .cameras import Cameras, Focus, View
 from .rasteriser import Splats, image_loss, rasterise
-
-# From (N, 3) points and their (N, 3) colours to whether each belongs to the object of interest.
-Focus: TypeAlias = Callable[[Floats, Floats], Bools]
 
 _NEIGHBOURS = 9
 _MARGIN = 4  # pixels

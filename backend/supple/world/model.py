@@ -11,9 +11,9 @@ from ..arrays import Floats, Ints
 from ..limits import GAUSSIANS
 from ..linalg.tensors import to_array, to_indices, to_tensor
 from ..rig.rotations import transform_points
-from .cameras import Footage, View
+from .cameras import Focus, Footage, View
 from .changes import Changes
-from .cloud import Cloud, Focus
+from .cloud import Cloud
 from .following import Step
 from .matching import Matcher
 from .parts import Part, clusters

@@ -8,8 +8,7 @@ import numpy as np
 from ..arrays import Bools, Floats
 from ..errors import SuppleError
 from ..rig.rotations import transform_points
-from .cameras import Cameras, Footage
-from .cloud import Focus
+from .cameras import Cameras, Focus, Footage
 from .filming import Prop, film
 
 _PIXELS_ACROSS = 12  # the object
