@@ -91,6 +91,8 @@ def _on_character(build: Callable[[int], Object], operator: str, count: int, fol
     rig = build(count)
     if operator == "retarget":
         select(rig, Build().doll(walks=False, name="Target")[0])
+    if operator == "make_soft":
+        body_of(rig).modifiers.clear()
     if operator == "catch":
         rig.supple_catch.target = Build().ball(25)
         select(rig)

@@ -161,6 +161,13 @@ def test_denoising_calms_a_shaky_clip_and_leaves_a_clean_one():
     assert degrees_off(calmed) < 0.6 * degrees_off(shaky) and kick(calmed) < 0.3 * kick(shaky)
 
 
+@pytest.mark.parametrize("fps", [24, 36, 60])
+def test_denoising_lets_a_clean_clips_feet_lift_on_time(fps):
+    clean = Motion("Walk", walk(SOURCE, BONES, fps + 1, fps).transforms, fps)
+    result = finish(retarget_motion(SOURCE, clean, SOURCE, RetargetSettings(solver="NEURAL")))
+    assert np.nanmax(np.abs(posed_joints(result, SOURCE) - SOURCE.joints(clean))) < 0.01
+
+
 def test_twist_is_counted_about_a_bones_own_axis():
     def penalty(axis):
         rotations = torch.eye(3).repeat(1, 1, len(JOINTS), 1, 1)

@@ -84,7 +84,7 @@ def handles(build):
 # The root mean square difference, in centimetres on a figure of 1.8 m, as docs/limits.md states it.
 TOLERANCES = {
     retarget: 0.01,
-    denoise: 1.0,
+    denoise: 0.06,
     untangle: 0.6,
     jiggle: 0.06,
     polish: 0.6,

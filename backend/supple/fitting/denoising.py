@@ -44,4 +44,6 @@ def denoise_motion(
         for bone in np.flatnonzero(parents == parent).tolist():
             places[:, bone] = places[:, parent] + turn_vectors(steady[:, parent], offsets[:, bone])
             pending.append(bone)
-    return replace(body, figure=figure, motion=replace(motion, transforms=figure.transforms(steady, places)))
+    # The network may hold a toe a few frames too long. A clean clip's own speeds say better when it lifts.
+    calmed = replace(motion, transforms=figure.transforms(steady, places))
+    return replace(body, figure=figure, motion=calmed, planted=body.planted if body.is_noisy else None)

@@ -36,6 +36,7 @@ class FittedBody:
     motion: Motion
     planted: Bools | None  # (F, 4) CONTACTS, where the network has judged them
     method: str  # DIRECT or NEURAL
+    is_noisy: bool = False  # what it was fitted to
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,8 @@ def fit_body(
         joints += _travel(joints, figure.skeleton.heads / leg, solved.contacts, track.fps)[:, None]
         notes.append(f"The hips of {track.name!r} stay in one place, so its travel was found from its feet")
     motion = Motion(track.name, figure.transforms(to_array(pose.rotations[0]) @ UNLEAN, leg * joints), track.fps)
-    return FittedBody(figure, motion, None if solved.contacts is None else solved.contacts > 0.5, method)
+    planted = None if solved.contacts is None else solved.contacts > 0.5
+    return FittedBody(figure, motion, planted, method, noise > _NOISY)
 
 
 def _by_ik(points: Floats, seen: Bools, lengths: Floats, device: torch.device) -> _Solved:
