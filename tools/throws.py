@@ -44,7 +44,7 @@ def add_robot() -> Object:
     bpy.ops.object.mode_set(mode="OBJECT")
     paint = bpy.data.materials.new("Robot")
     paint.use_nodes = True
-    paint.node_tree.nodes["Principled BSDF"].inputs[0].default_value = (0.1, 0.35, 0.6, 1.0)  # type: ignore[attr-defined]
+    paint.node_tree.nodes["Principled BSDF"].inputs[0].default_value = (0.1, 0.35, 0.6, 1.0)
     for bone, bend in zip(rig.pose.bones, (0, -0.3, 1.6, 0, 0.9, 0), strict=True):
         bone.rotation_mode, bone.rotation_euler.x = "XYZ", bend
         bone.lock_ik_x, bone.lock_ik_y, bone.lock_ik_z = not bend, bool(bend), True
