@@ -67,6 +67,15 @@ def panels() -> list[Any]:
     return [cls for cls in import_module(f"{ADDON}.registration")._CLASSES if issubclass(cls, bpy.types.Panel)]
 
 
+def open_copy(panel: Any) -> type:
+    def draw(self: Any, context: Any) -> None:
+        panel.draw(self, context)
+        drawn.add(panel.__name__)
+
+    parent = {"bl_parent_id": f"{panel.bl_parent_id}_open"} if hasattr(panel, "bl_parent_id") else {}
+    return type(f"{panel.__name__}_open", (panel,), {"bl_options": set(), "draw": draw, **parent})
+
+
 @contextmanager
 def opened(name: str) -> Iterator[None]:
     """Only a panel and its children, open. A script cannot open one, so it registers open copies in their place."""
@@ -74,13 +83,7 @@ def opened(name: str) -> Iterator[None]:
     for panel in panels()[::-1]:
         bpy.utils.unregister_class(panel)
     for panel in (each for each in panels() if top in (each.__name__, getattr(each, "bl_parent_id", ""))):
-
-        def draw(self: Any, context: Any, panel: Any = panel) -> None:
-            panel.draw(self, context)
-            drawn.add(panel.__name__)
-
-        parent = {"bl_parent_id": f"{top}_open"} if hasattr(panel, "bl_parent_id") else {}
-        copies.append(type(f"{panel.__name__}_open", (panel,), {"bl_options": set(), "draw": draw, **parent}))
+        copies.append(open_copy(panel))
         bpy.utils.register_class(copies[-1])
     yield
     for copy in copies[::-1]:
