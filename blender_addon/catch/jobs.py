@@ -1,5 +1,6 @@
 """Catch's job, which the operator and the command share."""
 
+import math
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -149,7 +150,8 @@ def _catch(request: _Request, device: str) -> Job[Report]:
         "frame": frame,
         "miss_cm": centimetres() * result.miss,
     }
-    summary = f"{hand!r} {'meets' if result.is_met else 'reaches for'} {target.name!r} on frame {frame:.0f}"
+    shown = math.ceil(round(frame, 2))  # between two frames, the first still shows a gap
+    summary = f"{hand!r} {'meets' if result.is_met else 'reaches for'} {target.name!r} on frame {shown}"
     return Report(summary, notes, figures | {"mode": settings.mode.lower(), "seconds": time.perf_counter() - started})
 
 
