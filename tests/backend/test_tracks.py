@@ -87,6 +87,12 @@ def table(title="{}_{}", delimiter=",", decimal=".", counted=True):
     return "\n".join(map(delimiter.join, [head] * bool(title) + rows)) + "\n"
 
 
+def long_table():
+    return "frame,joint,x,y,z\n" + "\n".join(
+        f"{at},{name},{x},{y},{z}" for at, row in enumerate(JOINTS) for name, (x, y, z) in zip(NAMES, row, strict=True)
+    )
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -102,12 +108,10 @@ def table(title="{}_{}", delimiter=",", decimal=".", counted=True):
         table().replace("\n", ",\n"),
         ",".join(map(str, range(66))) + "\n" + table("", counted=False),
         "frame," + ",,,".join(NAMES) + ",,\n" + table("{1}"),
-        "frame,joint,x,y,z\n"
-        + "\n".join(
-            f"{at},{name},{x},{y},{z}"
-            for at, row in enumerate(JOINTS)
-            for name, (x, y, z) in zip(NAMES, row, strict=True)
-        ),
+        table().replace("-", "\N{MINUS SIGN}"),
+        long_table(),
+        long_table().replace("pelvis", "PELVIS", 1),
+        long_table().replace("\n", "\n-,,(m),(m),(m)\n", 1),
     ],
     ids=lambda text: repr(text[:24]),
 )

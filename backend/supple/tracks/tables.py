@@ -11,6 +11,7 @@ from ..limits import MOST_BONES, MOST_FRAMES
 from .contents import Contents, decode, plain_key
 
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
+_UNITS = {"m", "cm", "mm", "s", "ms"}
 _FRAME_TITLES = ("frame", "frameid", "frameindex", "frameidx", "framenumber", "frames")
 _TIME_TITLES = ("time", "times", "t", "timestamp", "seconds", "timems", "timestampms")
 _JOINT_TITLES = ("joint", "jointname", "name", "landmark", "keypoint", "bone", "jointid", "jointindex", "landmarkid")
@@ -19,7 +20,7 @@ _AXIS_FIRST = re.compile(r"(?P<axis>[xyz])(?:[\W_]+|(?=\d))(?P<joint>.+)", re.IG
 
 
 def parse_csv(data: bytes) -> Contents:
-    titles, rows = _cells(decode(data))
+    titles, rows = _cells(decode(data).replace("\N{MINUS SIGN}", "-"))
     keys = [plain_key(title) for title in titles]
 
     def column(*names: str) -> list[str] | None:
@@ -54,6 +55,7 @@ def _cells(text: str) -> tuple[list[str], list[list[str]]]:
         if len(row) < width and any(row[2:]):
             raise ValueError(f"row {number} of its numbers has {len(row)} cells, and others have {width}")
     heads = [(row + [""] * width)[:width] for row in rows[:first] if 2 * len(row) > width]
+    heads = [row for row in heads if not {cell.strip("[()]").lower() for cell in row} <= _UNITS | _MISSING]
     return _titles(heads), [(row + [""] * width)[:width] for row in body]
 
 
@@ -89,6 +91,8 @@ def _from_wide_rows(titles: list[str], rows: list[list[str]]) -> tuple[Floats, t
 
 
 def _from_long_rows(joints: list[str], places: Floats, frames: list[str] | None) -> tuple[Floats, tuple[str, ...]]:
+    spellings: dict[str, str] = {}
+    joints = [spellings.setdefault(joint.casefold(), joint) for joint in joints]
     names, counts, rows = {name: at for at, name in enumerate(dict.fromkeys(joints))}, Counter[str](), []
     for joint in joints:
         rows.append(counts[joint])
