@@ -92,7 +92,7 @@ def _on_character(build: Callable[[int], Object], operator: str, count: int, fol
     if operator == "retarget":
         select(rig, Build().doll(walks=False, name="Target")[0])
     if operator == "make_soft":
-        body_of(rig).modifiers.clear()
+        bpy.context.object.modifiers.clear()
     if operator == "catch":
         rig.supple_catch.target = Build().ball(25)
         select(rig)

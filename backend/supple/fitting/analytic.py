@@ -6,9 +6,10 @@ A rotation is first found as two axes, the bone's own and one across it. That is
 import numpy as np
 import torch
 from torch import Tensor
-from torch.linalg import cross
+from torch.linalg import cross, vector_norm
 
 from ..linalg.tensors import to_tensor
+from ..rig.figure import ARM, LEG
 from ..rig.kinematics import Pose
 from .body import AXES, ESSENTIAL_POINTS, FOOT_PITCH, POINT_JOINTS, POINTS, BodyKinematics, both
 
@@ -18,20 +19,20 @@ _HALF_TRUSTED = np.sin(np.radians(14))  # a limb that is straighter than this ha
 
 
 def direction(vectors: Tensor) -> Tensor:
-    return vectors * (_dot(vectors, vectors) + 1e-10).rsqrt()
+    return vectors / vector_norm(vectors, dim=-1, keepdim=True).clamp(min=1e-5)
 
 
 def frames_from(axes: Tensor) -> Tensor:
     """(..., 3, 3) whose rows are the first of (..., 2, 3) axes, the second made square to it, and a third."""
     first, second = axes.unbind(-2)
     first = direction(first)
-    second = direction(second - first * _dot(first, second))
+    second = direction(second.addcmul(first, _dot(first, second), value=-1))
     return torch.stack([first, second, cross(first, second)], -2)
 
 
 def rotations_from(axes: Tensor) -> Tensor:
     """(..., J, 3, 3) from rest to the world, for (..., J, 2, 3) axes."""
-    return torch.einsum("...jai,jak->...jik", frames_from(axes), to_tensor(_REST_FRAMES, axes.device))
+    return frames_from(axes).mT @ to_tensor(_REST_FRAMES, axes.device)
 
 
 def trunk_frames(points: Tensor) -> Tensor:
@@ -63,14 +64,15 @@ def guess_axes(points: Tensor, seen: Tensor) -> Tensor:
 
     outwards = shoulder_line * points.new_tensor([[1.0], [-1.0]])
     forwards = cross(shoulder_line, chest_up)
-    upper_arms, forearms = direction(pair("forearm") - pair("upper_arm")), direction(pair("hand") - pair("forearm"))
+    # Arms and legs go together, for online it is the number of operations that takes the time.
+    tops, middles, ends = (torch.cat([pair(arm), pair(leg)], -2) for arm, leg in zip(ARM, LEG, strict=True))
+    uppers, lowers = direction(middles - tops), direction(ends - middles)
     # A straight arm twists as if swung from half-way down and forwards, whose opposite no shoulder reaches.
     relaxed = direction(outwards + 0.6 * (forwards - chest_up))
-    elbows = _hinges(upper_arms, forearms, _swung(direction(cross(relaxed, forwards)), relaxed, upper_arms))
-
-    thighs, shins = direction(pair("shin") - pair("thigh")), direction(pair("foot") - pair("shin"))
     striding = direction(0.5 * cross(hip_line, pelvis_up) - pelvis_up)
-    knees = _hinges(thighs, shins, _swung(hip_line, striding, thighs))
+    usual = torch.cat([direction(cross(relaxed, forwards)), hip_line, hip_line], -2)
+    hinges = _hinges(uppers, lowers, _swung(usual, torch.cat([relaxed, striding, striding], -2), uppers))
+    (upper_arms, thighs), (forearms, shins), (elbows, knees) = (each.chunk(2, -2) for each in (uppers, lowers, hinges))
     neutral_feet = np.cos(FOOT_PITCH) * cross(shins, knees) + np.sin(FOOT_PITCH) * shins
     feet = torch.where(seen[..., both(POINTS, "toe"), :], direction(pair("toe") - pair("foot")), neutral_feet)
     ankles = direction(direction(cross(feet, shins)) + knees)
@@ -101,5 +103,6 @@ def _swung(vectors: Tensor, start: Tensor, stop: Tensor) -> Tensor:
 
 def _hinges(upper: Tensor, lower: Tensor, usual: Tensor) -> Tensor:
     normals = cross(upper, lower)
-    trust = _dot(normals, normals) / (_dot(normals, normals) + _HALF_TRUSTED**2)
+    squares = _dot(normals, normals)
+    trust = squares / (squares + _HALF_TRUSTED**2)
     return direction(torch.lerp(usual, direction(normals), trust))

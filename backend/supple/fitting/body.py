@@ -54,6 +54,7 @@ JOINTS = tuple(_ROWS)  # parents first; each left joint is followed by its right
 PARENTS = np.array([JOINTS.index(row[0]) if row[0] else -1 for row in _ROWS.values()])
 AXES = np.array([row[2:] for row in _ROWS.values()])  # (J, 2, 3)
 PARTS: Parts = {name: index for index, name in enumerate(JOINTS) if name not in ("waist", "spine")}
+_LINEAGE = lineage_of(PARENTS).astype(float)
 _OFFSETS = np.array([[row[1].get(length, np.zeros(3)) for row in _ROWS.values()] for length in LENGTHS])
 
 # A standing person's shoulder joints lie behind the hip joints: by 0 to 9 degrees, depending on who placed them.
@@ -75,7 +76,7 @@ def both(names: tuple[str, ...], part: str) -> slice:
 
 def rest_joints(lengths: Floats) -> Floats:
     """(J, 3) with the hips, which lie between the hip joints, at the origin."""
-    joints: Floats = lineage_of(PARENTS).astype(float) @ np.tensordot(lengths, _OFFSETS, 1)
+    joints: Floats = _LINEAGE @ np.tensordot(lengths, _OFFSETS, 1)
     return joints
 
 
@@ -124,7 +125,7 @@ class BodyKinematics(torch.nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        for name, values in (("offsets", _OFFSETS), ("lineage", lineage_of(PARENTS).astype(float))):
+        for name, values in (("offsets", _OFFSETS), ("lineage", _LINEAGE)):
             self.register_buffer(name, to_tensor(values, torch.device("cpu")), persistent=False)
 
     def forward(self, rotations: Tensor, root: Tensor, lengths: Tensor) -> Pose:

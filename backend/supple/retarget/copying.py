@@ -132,13 +132,14 @@ class Copier:
         followers = find_followers(performance, ground, stance, mapping)
         twists = forearm_twists(stance, followers)
         self.puppet = puppet = Puppet(stance, {*followers, *twists, *mapping.offsets}, device)
+        self._leg, self._footing = stance.length(LEG), [*stance.figure.origin[:2], stance.floor + stance.ankle_height]
         rows: list[Follower] = []
         for bone, parent in zip(puppet.bones, puppet.kinematics.parents, strict=True):
             rows.append(followers.get(bone) or rows[parent])
         blended = [index for index, row in enumerate(rows) if row.share]
         self._firsts, self._blended = to_indices([row.first for row in rows], device), to_indices(blended, device)
         self._seconds = to_indices([rows[index].second for index in blended], device)
-        self._shares = to_tensor([rows[index].share for index in blended], device)[:, None]
+        self._shares = to_tensor([rows[index].share for index in blended], device)[:, None, None]
         self._alignments = to_tensor(np.array([row.alignment for row in rows]), device)
 
         arms = [limb_bones(stance.parts, ARM, side)[1:] for side, _ in twists.values()]
@@ -162,8 +163,7 @@ class Copier:
         kinematics, world = self.puppet.kinematics, source[:, self._firsts]
         if len(self._blended):
             turns = world[:, self._blended]
-            rest_of_way = roma.rotmat_to_rotvec(turns.mT @ source[:, self._seconds])
-            world[:, self._blended] = turns @ roma.rotvec_to_rotmat(self._shares * rest_of_way)
+            world[:, self._blended] = turns @ _partly(turns.mT @ source[:, self._seconds], self._shares)
         world = world @ self._alignments
         if len(self._roll_shares):
             bones, forearms, hands = self._rolled
@@ -179,9 +179,17 @@ class Copier:
 
     def path(self, hips: Floats, leg: float) -> Floats:
         """Travel scales with the legs. `hips` (..., 3) are the source's, from its origin and its standing ankles."""
-        stance = self.puppet.stance
-        path: Floats = hips * stance.length(LEG) / leg + [*stance.figure.origin[:2], stance.floor + stance.ankle_height]
+        path: Floats = hips * self._leg / leg + self._footing
         return path
+
+
+def _partly(rotations: Tensor, shares: Tensor) -> Tensor:
+    """Rodrigues' formula for a share of each angle. Going through rotation vectors is too slow for the online step."""
+    skews = rotations - rotations.mT
+    sines = torch.linalg.matrix_norm(skews, keepdim=True) / 2**0.5  # like the cosines, doubled
+    cosines = rotations.diagonal(0, -2, -1).sum(-1)[..., None, None] - 1
+    axes, angles = skews / sines.clamp(min=1e-12), shares * torch.atan2(sines, cosines)
+    return torch.eye(3, device=rotations.device) + angles.sin() * axes + (1 - angles.cos()) * (axes @ axes)
 
 
 def _twist(rotations: Tensor, axes: Tensor) -> Tensor:

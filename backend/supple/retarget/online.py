@@ -67,7 +67,7 @@ class OnlineRetarget:
         self._copier = Copier(
             performance, Ground(performance), self._target, mapping, settings.arm_spacing, self._device
         )
-        self._floor, self._lowest = floor, np.inf
+        self._floor, self._lowest, self._leg = floor, np.inf, self._source.length(LEG)
         self._shape = (len(source.skeleton.names), 4, 4) if isinstance(source, Figure) else (len(source), 3)
         self._last: Floats | None = None
         self.bones = np.array(self._copier.puppet.bones)  # of the target, parents first
@@ -84,9 +84,9 @@ class OnlineRetarget:
                 (rotations, hips), leg = self._fit.step(joints), self._fit.leg
             else:
                 rotations = to_tensor(nearest_rotations(pose[None, :, :3, :3]), self._device)
-                hips, leg = joints[pair(self._parts, "thigh")].mean(0), self._source.length(LEG)
+                hips, leg = joints[pair(self._parts, "thigh")].mean(0), self._leg
             copied = self._copier(rotations)
-        ankle = self._source.ankle_height * leg / self._source.length(LEG)
+        ankle = self._source.ankle_height * leg / self._leg
         self._lowest = min(self._lowest, joints[pair(self._parts, "foot"), 2].min() - ankle)
         standing = (self._lowest if self._floor is None else self._floor) + ankle
         place = self._copier.path(hips - [*self._origin[:2], standing], leg)
