@@ -12,6 +12,7 @@ GAUSSIANS = 3000  # of a world model, unless more are asked for
 # Estimates: a pose is kept in several forms, and so is a key.
 _BYTES_PER_POSE = 500
 _BYTES_PER_KEY_VERTEX = 48
+UNTANGLE_BYTES_PER_FRAME = 120_000
 
 
 def check_size(

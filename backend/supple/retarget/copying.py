@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import roma
 import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
@@ -15,6 +14,7 @@ from ..rig.figure import ARM, LEG, SIDES, Figure, limb_bones, pair
 from ..rig.kinematics import Pose
 from ..rig.rotations import nearest_rotations
 from ..rig.stance import Stance
+from ..rig.turns import partial_rotations, rotations_about, twist_angles
 from .contacts import Ground
 from .mapping import Mapping
 from .performance import Performance
@@ -145,10 +145,9 @@ class Copier:
         arms = [limb_bones(stance.parts, ARM, side)[1:] for side, _ in twists.values()]
         rolled = [[puppet.index[each] for each in (bone, *arm)] for bone, arm in zip(twists, arms, strict=True)]
         self._rolled = to_indices(np.reshape(rolled, (-1, 3)).T, device)  # the bone, its forearm and its hand
-        self._roll_shares = to_tensor([share for _, share in twists.values()], device)
-        self._roll_axes = to_tensor(
-            unit(np.diff(stance.joints[np.array(arms, int).reshape(-1, 2)], axis=1)[:, 0]), device
-        )
+        self._roll_shares = to_tensor([share for _, share in twists.values()], device)[:, None, None]
+        axes = unit(np.diff(stance.joints[np.array(arms, int).reshape(-1, 2)], axis=1))
+        self._roll_axes = to_tensor(np.cross(np.eye(3), axes), device)
 
         before, after = np.tile(np.eye(3), (2, len(rows), 1, 1))
         for bone in mapping.offsets.keys() & puppet.index.keys():
@@ -163,12 +162,13 @@ class Copier:
         kinematics, world = self.puppet.kinematics, source[:, self._firsts]
         if len(self._blended):
             turns = world[:, self._blended]
-            world[:, self._blended] = turns @ _partly(turns.mT @ source[:, self._seconds], self._shares)
+            world[:, self._blended] = turns @ partial_rotations(turns.mT @ source[:, self._seconds], self._shares)
         world = world @ self._alignments
         if len(self._roll_shares):
             bones, forearms, hands = self._rolled
-            angles = self._roll_shares * _twist(world[:, forearms].mT @ world[:, hands], self._roll_axes)
-            world[:, bones] = world[:, forearms] @ roma.rotvec_to_rotmat(angles[..., None] * self._roll_axes)
+            turns = world[:, forearms]
+            angles = self._roll_shares * twist_angles(turns.mT @ world[:, hands], self._roll_axes)
+            world[:, bones] = turns @ rotations_about(self._roll_axes, angles)
         root = torch.zeros_like(world[:, 0, 0])
         if self._adjustments is None:
             pose = kinematics.place(world, root)
@@ -181,24 +181,6 @@ class Copier:
         """Travel scales with the legs. `hips` (..., 3) are the source's, from its origin and its standing ankles."""
         path: Floats = hips * self._leg / leg + self._footing
         return path
-
-
-def _partly(rotations: Tensor, shares: Tensor) -> Tensor:
-    """Rodrigues' formula for a share of each angle. Going through rotation vectors is too slow for the online step."""
-    skews = rotations - rotations.mT
-    sines = torch.linalg.matrix_norm(skews, keepdim=True) / 2**0.5  # like the cosines, doubled
-    cosines = rotations.diagonal(0, -2, -1).sum(-1)[..., None, None] - 1
-    axes, angles = skews / sines.clamp(min=1e-12), shares * torch.atan2(sines, cosines)
-    return torch.eye(3, device=rotations.device) + angles.sin() * axes + (1 - angles.cos()) * (axes @ axes)
-
-
-def _twist(rotations: Tensor, axes: Tensor) -> Tensor:
-    """(F, n) angles about (n, 3) axes. They fade out towards a half turn, where the direction is arbitrary."""
-    quaternions = roma.rotmat_to_unitquat(rotations)
-    angles = 2 * torch.atan2(
-        (quaternions[..., :3] * axes).sum(-1) * quaternions[..., 3].sign(), quaternions[..., 3].abs()
-    )
-    return angles * ((torch.pi - angles.abs()) / 0.8).clamp(max=1.0)
 
 
 def _offset(figure: Figure, bone: int, euler: tuple[float, float, float]) -> Floats:
