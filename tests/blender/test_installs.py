@@ -36,7 +36,7 @@ def test_the_main_job_runs_from_an_installed_package(route, tmp_path, monkeypatc
         ROOT, clone, ignore=shutil.ignore_patterns(".*", "out", "dist", "docs", "tests", "__pycache__", "*.egg-info")
     )
     # It borrows torch and bpy. A path that is added so does not bring the development install along.
-    venv.create(home)
+    venv.create(home, symlinks=True)  # conda's torch finds its libraries from where Python really is
     next(home.glob("lib/*/site-packages")).joinpath("borrowed.pth").write_text("\n".join(site.getsitepackages()))
     pip, options = (home / "bin" / "python", "-m", "pip"), ("--quiet", "--no-deps", "--no-build-isolation")
     if route == "wheel":

@@ -49,7 +49,7 @@ def heads(rig, names, frames):
 
 def thigh_error(rig, frames=range(1, 41), names=("thigh_l", "calf_l")):
     ours, theirs = np.diff(heads(rig, names, frames), axis=1)[:, 0], (JOINTS[:, 4] - JOINTS[:, 1])[np.array(frames) - 1]
-    return np.degrees(np.arccos(torch.cosine_similarity(torch.tensor(ours), torch.tensor(theirs)).clamp(max=1))).mean()
+    return torch.cosine_similarity(torch.tensor(ours), torch.tensor(theirs)).clamp(max=1).acos().rad2deg().mean().item()
 
 
 def add_empties(joints=JOINTS):

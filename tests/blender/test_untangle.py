@@ -9,7 +9,7 @@ from mathutils import Matrix, Quaternion
 
 from benchmarks import retarget as benchmark
 from benchmarks.common import load_yardstick, open_character
-from supple import finish
+from supple import SuppleError, finish
 from supple.rig.rotations import transform_points
 from supple.untangle.body import prepare_body
 from supple.untangle.detector import Detector
@@ -283,6 +283,13 @@ def test_bad_input_is_explained(man, spoil, message):
     with pytest.raises(RuntimeError, match=message):
         bpy.ops.supple.fix_clip()
     assert snapshot() == before
+
+
+@pytest.mark.parametrize("job", [find_job, fix_clip_job])
+def test_a_clip_too_long_for_memory_is_refused_before_it_is_read(man, job):
+    lower_arm(man, frames=(1, 90_000))
+    with pytest.raises(SuppleError, match="GB of memory"):
+        job(man, "cpu")
 
 
 def test_retarget_s_switch_frees_its_own_action(man):
