@@ -150,7 +150,8 @@ def _catch(request: _Request, device: str) -> Job[Report]:
         "frame": frame,
         "miss_cm": centimetres() * result.miss,
     }
-    shown = math.ceil(round(frame, 2))  # between two frames, the first still shows a gap
+    # Of the two frames round a touch, the first still shows a gap.
+    shown = math.ceil(round(frame, 2)) if result.is_met else round(frame)
     summary = f"{hand!r} {'meets' if result.is_met else 'reaches for'} {target.name!r} on frame {shown}"
     return Report(summary, notes, figures | {"mode": settings.mode.lower(), "seconds": time.perf_counter() - started})
 

@@ -133,6 +133,7 @@ def test_an_unreachable_object_is_reported_with_the_nearest_miss(robot):
     far = key_path(add_ball(), [(x, -2.0, 0.2) for x in np.linspace(-1, 1, 60)])
     report = finish(catch_job(robot, far, "cpu"))
     assert not report.figures["met"] and "nearest miss is 9" in report.notes[0]
+    assert f"on frame {report.summary.split()[-1]})" in report.notes[0]
     assert not far.animation_data.action.supple_takeover.version
 
 
