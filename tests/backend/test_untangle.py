@@ -208,14 +208,15 @@ def test_the_field_learns_what_an_untrained_one_does_not_know(learned, device):
 
 
 def test_the_field_leads_out_alone_and_with_the_mesh(learned):
-    """Alone, a briefly trained field fails on some deep poses, and which ones varies with rounding."""
-    shares_left = []
+    """Alone, a briefly trained field fails on some deep poses."""
+    shares_left = {}
     for side, drop in product("LR", (1.5, 1.6, 1.7, 1.8)):
         motion = pose({f"upper_arm.{side}": [0, drop if side == "L" else -drop, 0]})
         alone, both = (untangle(motion, field=learned.data, method=method) for method in ("FIELD", "AUTO"))
-        shares_left.append(alone.after.depths[0] / alone.before.depths[0])
+        shares_left[side, drop] = alone.after.depths[0] / alone.before.depths[0]
         assert not both.after.events
-    assert np.median(shares_left) < 0.5
+    assert shares_left["L", 1.7] < 0.5
+    assert np.median(list(shares_left.values())) < 0.5
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-4] + b"oops", lambda _: b""])
