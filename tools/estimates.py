@@ -5,7 +5,7 @@ import numpy as np
 from supple.arrays import Floats
 from supple.rig.body_parts import find_parts
 from supple.rig.character import Motion
-from supple.rig.figure import LEG, Figure
+from supple.rig.figure import Figure
 from supple.rig.rotations import transform_points
 from supple.rig.stance import Stance
 from supple.tracks.names import LAYOUTS
@@ -31,7 +31,7 @@ def estimate(figure: Figure, motion: Motion, layout: str, count: int, noise: flo
     """(F, count, 3) in metres on a person's scale, with white noise of that deviation on each axis."""
     parts = find_parts(figure, motion).parts
     stance = Stance(figure, parts, figure.skeleton.heads, four_legged=False)
-    scale, back, columns = LEG_METRES / stance.length(LEG), figure.path(parts["hips"], parts["chest"]), []
+    scale, back, columns = LEG_METRES / stance.leg_length, figure.path(parts["hips"], parts["chest"]), []
     spine = {"spine1": back[0], "spine2": back[len(back) // 2], "spine": back[len(back) // 2], "spine3": back[-1]}
     for name in LAYOUTS[layout][count]:
         side = "L" if "left" in name else "R"

@@ -12,7 +12,7 @@ GAUSSIANS = 3000  # of a world model, unless more are asked for
 # Estimates: a pose is kept in several forms, and so is a key.
 _BYTES_PER_POSE = 500
 _BYTES_PER_KEY_VERTEX = 48
-UNTANGLE_BYTES_PER_FRAME = 120_000
+_BYTES_PER_UNTANGLED_FRAME = 120_000
 
 
 def check_size(
@@ -40,3 +40,7 @@ def check_size(
             f"{name} would need about {needed / 2**30:.0f} GB of memory, over the limit of {MOST_BYTES // 2**30} GB: "
             "choose a shorter frame range or fewer shape keys"
         )
+
+
+def check_untangle_size(name: str, frames: int, bones: int = 0) -> None:
+    check_size(name, frames=frames, bones=bones, bytes_per_frame=_BYTES_PER_UNTANGLED_FRAME)

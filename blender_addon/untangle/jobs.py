@@ -7,7 +7,7 @@ import numpy as np
 from bpy.types import Object
 
 from supple.errors import SuppleError
-from supple.limits import UNTANGLE_BYTES_PER_FRAME, check_size
+from supple.limits import check_untangle_size
 from supple.progress import Job, Progress, span
 
 from ..properties import read_settings
@@ -36,7 +36,7 @@ def find_job(rig: Object, device: str, *, mark: bool = True) -> Job[Report]:
     check_posed(rig)
     frames = played_frames(rig)
     trial = _pose_trial(rig) if frames is None else Trial(ObjectRef.to(rig), frames, lambda *_: None)
-    check_size(repr(rig.name), frames=len(trial.frames), bytes_per_frame=UNTANGLE_BYTES_PER_FRAME)
+    check_untangle_size(repr(rig.name), len(trial.frames))
     return _find(trial, device, mark)
 
 
@@ -54,7 +54,7 @@ def fix_clip_job(rig: Object, device: str) -> Job[Report]:
         raise SuppleError(f"The NLA of {rig.name!r} is switched off: switch it on, or choose New Action as the Result")
     ends = (settings.frame_start - 0.01, settings.frame_end + 0.01) if settings.use_range else EVERY_FRAME
     clip = OwnClip.of(rig, "press Fix Pose", (round(ends[0]), round(ends[1])))
-    check_size(repr(rig.name), frames=len(clip.frames), bytes_per_frame=UNTANGLE_BYTES_PER_FRAME)
+    check_untangle_size(repr(rig.name), len(clip.frames))
     frames, chosen = clip.frames, slice(*np.searchsorted(clip.frames, ends).tolist())
     if chosen.start >= chosen.stop:
         raise SuppleError(

@@ -19,6 +19,7 @@ _HALF_TRUSTED = np.sin(np.radians(14))  # a limb that is straighter than this ha
 
 
 def direction(vectors: Tensor) -> Tensor:
+    """torch's `normalize` takes half as long again on the online step's tiny tensors."""
     return vectors / vector_norm(vectors, dim=-1, keepdim=True).clamp(min=1e-5)
 
 

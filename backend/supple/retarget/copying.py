@@ -12,7 +12,7 @@ from ..linalg.tensors import to_indices, to_tensor
 from ..rig.bone_tree import BoneTree
 from ..rig.figure import ARM, LEG, SIDES, Figure, limb_bones, pair
 from ..rig.kinematics import Pose
-from ..rig.rotations import nearest_rotations
+from ..rig.rotations import cross_matrices, nearest_rotations
 from ..rig.stance import Stance
 from ..rig.turns import partial_rotations, rotations_about, twist_angles
 from .contacts import Ground
@@ -132,7 +132,6 @@ class Copier:
         followers = find_followers(performance, ground, stance, mapping)
         twists = forearm_twists(stance, followers)
         self.puppet = puppet = Puppet(stance, {*followers, *twists, *mapping.offsets}, device)
-        self._leg, self._footing = stance.length(LEG), [*stance.figure.origin[:2], stance.floor + stance.ankle_height]
         rows: list[Follower] = []
         for bone, parent in zip(puppet.bones, puppet.kinematics.parents, strict=True):
             rows.append(followers.get(bone) or rows[parent])
@@ -146,8 +145,8 @@ class Copier:
         rolled = [[puppet.index[each] for each in (bone, *arm)] for bone, arm in zip(twists, arms, strict=True)]
         self._rolled = to_indices(np.reshape(rolled, (-1, 3)).T, device)  # the bone, its forearm and its hand
         self._roll_shares = to_tensor([share for _, share in twists.values()], device)[:, None, None]
-        axes = unit(np.diff(stance.joints[np.array(arms, int).reshape(-1, 2)], axis=1))
-        self._roll_axes = to_tensor(np.cross(np.eye(3), axes), device)
+        axes = unit(np.diff(stance.joints[np.array(arms, int).reshape(-1, 2)], axis=1)[:, 0])
+        self._roll_axes = to_tensor(cross_matrices(axes), device)
 
         before, after = np.tile(np.eye(3), (2, len(rows), 1, 1))
         for bone in mapping.offsets.keys() & puppet.index.keys():
@@ -179,7 +178,8 @@ class Copier:
 
     def path(self, hips: Floats, leg: float) -> Floats:
         """Travel scales with the legs. `hips` (..., 3) are the source's, from its origin and its standing ankles."""
-        path: Floats = hips * self._leg / leg + self._footing
+        stance = self.puppet.stance
+        path: Floats = hips * stance.leg_length / leg + [*stance.figure.origin[:2], stance.floor + stance.ankle_height]
         return path
 
 

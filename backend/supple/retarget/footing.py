@@ -10,7 +10,7 @@ from ..errors import SuppleError
 from ..linalg.tensors import to_array, to_tensor
 from ..rig.body_parts import find_parts, stands_on_four_legs
 from ..rig.character import Motion
-from ..rig.figure import LEG, SIDES, Figure, missing_parts
+from ..rig.figure import SIDES, Figure, missing_parts
 from ..rig.kinematics import Pose
 from ..rig.stance import Stance
 from .puppet import Puppet
@@ -31,7 +31,7 @@ class Footing:
 
 def measure_footing(puppet: Puppet, pose: Pose, fps: float, planted: list[Bools] | None = None) -> Footing:
     """`planted` says when each foot should be on the floor. By default, whenever it is low and nearly at rest."""
-    floor, leg = puppet.stance.floor, puppet.stance.length(LEG)
+    floor, leg = puppet.stance.floor, puppet.stance.leg_length
     depths = np.maximum(floor - to_array(puppet.lowest(pose, np.ones(len(puppet.owners), bool))), 0.0)
     badness, slides, gaps = depths.astype(np.float64), [], []
     for index, side in enumerate(SIDES):

@@ -37,7 +37,7 @@ class Hold:
 class Holder:
     def __init__(self, puppet: Puppet, floor: float, fps: float) -> None:
         self._puppet, self._floor, self._ease = puppet, floor, _EASE_SECONDS * fps
-        self._leg = puppet.stance.length(LEG)
+        self._leg = puppet.stance.leg_length
 
     def hold(self, pose: Pose, ends: list[Hold], knees: list[Hold]) -> Job[Pose]:
         """`ends` has one entry for each foot and hand. Later passes correct for the skin that the first one moved."""

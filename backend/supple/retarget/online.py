@@ -14,7 +14,7 @@ from ..fitting.online import OnlineFit
 from ..fitting.sources import figure_lengths, point_bones
 from ..linalg.tensors import to_array, to_tensor
 from ..rig.character import Motion
-from ..rig.figure import LEG, Figure, pair
+from ..rig.figure import Figure, pair
 from ..rig.rotations import nearest_rotations, rigid_transforms, transform_points
 from ..rig.stance import Stance
 from ..tracks.names import find_roles
@@ -67,7 +67,7 @@ class OnlineRetarget:
         self._copier = Copier(
             performance, Ground(performance), self._target, mapping, settings.arm_spacing, self._device
         )
-        self._floor, self._lowest, self._leg = floor, np.inf, self._source.length(LEG)
+        self._floor, self._lowest = floor, np.inf
         self._shape = (len(source.skeleton.names), 4, 4) if isinstance(source, Figure) else (len(source), 3)
         self._last: Floats | None = None
         self.bones = np.array(self._copier.puppet.bones)  # of the target, parents first
@@ -84,9 +84,9 @@ class OnlineRetarget:
                 (rotations, hips), leg = self._fit.step(joints), self._fit.leg
             else:
                 rotations = to_tensor(nearest_rotations(pose[None, :, :3, :3]), self._device)
-                hips, leg = joints[pair(self._parts, "thigh")].mean(0), self._leg
+                hips, leg = joints[pair(self._parts, "thigh")].mean(0), self._source.leg_length
             copied = self._copier(rotations)
-        ankle = self._source.ankle_height * leg / self._leg
+        ankle = self._source.ankle_height * leg / self._source.leg_length
         self._lowest = min(self._lowest, joints[pair(self._parts, "foot"), 2].min() - ankle)
         standing = (self._lowest if self._floor is None else self._floor) + ankle
         place = self._copier.path(hips - [*self._origin[:2], standing], leg)

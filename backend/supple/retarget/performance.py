@@ -26,7 +26,7 @@ class Performance:
     @cached_property
     def height(self) -> float:
         """A nominal one, from the legs."""
-        return 2 * self.stance.length(LEG)
+        return 2 * self.stance.leg_length
 
     def hinges(self) -> dict[str, Floats]:
         """The axes that elbows and knees really flex about in this clip, where they flex enough to tell."""
@@ -45,7 +45,7 @@ class Performance:
 def prepare_performance(figure: Figure, parts: Parts, four_legged: bool, motion: Motion, fps: float) -> Performance:
     stance = Stance(figure, parts, figure.skeleton.heads, four_legged)
     rotations, joints = nearest_rotations(motion.transforms[..., :3, :3]), figure.joints(motion)
-    first = _calibration_frames(joints, stance.length(LEG))
+    first = _calibration_frames(joints, stance.leg_length)
     upright = _uprighting(stance, joints[first:])
     rotations, joints = upright @ rotations, joints @ upright.T
     if not stance.looks_like_a_body:

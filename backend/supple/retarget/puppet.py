@@ -10,7 +10,7 @@ from torch import Tensor
 from ..arrays import Bools, Floats, Ints, unit
 from ..linalg.sparse import group_sums, row_argmax
 from ..linalg.tensors import to_tensor
-from ..rig.figure import LEG, SIDES, joined_parents
+from ..rig.figure import SIDES, joined_parents
 from ..rig.kinematics import ForwardKinematics, Pose
 from ..rig.stance import Stance
 
@@ -101,6 +101,6 @@ class Puppet:
         points, owners = list(self.heads), list(range(len(self.bones)))
         for foot in (self.part(f"foot.{side}") for side in SIDES):
             heel = self.heads[foot] - stance.ankle_height * up
-            points += [heel, heel - 0.15 * stance.length(LEG) * back]
+            points += [heel, heel - 0.15 * stance.leg_length * back]
             owners += [foot, foot]
         return np.array(points), sparse.csr_array(np.eye(len(self.bones))[owners])

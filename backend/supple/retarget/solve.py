@@ -133,7 +133,7 @@ def _retarget(
 
 
 def _scale(source: Stance, target: Stance) -> float:
-    return target.length(LEG) / source.length(LEG)
+    return target.leg_length / source.leg_length
 
 
 def _copy(performance: Performance, ground: Ground, copier: Copier) -> Pose:
@@ -141,7 +141,7 @@ def _copy(performance: Performance, ground: Ground, copier: Copier) -> Pose:
     source, device = performance.stance, copier.puppet.device
     pose = copier(to_tensor(performance.rotations, device))
     hips = performance.joints[:, pair(source.parts, "thigh")].mean(1)
-    path = copier.path(hips - [*performance.origin[:2], ground.floor + source.ankle_height], source.length(LEG))
+    path = copier.path(hips - [*performance.origin[:2], ground.floor + source.ankle_height], source.leg_length)
     return Pose(pose.rotations, pose.joints + to_tensor(path, device)[:, None])
 
 

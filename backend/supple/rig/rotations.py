@@ -24,6 +24,13 @@ def nearest_rotations(matrices: Floats) -> Floats:
     return rotations
 
 
+def cross_matrices(vectors: Floats) -> Floats:
+    """(..., 3, 3) that take the cross product of (..., 3) vectors with what they multiply."""
+    matrices = np.zeros((*vectors.shape, 3))
+    matrices[..., [2, 0, 1], [1, 2, 0]] = vectors
+    return matrices - matrices.swapaxes(-1, -2)
+
+
 def to_quaternions(rotations: Floats) -> Floats:
     """(..., 3, 3) rotations as (..., 4) unit quaternions, XYZW."""
     quaternions = Rotation.from_matrix(rotations.reshape(-1, 3, 3), assume_valid=True).as_quat()

@@ -50,6 +50,10 @@ class Stance:
         return float(np.linalg.norm(np.diff(joints, axis=1), axis=-1).sum(1).mean())
 
     @cached_property
+    def leg_length(self) -> float:
+        return self.length(LEG)
+
+    @cached_property
     def body(self) -> Floats:
         """The frame of the trunk and the head."""
         left = sum(np.subtract(*self.joints[pair(self.parts, part)]) for part in ("thigh", "upper_arm"))
@@ -75,7 +79,7 @@ class Stance:
             if len(skin := self.figure.vertices[self.figure.weights @ below > 0.5]):
                 return float(self.middle("foot") @ up - (skin @ up).min())
         lowest = (self.joints[self.figure.lineage[:, feet].any(1)] @ up).min()
-        return max(float(self.middle("foot") @ up - lowest), 0.07 * self.length(LEG))
+        return max(float(self.middle("foot") @ up - lowest), 0.07 * self.leg_length)
 
     @cached_property
     def floor(self) -> float:
@@ -83,7 +87,7 @@ class Stance:
         if self.figure.vertices is None or self.body[2, 2] < _NEARLY_AN_AXIS:
             return float(self.figure.origin[2])
         soles = float(self.middle("foot")[2] - self.ankle_height)
-        near = (float(level) for level in (self.figure.origin[2], 0.0) if abs(level - soles) < 0.08 * self.length(LEG))
+        near = (float(level) for level in (self.figure.origin[2], 0.0) if abs(level - soles) < 0.08 * self.leg_length)
         return next(near, soles)
 
     def hinge(self, limb: tuple[str, ...], side: str) -> Floats:
@@ -164,5 +168,5 @@ class Stance:
             leg = self.joints[hip] - self.joints[ankle]
             up = unit(leg - back * (leg @ back))
         toes = self.joints[self.figure.lineage[:, ankle]].mean(0) - self.joints[ankle]
-        is_forward = -toes @ back > 0.03 * self.length(LEG)
+        is_forward = -toes @ back > 0.03 * self.leg_length
         return frame_from(up, np.cross(up, toes) if is_forward else left)

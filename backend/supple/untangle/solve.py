@@ -9,7 +9,7 @@ import torch
 from ..arrays import Bools, Floats, Ints
 from ..devices import on_device
 from ..errors import SuppleError
-from ..limits import UNTANGLE_BYTES_PER_FRAME, check_size
+from ..limits import check_untangle_size
 from ..progress import Job, span
 from ..rig.character import Character, Motion, ShapeKeys
 from .body import Body, prepare_body
@@ -118,7 +118,7 @@ def _prepare(
 ) -> Job[tuple[Body, Poses]]:
     count, bones = motion.transforms.shape[:2]
     motion.check_moves(character.name, character.skeleton)
-    check_size(repr(motion.name), frames=count, bones=bones, bytes_per_frame=UNTANGLE_BYTES_PER_FRAME)
+    check_untangle_size(repr(motion.name), count, bones)
     body = yield from prepare_body(character, excluded)
     return body, Poses(body, motion, keys.values if keys else None)
 

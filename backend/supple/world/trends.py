@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..arrays import Floats, unit
+from ..rig.rotations import cross_matrices
 
 _MEMORY = 0.6  # seconds
 _PRICE = 8.0  # of a further number in a law, in squared deviations
@@ -33,7 +34,7 @@ class Trend:
         later = (times - self.time)[:, None]
         turned, travelled = _turning(self.turn, later[:, 0])
         pivots = self.pivot + travelled @ self.velocity + self.acceleration * later**2 / 2
-        drifts = turned @ self.velocity + self.acceleration * later - pivots @ _cross_matrix(self.spin).T
+        drifts = turned @ self.velocity + self.acceleration * later - pivots @ cross_matrices(self.spin).T
         twists: Floats = np.hstack([drifts, np.broadcast_to(-self.spin, drifts.shape)]) * (times <= self.end)[:, None]
         return twists
 
@@ -95,7 +96,7 @@ class _Fit:
 
 def _turning(turn: Floats, times: Floats) -> tuple[Floats, Floats]:
     """(T, 3, 3) steady rotations, and their integrals from zero."""
-    once, times = _cross_matrix(turn), times[:, None, None]
+    once, times = cross_matrices(turn), times[:, None, None]
     angles = np.maximum(np.abs(np.linalg.norm(turn) * times), 1e-3)
     sine, versine, rest = (
         np.sin(angles) / angles,
@@ -104,8 +105,3 @@ def _turning(turn: Floats, times: Floats) -> tuple[Floats, Floats]:
     )
     once, twice = once * times, once @ once * times**2
     return np.eye(3) + sine * once + versine * twice, times * (np.eye(3) + versine * once + rest * twice)
-
-
-def _cross_matrix(vector: Floats) -> Floats:
-    x, y, z = vector
-    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
