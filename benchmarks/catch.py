@@ -16,24 +16,24 @@ import torch
 from bpy.types import Object
 from scipy.spatial.transform import Rotation
 
-from supple.arrays import UP, Floats
-from supple.catch import benchmark
-from supple.catch.moves import GRAVITY, STEP
-from supple.catch.policy import FORMAT_VERSION, Policy, trained_policy
-from supple.catch.tasks import TASKS, Episode, Piece, is_red, joined_prop, with_noise
-from supple.errors import SuppleError
-from supple.progress import finish
-from supple.rig.body_parts import find_parts
+from supple.core.arrays import UP, Floats
+from supple.core.errors import SuppleError
+from supple.core.progress import finish
+from supple.core.weights import read_network
+from supple.humanoid.body_parts import find_parts
+from supple.humanoid.stance import Stance
+from supple.learned.world.cameras import Cameras
+from supple.learned.world.filming import film
+from supple.learned.world.model import WorldModel
 from supple.rig.rotations import nearest_rotations, rigid_transforms, transform_points
-from supple.rig.stance import Stance
-from supple.weights import read_network
-from supple.world.cameras import Cameras
-from supple.world.filming import film
-from supple.world.model import WorldModel
-from supple_addon.catch.jobs import catch_job
-from supple_addon.scene.clips import clips_of, play_clip
-from supple_addon.scene.figures import read_figure
-from supple_addon.scene.sampling import scene_fps
+from supple.tools.catch import benchmark
+from supple.tools.catch.moves import GRAVITY, STEP
+from supple.tools.catch.policy import FORMAT_VERSION, Policy, trained_policy
+from supple.tools.catch.tasks import TASKS, Episode, Piece, is_red, joined_prop, with_noise
+from supple_addon.blender.sampling import scene_fps
+from supple_addon.read.figures import read_figure
+from supple_addon.results.clips import clips_of, play_clip
+from supple_addon.tools.catch.jobs import catch_job
 from tools.throws import add_ball, add_robot, throw
 
 from .common import open_character, peak_gigabytes, run_benchmarks, seconds

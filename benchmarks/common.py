@@ -14,7 +14,7 @@ from typing import NoReturn
 import bpy
 
 import supple_addon
-from supple_addon.scene.files import main_rig, open_file
+from supple_addon.files.scenes import main_rig, open_file
 
 ASSETS = Path(os.environ.get("SUPPLE_ASSETS", Path(__file__).parents[2] / "shared" / "assets")).absolute()
 

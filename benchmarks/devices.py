@@ -3,9 +3,9 @@
 import sys
 import time
 
-from supple.devices import usable_devices
-from supple.jiggle.body import forget_body as forget_flesh
-from supple.untangle.body import forget_body as forget_skin
+from supple.core.devices import usable_devices
+from supple.tools.jiggle.body import forget_body as forget_flesh
+from supple.tools.untangle.body import forget_body as forget_skin
 from tests.workloads import WORKLOADS
 
 

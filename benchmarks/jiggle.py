@@ -13,20 +13,20 @@ import bpy
 import numpy as np
 import torch
 
-from supple.arrays import Floats
-from supple.jiggle.bake import JiggleSurface
-from supple.jiggle.body import JiggleBody, forget_body, prepare_body
-from supple.jiggle.settings import PRESETS, JiggleSettings
-from supple.jiggle.simulate import Drive, find_drive, simulate
-from supple.linalg.sparse import row_argmax
-from supple.progress import finish
+from supple.core.arrays import Floats
+from supple.core.linalg.sparse import row_argmax
+from supple.core.progress import finish
 from supple.rig.skinning import Skinning
-from supple_addon.scene.actions import Assignment
-from supple_addon.scene.bake_records import own_assignment
-from supple_addon.scene.bake_source import read_motion, read_timing
-from supple_addon.scene.characters import read_character
-from supple_addon.scene.curves import read_keyframes, scale_curve, write_keyframes
-from supple_addon.scene.objects import character_meshes
+from supple.tools.jiggle.bake import JiggleSurface
+from supple.tools.jiggle.body import JiggleBody, forget_body, prepare_body
+from supple.tools.jiggle.settings import PRESETS, JiggleSettings
+from supple.tools.jiggle.simulate import Drive, find_drive, simulate
+from supple_addon.blender.actions import Assignment
+from supple_addon.blender.curves import read_keyframes, scale_curve, write_keyframes
+from supple_addon.blender.objects import character_meshes
+from supple_addon.read.characters import read_character
+from supple_addon.results.bake_records import own_assignment
+from supple_addon.results.bake_source import read_motion, read_timing
 from tools.rendering import world_points
 
 from .common import open_character, run_benchmarks, seconds
@@ -134,7 +134,7 @@ def memory() -> None:
 
 def accuracy() -> None:
     rig, reference = reference_job(60), None
-    as_many_as_joined = patch("supple.jiggle.body._RESPONSES", (168, 168, 162, 162))
+    as_many_as_joined = patch("supple.tools.jiggle.body._RESPONSES", (168, 168, 162, 162))
     for index, basis in enumerate(("RESPONSES", "NEURAL", "JOINED", "RESPONSES")):
         started = time.perf_counter()
         with as_many_as_joined if index == 3 else nullcontext():

@@ -18,18 +18,18 @@ from models.retarget.bvh import read_bvh
 from models.retarget.dataset import Take, read_takes
 from models.retarget.train import OBJECTIVES
 from supple import OnlineRetarget, finish
-from supple.arrays import Floats
-from supple.fitting.body import JOINTS, LENGTHS, POINT_JOINTS, leg_length
-from supple.fitting.network import FPS, KinematicNetwork
-from supple.fitting.sources import figure_lengths
-from supple.fitting.trained import FORMAT_VERSION, trained_network
-from supple.rig.body_parts import find_parts
+from supple.core.arrays import Floats
+from supple.core.weights import read_network
+from supple.humanoid.body_parts import find_parts
+from supple.io.tracks.names import LAYOUTS
+from supple.learned.fitting.body import JOINTS, LENGTHS, POINT_JOINTS, leg_length
+from supple.learned.fitting.network import FPS, KinematicNetwork
+from supple.learned.fitting.sources import figure_lengths
+from supple.learned.fitting.trained import FORMAT_VERSION, trained_network
 from supple.rig.character import Motion
-from supple.tracks.names import LAYOUTS
-from supple.weights import read_network
-from supple_addon.scene.disk import quiet
-from supple_addon.scene.figures import read_figure
-from supple_addon.scene.sampling import set_scene_fps
+from supple_addon.blender.disk import quiet
+from supple_addon.blender.sampling import set_scene_fps
+from supple_addon.read.figures import read_figure
 from tools.estimates import estimate
 
 from .common import ASSETS, load_yardstick, open_character, peak_gigabytes, run_benchmarks, seconds

@@ -18,9 +18,9 @@ import numpy as np
 from bpy.types import Object
 
 import supple_addon
-from supple import limits
-from supple_addon.scene.actions import Assignment
-from supple_addon.scene.meshes import write_group
+from supple.core import limits
+from supple_addon.blender.actions import Assignment
+from supple_addon.blender.meshes import write_group
 from tests import props, shapes
 from tests.blender.dolls import Build
 from tests.blender.scenes import add_grub, add_wriggle, body_of, link, select

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from supple_addon.scene.disk import quiet
+from supple_addon.blender.disk import quiet
 
 from .common import ASSETS, load_yardstick, run_benchmarks
 from .retarget import cut_clip

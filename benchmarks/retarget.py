@@ -11,21 +11,21 @@ from pathlib import Path
 import bpy
 import numpy as np
 
-from supple.arrays import Floats, unit
-from supple.progress import finish
-from supple.retarget.contacts import contact_mask
-from supple.retarget.solve import retarget_motion
-from supple.rig.body_parts import find_parts
-from supple.rig.figure import ARM, LEG, SIDES, Figure
-from supple_addon.retarget.jobs import retarget_job
-from supple_addon.scene.actions import animated_range
-from supple_addon.scene.clips import clips_of, play_clip
-from supple_addon.scene.disk import quiet
-from supple_addon.scene.figures import ClipFrames, clip_frames, read_clip, read_figure
-from supple_addon.scene.files import add_clip, main_rig, open_file
-from supple_addon.scene.objects import ObjectRef
-from supple_addon.scene.retargets import stored_contacts
-from supple_addon.scene.sampling import scene_fps, set_scene_fps
+from supple.core.arrays import Floats, unit
+from supple.core.progress import finish
+from supple.humanoid.body_parts import find_parts
+from supple.humanoid.parts import ARM, LEG, SIDES, Figure
+from supple.tools.retarget.contacts import contact_mask
+from supple.tools.retarget.solve import retarget_motion
+from supple_addon.blender.actions import animated_range
+from supple_addon.blender.disk import quiet
+from supple_addon.blender.objects import ObjectRef
+from supple_addon.blender.sampling import scene_fps, set_scene_fps
+from supple_addon.files.scenes import add_clip, main_rig, open_file
+from supple_addon.read.figures import ClipFrames, clip_frames, read_clip, read_figure
+from supple_addon.results.clips import clips_of, play_clip
+from supple_addon.results.retargets import stored_contacts
+from supple_addon.tools.retarget.jobs import retarget_job
 
 from .common import ASSETS, load_yardstick, open_character, peak_gigabytes, run_benchmarks, seconds
 

@@ -8,16 +8,16 @@ import torch
 
 from models.skinning.dataset import TEST_SHAPES
 from supple import HandleSettings, Shape, compute_handles, finish
-from supple.arrays import Floats
+from supple.core.arrays import Floats
 from supple.geometry.solid import Solid, build_solid
 from supple.geometry.voxels import voxelise
-from supple.jiggle.body import prepare_body
-from supple.jiggle.learned import learn_fields
-from supple.skinning.network import SkinningNetwork
-from supple.skinning.prediction import Prediction
-from supple.skinning.spectrum import Spectrum, gram_figures
-from supple.skinning.trained import trained_network
-from supple_addon.scene.characters import read_character
+from supple.learned.skinning.network import SkinningNetwork
+from supple.learned.skinning.prediction import Prediction
+from supple.learned.skinning.spectrum import Spectrum, gram_figures
+from supple.learned.skinning.trained import trained_network
+from supple.tools.jiggle.body import prepare_body
+from supple.tools.jiggle.learned import learn_fields
+from supple_addon.read.characters import read_character
 
 from .common import open_character, peak_gigabytes, run_benchmarks, seconds
 from .shapes import load_shape, with_vertices

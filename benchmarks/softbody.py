@@ -21,10 +21,10 @@ from supple import (
     read_gaussians,
     simulate_soft_bodies,
 )
-from supple.arrays import Floats
-from supple.softbody.settings import PRESETS
-from supple.softbody.simulation import Simulation, start_simulation
-from supple.splats.gaussians import CENTRE, harmonic_names
+from supple.core.arrays import Floats
+from supple.io.splats.gaussians import CENTRE, harmonic_names
+from supple.tools.softbody.settings import PRESETS
+from supple.tools.softbody.simulation import Simulation, start_simulation
 from tools.rendering import world_points
 
 from .common import ASSETS, peak_gigabytes, run_benchmarks, seconds

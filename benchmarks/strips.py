@@ -7,10 +7,10 @@ import numpy as np
 from bpy.types import Object
 from PIL.Image import Image
 
-from supple_addon.scene.actions import animated_range
-from supple_addon.scene.clips import clips_of, find_clip, play_clip
-from supple_addon.scene.files import main_rig, open_file
-from supple_addon.scene.objects import character_meshes
+from supple_addon.blender.actions import animated_range
+from supple_addon.blender.objects import character_meshes
+from supple_addon.files.scenes import main_rig, open_file
+from supple_addon.results.clips import clips_of, find_clip, play_clip
 from tools.rendering import render_frame, set_stage, tile, world_points
 
 from .common import ASSETS, open_character, run_benchmarks

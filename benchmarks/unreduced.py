@@ -9,9 +9,9 @@ import torch
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from supple.arrays import Floats
-from supple.jiggle.flesh import MATERIAL, Flesh
-from supple.jiggle.simulate import Drive
+from supple.core.arrays import Floats
+from supple.tools.jiggle.flesh import MATERIAL, Flesh
+from supple.tools.jiggle.simulate import Drive
 
 
 def solve_unreduced(flesh: Flesh, drive: Drive) -> Floats:

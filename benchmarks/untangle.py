@@ -15,22 +15,22 @@ import torch
 from bpy.types import Object
 from mathutils import Matrix
 
-from supple.arrays import Floats, unit
-from supple.progress import finish
+from supple.core.arrays import Floats, unit
+from supple.core.progress import finish
 from supple.rig.character import Motion
-from supple.untangle.body import prepare_body
-from supple.untangle.detector import Detector
-from supple.untangle.field import CollisionField
-from supple.untangle.learning import LabelledPoses, label_poses, sample_poses, score_field, train_field
-from supple.untangle.poses import Poses
-from supple_addon.scene.actions import animated_range
-from supple_addon.scene.colliders import read_collider
-from supple_addon.scene.disk import quiet
-from supple_addon.scene.files import main_rig, open_file, save_file
-from supple_addon.scene.posing import read_pose, write_pose
-from supple_addon.scene.sampling import pose_reader, set_scene_fps
-from supple_addon.untangle.cache import read_field
-from supple_addon.untangle.jobs import fix_clip_job, fix_pose_job, learn_job
+from supple.tools.untangle.body import prepare_body
+from supple.tools.untangle.detector import Detector
+from supple.tools.untangle.field import CollisionField
+from supple.tools.untangle.learning import LabelledPoses, label_poses, sample_poses, score_field, train_field
+from supple.tools.untangle.poses import Poses
+from supple_addon.blender.actions import animated_range
+from supple_addon.blender.disk import quiet
+from supple_addon.blender.sampling import pose_reader, set_scene_fps
+from supple_addon.files.scenes import main_rig, open_file, save_file
+from supple_addon.read.colliders import read_collider
+from supple_addon.tools.untangle.cache import read_field
+from supple_addon.tools.untangle.jobs import fix_clip_job, fix_pose_job, learn_job
+from supple_addon.write.posing import read_pose, write_pose
 
 from .common import ASSETS, load_yardstick, open_character, peak_gigabytes, run_benchmarks, seconds
 from .retarget import cut_clip, retarget

@@ -7,15 +7,15 @@ import bpy
 from bpy.props import BoolProperty, EnumProperty, StringProperty
 from bpy.types import Action, Object
 
-from supple.errors import SuppleError
+from supple.core.errors import SuppleError
 
-from .layout import CharacterPanel, draw_message
-from .runner import Report, SuppleOperator
-from .scene.actions import Assignment
-from .scene.bake_records import is_bake
-from .scene.clips import clips_of, find_clip, follow_rig, is_in_step, play_clip
-from .scene.files import save_file
-from .scene.objects import check_editable, selected_rig
+from .blender.actions import Assignment
+from .blender.layout import CharacterPanel, draw_message
+from .blender.objects import check_editable, selected_rig
+from .blender.runner import Report, SuppleOperator
+from .files.scenes import save_file
+from .results.bake_records import is_bake
+from .results.clips import clips_of, find_clip, follow_rig, is_in_step, play_clip
 from .staleness import looks_stale
 
 

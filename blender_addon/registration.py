@@ -6,37 +6,38 @@ from typing import Any
 import bpy
 from bpy.props import BoolProperty, IntProperty, PointerProperty
 
-from . import clip_list, preferences, runner
-from .catch import operators as catch_operators
-from .catch import panel as catch_panel
-from .catch.settings import SuppleCatchSettings, SuppleForecastSettings
-from .handles import operators as handle_operators
-from .handles import panel as handle_panel
-from .handles.settings import SuppleHandleSettings
-from .jiggle import operators as jiggle_operators
-from .jiggle import panel as jiggle_panel
-from .jiggle.settings import SuppleJiggleSettings
-from .polish import operators as polish_operators
-from .polish import panel as polish_panel
-from .polish.settings import SupplePolishSettings
-from .retarget import bone_list, contact_list, preview, smpl
-from .retarget import operators as retarget_operators
-from .retarget import panel as retarget_panel
-from .retarget.settings import SuppleBoneLink, SuppleRetargetSettings
-from .scene.bake_records import SuppleAssignment, SuppleBake
-from .scene.catches import SuppleCaught
-from .scene.overrides import keep_overridden_settings
-from .scene.retargets import SuppleContact, SuppleRetargeted
-from .scene.soft_bakes import SuppleSoftAction, SuppleSoftBake
-from .scene.takeovers import SuppleTakeover
-from .scene.untangled import SuppleUntangled
-from .softbody import operators as soft_operators
-from .softbody import panel as soft_panel
-from .softbody.settings import SuppleSoftSettings, SuppleSoftWorld
-from .untangle import findings
-from .untangle import operators as untangle_operators
-from .untangle import panel as untangle_panel
-from .untangle.settings import SuppleUntangleSettings
+from . import clip_list
+from .blender import preferences, runner
+from .blender.overrides import keep_overridden_settings
+from .results.bake_records import SuppleAssignment, SuppleBake
+from .results.catches import SuppleCaught
+from .results.retargets import SuppleContact, SuppleRetargeted
+from .results.soft_bakes import SuppleSoftAction, SuppleSoftBake
+from .results.takeovers import SuppleTakeover
+from .results.untangled import SuppleUntangled
+from .tools.catch import operators as catch_operators
+from .tools.catch import panel as catch_panel
+from .tools.catch.settings import SuppleCatchSettings, SuppleForecastSettings
+from .tools.handles import operators as handle_operators
+from .tools.handles import panel as handle_panel
+from .tools.handles.settings import SuppleHandleSettings
+from .tools.jiggle import operators as jiggle_operators
+from .tools.jiggle import panel as jiggle_panel
+from .tools.jiggle.settings import SuppleJiggleSettings
+from .tools.polish import operators as polish_operators
+from .tools.polish import panel as polish_panel
+from .tools.polish.settings import SupplePolishSettings
+from .tools.retarget import bone_list, contact_list, preview, smpl
+from .tools.retarget import operators as retarget_operators
+from .tools.retarget import panel as retarget_panel
+from .tools.retarget.settings import SuppleBoneLink, SuppleRetargetSettings
+from .tools.softbody import operators as soft_operators
+from .tools.softbody import panel as soft_panel
+from .tools.softbody.settings import SuppleSoftSettings, SuppleSoftWorld
+from .tools.untangle import findings
+from .tools.untangle import operators as untangle_operators
+from .tools.untangle import panel as untangle_panel
+from .tools.untangle.settings import SuppleUntangleSettings
 
 _CLASSES = (
     SuppleAssignment,
@@ -126,7 +127,7 @@ def _forget_reports(*_: object) -> None:
 @bpy.app.handlers.persistent
 def _forget_file(*_: object) -> None:
     _forget_reports()
-    for name in ("supple.jiggle.body", "supple.untangle.body"):
+    for name in ("supple.tools.jiggle.body", "supple.tools.untangle.body"):
         if bodies := sys.modules.get(name):
             bodies.forget_body()
 

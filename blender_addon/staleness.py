@@ -4,7 +4,7 @@ import time
 
 from bpy.types import Action, Object
 
-from .scene.bake_records import is_stale
+from .results.bake_records import is_stale
 
 # Hashing a long clip takes a while, so an answer stands for many times as long as it took to find.
 _LEAST_SECONDS, _TIMES_THE_COST = 0.5, 50

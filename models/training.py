@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import clip_grad_norm_
 
-from supple.weights import network_bytes
+from supple.core.weights import network_bytes
 
 
 class Muon(torch.optim.Optimizer):

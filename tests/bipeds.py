@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.spatial.transform import Rotation
 
 from supple import Character, Figure, Motion
-from supple.arrays import smoothstep, unit
-from supple.rig.figure import ARM, LEG
+from supple.core.arrays import smoothstep, unit
+from supple.humanoid.parts import ARM, LEG
 from supple.rig.kinematics import ForwardKinematics, two_bone_ik
 from tests.shapes import skeleton, tube
 

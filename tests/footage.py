@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from supple import Cameras
-from supple.catch.tasks import Piece, joined_prop
+from supple.learned.world.filming import film
 from supple.rig.rotations import rigid_transforms
-from supple.world.filming import film
+from supple.tools.catch.tasks import Piece, joined_prop
 
 TIMES, UP = np.arange(30)[:, None] / 20, np.array([0.0, 0, 1])
 

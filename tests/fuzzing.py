@@ -21,11 +21,11 @@ import torch
 
 import supple
 from supple import SuppleError, finish
-from supple.retarget.presets import dump_links, parse_links
-from supple.tracks.files import parse_motion_file
-from supple.tracks.names import LAYOUTS
-from supple.untangle.body import prepare_body
-from supple.untangle.field import CollisionField
+from supple.io.tracks.files import parse_motion_file
+from supple.io.tracks.names import LAYOUTS
+from supple.tools.retarget.presets import dump_links, parse_links
+from supple.tools.untangle.body import prepare_body
+from supple.tools.untangle.field import CollisionField
 from tests import bipeds, props, shapes, smpl
 from tests.footage import write_footage
 from tools.estimates import estimate

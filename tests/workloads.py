@@ -6,8 +6,8 @@ import numpy as np
 
 import supple
 from supple import finish
-from supple.devices import choose_device
-from supple.tracks.names import LAYOUTS
+from supple.core.devices import choose_device
+from supple.io.tracks.names import LAYOUTS
 from tests import bipeds, footage, props, shapes
 from tools.estimates import estimate
 

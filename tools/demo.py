@@ -8,9 +8,9 @@ import bpy
 from PIL import Image
 
 import supple_addon
-from supple_addon.scene.actions import animated_range
-from supple_addon.scene.files import save_file
-from supple_addon.scene.objects import character_meshes
+from supple_addon.blender.actions import animated_range
+from supple_addon.blender.objects import character_meshes
+from supple_addon.files.scenes import save_file
 
 from .rendering import render_frame, set_stage, tile, world_points
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from supple.arrays import Floats
-from supple.rig.body_parts import find_parts
+from supple.core.arrays import Floats
+from supple.humanoid.body_parts import find_parts
+from supple.humanoid.parts import Figure
+from supple.humanoid.stance import Stance
+from supple.io.tracks.names import LAYOUTS
 from supple.rig.character import Motion
-from supple.rig.figure import Figure
 from supple.rig.rotations import transform_points
-from supple.rig.stance import Stance
-from supple.tracks.names import LAYOUTS
 
 LEG_METRES = 0.83  # of a person of 175 cm
 _PARTS = {"hip": "thigh", "knee": "shin", "ankle": "foot", "foot": "toe", "foot_index": "toe", "collar": "clavicle"}

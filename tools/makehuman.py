@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from supple.arrays import Floats, Ints
+from supple.core.arrays import Floats, Ints
 
 _INFLUENCES = 4  # what game engines keep
 

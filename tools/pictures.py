@@ -11,12 +11,12 @@ from PIL.Image import Image
 
 import supple_addon
 from supple import finish
-from supple_addon.catch.jobs import catch_job
+from supple_addon.blender.objects import ObjectRef
+from supple_addon.read.figures import clip_frames, read_clip, read_figure
 from supple_addon.sample.body import add_body
 from supple_addon.sample.hop import add_hop
-from supple_addon.scene.figures import clip_frames, read_clip, read_figure
-from supple_addon.scene.handles import VIEW
-from supple_addon.scene.objects import ObjectRef
+from supple_addon.tools.catch.jobs import catch_job
+from supple_addon.write.handles import VIEW
 
 from .estimates import estimate
 from .rendering import render_frame, set_stage, tile, world_points

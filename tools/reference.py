@@ -7,15 +7,15 @@ from pathlib import Path
 import bpy
 
 import supple_addon
-from supple.settings import Settings
-from supple_addon.catch.settings import ArmSettings, ForecastSettings
+from supple.core.settings import Settings
 from supple_addon.cli.main import make_parser
-from supple_addon.handles.settings import ViewedHandleSettings
-from supple_addon.jiggle.settings import BakeSettings
-from supple_addon.polish.settings import PolishSettings
-from supple_addon.retarget.settings import ClipSettings
-from supple_addon.softbody.settings import BodySettings, WorldSettings
-from supple_addon.untangle.settings import FixSettings
+from supple_addon.tools.catch.settings import ArmSettings, ForecastSettings
+from supple_addon.tools.handles.settings import ViewedHandleSettings
+from supple_addon.tools.jiggle.settings import BakeSettings
+from supple_addon.tools.polish.settings import PolishSettings
+from supple_addon.tools.retarget.settings import ClipSettings
+from supple_addon.tools.softbody.settings import BodySettings, WorldSettings
+from supple_addon.tools.untangle.settings import FixSettings
 
 _GROUPS = {
     "Object.supple_polish": PolishSettings,

@@ -10,9 +10,9 @@ import numpy as np
 from mathutils import Euler, Vector
 from PIL import Image, ImageDraw, ImageFont
 
-from supple.arrays import Floats
-from supple_addon.scene.disk import quiet
-from supple_addon.scene.meshes import read_points
+from supple.core.arrays import Floats
+from supple_addon.blender.disk import quiet
+from supple_addon.blender.meshes import read_points
 
 _BACKDROP = (238, 236, 232)
 

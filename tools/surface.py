@@ -11,7 +11,7 @@ import bpy
 
 import supple
 import supple_addon
-from supple_addon.preferences import CLASSES as PREFERENCE_CLASSES
+from supple_addon.blender.preferences import CLASSES as PREFERENCE_CLASSES
 
 from .reference import command_parsers
 

@@ -5,7 +5,7 @@ import numpy as np
 from bpy.types import Object
 from numpy.typing import ArrayLike
 
-from supple_addon.scene.sampling import scene_fps
+from supple_addon.blender.sampling import scene_fps
 
 
 def key_path(obj: Object, places: ArrayLike, first: int = 1) -> Object:

@@ -7,15 +7,15 @@ from pathlib import Path
 import bpy
 from bpy.types import Object
 
-from supple.errors import SuppleError
-from supple.progress import Job
+from supple.core.errors import SuppleError
+from supple.core.progress import Job
 
-from ..catch.jobs import catch_job
-from ..catch.settings import ArmSettings
-from ..runner import Report
-from ..scene import files
-from ..scene.actions import animated_range
-from ..scene.objects import rig_of
+from ..blender.actions import animated_range
+from ..blender.objects import rig_of
+from ..blender.runner import Report
+from ..files import scenes
+from ..tools.catch.jobs import catch_job
+from ..tools.catch.settings import ArmSettings
 from .flags import RANGE_SETTINGS, add_clip_arguments, add_settings, apply_flags, open_clip
 
 
@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     if ranges and arguments.input.suffix.lower() != ".blend":
         scene.frame_start, scene.frame_end = round(min(ranges)[0]), round(max(last for _, last in ranges))
     report = yield from catch_job(rig, target, arguments.device)
-    files.save_result(arguments.output, rig, arguments.input)
+    scenes.save_result(arguments.output, rig, arguments.input)
     return report
 
 
@@ -84,10 +84,10 @@ def _target(arguments: argparse.Namespace, rig: Object) -> Object:
 
 
 def _run_tasks(arguments: argparse.Namespace) -> Job[Report]:
-    from supple.catch import benchmark
-    from supple.catch.policy import trained_policy
-    from supple.catch.tasks import tasks_named
-    from supple.devices import choose_device
+    from supple.core.devices import choose_device
+    from supple.tools.catch import benchmark
+    from supple.tools.catch.policy import trained_policy
+    from supple.tools.catch.tasks import tasks_named
 
     if arguments.episodes < 1 or not 0 <= arguments.seed < 2**32:
         raise SuppleError("--episodes must be at least 1, and --seed from 0 to 4294967295")

@@ -3,14 +3,14 @@
 import argparse
 from pathlib import Path
 
-from supple.errors import SuppleError
-from supple.progress import Job, span
+from supple.core.errors import SuppleError
+from supple.core.progress import Job, span
 
-from ..retarget.jobs import check_job
-from ..runner import Report
-from ..scene import files
-from ..scene.clips import find_clip, play_clip
-from ..untangle.jobs import find_job
+from ..blender.runner import Report
+from ..files import scenes
+from ..results.clips import find_clip, play_clip
+from ..tools.retarget.jobs import check_job
+from ..tools.untangle.jobs import find_job
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Job[Report]:
     """A bare skeleton has only its footing, and a snake or a single pose only its collisions."""
-    files.open_file(arguments.input)
-    rig = files.main_rig(arguments.input)
+    scenes.open_file(arguments.input)
+    rig = scenes.main_rig(arguments.input)
     if arguments.action:
         play_clip(rig, find_clip(rig, arguments.action))
     reports, refusals = [], []

@@ -9,15 +9,15 @@ from typing import Any, NoReturn
 import bpy
 from bpy.types import Object, PropertyGroup
 
-from supple.errors import SuppleError
-from supple.settings import Settings
+from supple.core.errors import SuppleError
+from supple.core.settings import Settings
 
-from ..properties import read_settings, write_settings
-from ..scene import files
-from ..scene.clips import find_clip, play_clip
-from ..scene.objects import check_editable
-from ..scene.sampling import set_scene_fps
-from ..scene.shapes import SHAPE_TYPES, rest_points
+from ..blender.objects import check_editable
+from ..blender.properties import read_settings, write_settings
+from ..blender.sampling import set_scene_fps
+from ..blender.shapes import SHAPE_TYPES, rest_points
+from ..files import scenes
+from ..results.clips import find_clip, play_clip
 
 _DEFAULT_FPS = 30
 _OUTPUTS = "A .blend, .glb or .fbx file"
@@ -66,9 +66,9 @@ def add_clip_arguments(parser: argparse.ArgumentParser, verb: str, *, is_optiona
 
 def open_clip(arguments: argparse.Namespace) -> Object:
     """The rig that those arguments name, playing its clip."""
-    files.check_writable(arguments.output)
-    files.open_file(arguments.input)
-    rig = files.main_rig(arguments.input)
+    scenes.check_writable(arguments.output)
+    scenes.open_file(arguments.input)
+    rig = scenes.main_rig(arguments.input)
     check_editable(rig)
     if arguments.action:
         play_clip(rig, find_clip(rig, arguments.action))
@@ -88,11 +88,11 @@ def open_character(arguments: argparse.Namespace) -> Object:
     """The rig that those arguments name, at their frame rate."""
     if arguments.fps is not None and not 1 <= arguments.fps <= 1000:
         raise SuppleError(f"--fps cannot be {arguments.fps:g}: use a value from 1 to 1000")
-    files.check_writable(arguments.output)
-    files.open_file(arguments.character, round(arguments.fps or _DEFAULT_FPS))
+    scenes.check_writable(arguments.output)
+    scenes.open_file(arguments.character, round(arguments.fps or _DEFAULT_FPS))
     if arguments.fps:
         set_scene_fps(arguments.fps)
-    return files.main_rig(arguments.character)
+    return scenes.main_rig(arguments.character)
 
 
 def add_shape_arguments(parser: argparse.ArgumentParser, outputs: str = _OUTPUTS) -> None:
@@ -102,10 +102,10 @@ def add_shape_arguments(parser: argparse.ArgumentParser, outputs: str = _OUTPUTS
     parser.add_argument("--object", action="append", metavar="NAME", help="Only this object; may be repeated")
 
 
-def open_shapes(arguments: argparse.Namespace, outputs: tuple[str, ...] = files.WRITABLE) -> list[Object]:
+def open_shapes(arguments: argparse.Namespace, outputs: tuple[str, ...] = scenes.WRITABLE) -> list[Object]:
     """The objects that those arguments name."""
-    files.check_writable(arguments.output, outputs)
-    files.open_file(arguments.input)
+    scenes.check_writable(arguments.output, outputs)
+    scenes.open_file(arguments.input)
     shapes = {obj.name: obj for obj in bpy.context.scene.objects if obj.type in SHAPE_TYPES}
     if missing := [name for name in arguments.object or () if name not in shapes]:
         raise SuppleError(

@@ -2,14 +2,14 @@
 
 import argparse
 
-from supple.progress import Job
+from supple.core.progress import Job
 
-from ..jiggle.jobs import bake_job
-from ..jiggle.settings import BakeSettings
-from ..runner import Report
-from ..scene import files
-from ..scene.copies import make_bakeable
-from ..scene.objects import character_meshes
+from ..blender.copies import make_bakeable
+from ..blender.objects import character_meshes
+from ..blender.runner import Report
+from ..files import scenes
+from ..tools.jiggle.jobs import bake_job
+from ..tools.jiggle.settings import BakeSettings
 from .flags import (
     RANGE_SETTINGS,
     add_clip_arguments,
@@ -34,5 +34,5 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     if arguments.copy_meshes:
         make_bakeable(character_meshes(rig))
     report = yield from bake_job(rig, arguments.device)
-    files.save_result(arguments.output, rig, arguments.input)
+    scenes.save_result(arguments.output, rig, arguments.input)
     return report

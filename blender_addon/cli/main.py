@@ -8,13 +8,13 @@ from pathlib import Path
 import bpy
 
 import supple
-from supple.errors import SuppleError
-from supple.progress import Job
+from supple.core.errors import SuppleError
+from supple.core.progress import Job
 
 from .. import register
-from ..preferences import DEVICES
-from ..runner import Report
-from ..scene.files import check_writable
+from ..blender.preferences import DEVICES
+from ..blender.runner import Report
+from ..files.scenes import check_writable
 from . import catch, check, jiggle, polish, retarget, simulate, skin, untangle, worker
 from .flags import Parser
 

@@ -11,24 +11,24 @@ import bpy
 from bpy.types import Object
 
 import supple
-from supple.errors import SuppleError
-from supple.progress import Job, span
-from supple.workers import PYTHON_WORKER, Runner, cluster_workers, local_workers
+from supple.core.errors import SuppleError
+from supple.core.progress import Job, span
+from supple.core.workers import PYTHON_WORKER, Runner, cluster_workers, local_workers
 
-from ..jiggle.settings import BakeSettings
-from ..polish import outputs, stages
-from ..polish.jobs import make_report, polish_job
-from ..polish.library import digest, find_clips, in_this_process, polish_library
-from ..polish.settings import PolishSettings
-from ..polish.summary import write_csv
-from ..retarget.bone_list import read_preset
-from ..retarget.settings import ClipSettings, store_links
-from ..runner import Report
-from ..scene import files
-from ..scene.clips import find_clip, play_clip
-from ..scene.copies import make_bakeable
-from ..scene.objects import character_meshes
-from ..untangle.settings import FixSettings
+from ..blender.copies import make_bakeable
+from ..blender.objects import character_meshes
+from ..blender.runner import Report
+from ..files import scenes
+from ..results.clips import find_clip, play_clip
+from ..tools.jiggle.settings import BakeSettings
+from ..tools.polish import outputs, stages
+from ..tools.polish.jobs import make_report, polish_job
+from ..tools.polish.library import digest, find_clips, in_this_process, polish_library
+from ..tools.polish.settings import PolishSettings
+from ..tools.polish.summary import write_csv
+from ..tools.retarget.bone_list import read_preset
+from ..tools.retarget.settings import ClipSettings, store_links
+from ..tools.untangle.settings import FixSettings
 from .flags import (
     RANGE_SETTINGS,
     add_character_arguments,
@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     if arguments.clips:
         outputs.check_outputs(output, arguments.clips, per_clip=arguments.per_clip)
         outputs.check_outputs(output, [arguments.character] * arguments.per_clip, per_clip=True)
-        ours = [arguments.character, *(output.with_suffix(suffix) for suffix in files.WRITABLE)]
+        ours = [arguments.character, *(output.with_suffix(suffix) for suffix in scenes.WRITABLE)]
         ours += filter(None, (arguments.bones, arguments.report))
         clips = find_clips(arguments.clips, but=ours + [outputs.clip_folder(output)] * arguments.per_clip)
         report = yield from _polish_clips(arguments, rig, clips, output)
@@ -72,7 +72,7 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
         if arguments.action:
             play_clip(rig, find_clip(rig, arguments.action))
         report = yield from polish_job(None, rig, arguments.device)
-        files.save_result(output, rig, arguments.character)
+        scenes.save_result(output, rig, arguments.character)
     rows = report.figures["clips"]
     if len(rows) > 1 or arguments.report or any(path.is_dir() for path in arguments.clips):
         write_csv(output.with_name(f"{output.stem}.summary.csv"), rows)
@@ -112,7 +112,7 @@ def _polish_clips(arguments: argparse.Namespace, rig: Object, clips: list[Path],
     subject = yield from span(stages.read_subject(rig, arguments.device), 0.0, 0.01)
     folder = output.with_name(f".{output.name[:60]}.parts")
     prepared = folder / f"{digest(supple.__version__, output.suffix, *choices, *choices.values())}.blend"
-    files.save_file(prepared, rig)
+    scenes.save_file(prepared, rig)
     common = {"character": str(prepared), "device": arguments.device, "action": arguments.action, "keep_raw": False}
     try:
         with _workers(arguments, subject, len(clips)) as runner:

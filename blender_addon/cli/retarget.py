@@ -5,14 +5,14 @@ from pathlib import Path
 
 import bpy
 
-from supple.progress import Job
+from supple.core.progress import Job
 
-from ..properties import read_settings
-from ..retarget.bone_list import read_preset
-from ..retarget.jobs import retarget_job
-from ..retarget.settings import ClipSettings, store_links
-from ..runner import Report
-from ..scene import files
+from ..blender.properties import read_settings
+from ..blender.runner import Report
+from ..files import scenes
+from ..tools.retarget.bone_list import read_preset
+from ..tools.retarget.jobs import retarget_job
+from ..tools.retarget.settings import ClipSettings, store_links
 from .flags import add_character_arguments, add_settings, apply_flags, open_character
 
 
@@ -28,11 +28,11 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     rig = open_character(arguments)
     apply_flags(arguments, ClipSettings, rig.supple_retarget)
     every = rig.supple_retarget.all_actions
-    with files.borrowed_clip(arguments.clip, read_settings(ClipSettings, rig.supple_retarget)) as borrowed:
+    with scenes.borrowed_clip(arguments.clip, read_settings(ClipSettings, rig.supple_retarget)) as borrowed:
         if arguments.bones:
             store_links(rig, read_preset(arguments.bones, borrowed.rig, rig))
         actions = borrowed.choose(arguments.action, every=every)
         report = yield from retarget_job(borrowed.rig, rig, arguments.device, actions)
     bpy.context.view_layer.objects.active = rig
-    files.save_result(arguments.output, rig, arguments.character, all_clips=every)
+    scenes.save_result(arguments.output, rig, arguments.character, all_clips=every)
     return report

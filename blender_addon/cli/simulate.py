@@ -6,16 +6,16 @@ from dataclasses import replace
 import bpy
 from bpy.types import Object
 
-from supple.errors import SuppleError
-from supple.progress import Job, span
+from supple.core.errors import SuppleError
+from supple.core.progress import Job, span
 
-from ..runner import Report
-from ..scene import files
-from ..scene.copies import obstacle, replace_with_copies
-from ..scene.obstacles import is_collider
-from ..scene.shapes import is_splats
-from ..softbody.jobs import export_splats_job, simulate_job
-from ..softbody.settings import BodySettings, WorldSettings
+from ..blender.copies import obstacle, replace_with_copies
+from ..blender.runner import Report
+from ..blender.shapes import is_splats
+from ..files import scenes
+from ..read.obstacles import is_collider
+from ..tools.softbody.jobs import export_splats_job, simulate_job
+from ..tools.softbody.settings import BodySettings, WorldSettings
 from .flags import (
     RANGE_SETTINGS,
     add_copy_meshes,
@@ -50,13 +50,13 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     if scene.supple_soft.use_range and {arguments.input.suffix.lower(), suffix} != {".blend"}:
         scene.frame_start, scene.frame_end = scene.supple_soft.frame_start, scene.supple_soft.frame_end
     scene.frame_set(scene.frame_current)
-    files.save_file(arguments.output)
+    scenes.save_file(arguments.output)
     return report
 
 
 def _choose_bodies(arguments: argparse.Namespace) -> list[Object]:
     """Those that are named; or else those that are soft already; or else all but the colliders."""
-    objects = open_shapes(arguments, (*files.WRITABLE, ".ply"))
+    objects = open_shapes(arguments, (*scenes.WRITABLE, ".ply"))
     if not arguments.object:
         objects = [obj for obj in objects if obj.supple_soft.is_soft] or [
             obj for obj in objects if not is_collider(obj)

@@ -2,13 +2,13 @@
 
 import argparse
 
-from supple.progress import Job
-from supple.skinning.settings import HandleSettings
+from supple.core.progress import Job
+from supple.learned.skinning.settings import HandleSettings
 
-from ..handles.jobs import handles_job
-from ..runner import Report
-from ..scene import files
-from ..scene.handles import handle_names
+from ..blender.runner import Report
+from ..files import scenes
+from ..tools.handles.jobs import handles_job
+from ..write.handles import handle_names
 from .flags import add_settings, add_shape_arguments, apply_flags, open_shapes
 
 
@@ -28,5 +28,5 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     for obj in objects if suffix == ".glb" else ():
         for name in handle_names(obj):
             obj.data.attributes[name].name = f"_{name}"  # glTF takes only such names for its own
-    files.save_file(arguments.output)
+    scenes.save_file(arguments.output)
     return report

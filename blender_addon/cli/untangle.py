@@ -5,18 +5,18 @@ from pathlib import Path
 
 from bpy.types import Object
 
-from supple.errors import SuppleError
-from supple.progress import Job, span
-from supple.tracks.settings import SUFFIXES, TrackSettings
+from supple.core.errors import SuppleError
+from supple.core.progress import Job, span
+from supple.io.tracks.settings import SUFFIXES, TrackSettings
 
-from ..retarget.smpl import export_job
-from ..runner import Report
-from ..scene import files
-from ..scene.motion_files import import_notes
-from ..scene.objects import character_meshes
-from ..scene.own_clips import played_frames
-from ..untangle.jobs import fix_clip_job, fix_pose_job, learn_job
-from ..untangle.settings import FixSettings
+from ..blender.objects import character_meshes
+from ..blender.runner import Report
+from ..files import scenes
+from ..files.motion_files import import_notes
+from ..results.own_clips import played_frames
+from ..tools.retarget.smpl import export_job
+from ..tools.untangle.jobs import fix_clip_job, fix_pose_job, learn_job
+from ..tools.untangle.settings import FixSettings
 from .flags import RANGE_SETTINGS, add_clip_arguments, add_settings, apply_flags, open_clip
 
 
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     if arguments.output.suffix.lower() in SUFFIXES:
         yield from span(export_job(rig, arguments.output), 1.0, 1.0)
     else:
-        files.save_result(arguments.output, rig, arguments.input)
+        scenes.save_result(arguments.output, rig, arguments.input)
     return Report(report.summary, import_notes(rig, arguments.source_fps) + report.notes, report.figures | figures)
 
 
@@ -71,6 +71,6 @@ def _open_smpl(arguments: argparse.Namespace) -> Object:
     if arguments.source_fps and not 1 <= arguments.source_fps <= 2000:
         raise SuppleError(f"--source-fps cannot be {arguments.source_fps:g}: use a value from 1 to 2000")
     own = {arguments.input.suffix.lower()} & {".npy", ".npz"}
-    files.check_writable(arguments.output, (*files.WRITABLE, *own))
+    scenes.check_writable(arguments.output, (*scenes.WRITABLE, *own))
     given = {name: value for name in TrackSettings.declared() if (value := getattr(arguments, name, None))}
-    return files.open_smpl_body(arguments.input, arguments.smpl_model, TrackSettings(**given), arguments.source_fps)
+    return scenes.open_smpl_body(arguments.input, arguments.smpl_model, TrackSettings(**given), arguments.source_fps)

@@ -4,17 +4,17 @@ import json
 import sys
 from pathlib import Path
 
-from supple.progress import finish
+from supple.core.progress import finish
 
-from ..polish.stages import read_subject
-from ..polish.tasks import run_task
-from ..scene import files
+from ..files import scenes
+from ..tools.polish.stages import read_subject
+from ..tools.polish.tasks import run_task
 
 
 def serve() -> None:
     opened, subject = None, None
     for task in map(json.loads, sys.stdin):
         if (character := Path(task["character"])) != opened:
-            files.open_file(opened := character)
-            subject = finish(read_subject(files.main_rig(character), task["device"]))
+            scenes.open_file(opened := character)
+            subject = finish(read_subject(scenes.main_rig(character), task["device"]))
         finish(run_task(subject, task))

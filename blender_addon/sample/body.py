@@ -9,7 +9,7 @@ import numpy as np
 from bpy.types import Object
 from mathutils import Vector
 
-from ..scene.armatures import add_armature, add_skin
+from ..blender.armatures import add_armature, add_skin
 
 _SKIN, _SHORTS = (0.8, 0.5, 0.36, 1.0), (0.05, 0.2, 0.45, 1.0)
 # A point on each edge, in metres, and the direction into the cloth. The waistband dips under the belly.

@@ -8,11 +8,11 @@ from bpy.types import Action, Object
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
-from supple.arrays import Floats
+from supple.core.arrays import Floats
 
-from ..scene.actions import Assignment, channelbag
-from ..scene.curves import new_curve, write_keyframes
-from ..scene.sampling import scene_fps
+from ..blender.actions import Assignment, channelbag
+from ..blender.curves import new_curve, write_keyframes
+from ..blender.sampling import scene_fps
 
 CYCLE_SECONDS = 1.5
 _FLIGHT_SECONDS = 0.34

@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from supple.arrays import UP, Ints, unit
-from supple.catch.moves import KEYS, MOVES, Hand, Plan
-from supple.catch.reacting import react, resting
-from supple.catch.script import plan_by_script
-from supple.catch.tasks import FIRST_DECISION, LAST_STEP
-from supple.catch.watching import Sight
-from supple.progress import finish
+from supple.core.arrays import UP, Ints, unit
+from supple.core.progress import finish
+from supple.tools.catch.moves import KEYS, MOVES, Hand, Plan
+from supple.tools.catch.reacting import react, resting
+from supple.tools.catch.script import plan_by_script
+from supple.tools.catch.tasks import FIRST_DECISION, LAST_STEP
+from supple.tools.catch.watching import Sight
 
 from .scenes import Scenes
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from supple.arrays import UP, Bools, Floats, Ints, unit
-from supple.catch.moves import GRAVITY, HORIZON, LAG, STEP, Outlook
-from supple.catch.tasks import HAND_SPEED, LAST_STEP, Episode, Task, is_red
-from supple.catch.watching import GOAL_POINTS, POINTS, Sight, box_middle, scene_points
+from supple.core.arrays import UP, Bools, Floats, Ints, unit
+from supple.learned.world.model import WorldModel
 from supple.rig.rotations import transform_points, turn_vectors
-from supple.world.model import WorldModel
+from supple.tools.catch.moves import GRAVITY, HORIZON, LAG, STEP, Outlook
+from supple.tools.catch.tasks import HAND_SPEED, LAST_STEP, Episode, Task, is_red
+from supple.tools.catch.watching import GOAL_POINTS, POINTS, Sight, box_middle, scene_points
 
 PRACTICE = (1 << 40, 0)  # begins every seed; the benchmark's seeds are shorter
 _SPREADS = 12  # choices of scene points from each cloud

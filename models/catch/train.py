@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from supple.arrays import UP
-from supple.catch.judging import succeeds
-from supple.catch.moves import MOVES, Hand, Plan
-from supple.catch.policy import FORMAT_VERSION, Bearing, Policy
-from supple.catch.reacting import react, resting
-from supple.catch.tasks import FIRST_DECISION, LAST_STEP, TASKS, Episode
-from supple.progress import finish
+from supple.core.arrays import UP
+from supple.core.progress import finish
+from supple.tools.catch.judging import succeeds
+from supple.tools.catch.moves import MOVES, Hand, Plan
+from supple.tools.catch.policy import FORMAT_VERSION, Bearing, Policy
+from supple.tools.catch.reacting import react, resting
+from supple.tools.catch.tasks import FIRST_DECISION, LAST_STEP, TASKS, Episode
 
 from ..training import Descent, Run, quicken, recipe_parser, training_device
 from .lessons import Lessons, mixed

@@ -8,11 +8,11 @@ import torch
 from scipy.linalg import solve_discrete_are
 from scipy.special import factorial
 
-from supple.arrays import Floats
-from supple.fitting.analytic import solve_analytically
-from supple.fitting.body import POINTS
-from supple.fitting.network import FPS
-from supple.linalg.tensors import to_array, to_tensor
+from supple.core.arrays import Floats
+from supple.core.linalg.tensors import to_array, to_tensor
+from supple.learned.fitting.analytic import solve_analytically
+from supple.learned.fitting.body import POINTS
+from supple.learned.fitting.network import FPS
 
 Filter = Callable[[Floats], Floats]
 

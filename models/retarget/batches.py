@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from supple.fitting.analytic import frames_from
-from supple.fitting.body import JOINTS, LENGTHS, POINT_JOINTS, POINTS, BodyKinematics, both
-from supple.fitting.network import Sighting
+from supple.learned.fitting.analytic import frames_from
+from supple.learned.fitting.body import JOINTS, LENGTHS, POINT_JOINTS, POINTS, BodyKinematics, both
+from supple.learned.fitting.network import Sighting
 from supple.rig.kinematics import Pose
 
 from .dataset import Take

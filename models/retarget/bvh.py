@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from supple.humanoid.parts import Figure
+from supple.io.tracks.orientation import UP_AXES
 from supple.rig.character import Motion, Skeleton
-from supple.rig.figure import Figure
-from supple.tracks.orientation import UP_AXES
 
 
 def read_bvh(path: Path) -> tuple[Figure, Motion]:

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from supple.arrays import Bools, Floats
-from supple.errors import SuppleError
-from supple.fitting.body import CONTACTS, JOINTS, body_figure, leg_length
-from supple.fitting.network import FPS
-from supple.fitting.sources import figure_lengths
-from supple.progress import finish
-from supple.retarget.contacts import contact_mask
-from supple.retarget.settings import RetargetSettings
-from supple.retarget.solve import retarget_motion
-from supple.rig.body_parts import find_parts
-from supple.rig.figure import Figure
+from supple.core.arrays import Bools, Floats
+from supple.core.errors import SuppleError
+from supple.core.progress import finish
+from supple.humanoid.body_parts import find_parts
+from supple.humanoid.parts import Figure
+from supple.learned.fitting.body import CONTACTS, JOINTS, body_figure, leg_length
+from supple.learned.fitting.network import FPS
+from supple.learned.fitting.sources import figure_lengths
+from supple.tools.retarget.contacts import contact_mask
+from supple.tools.retarget.settings import RetargetSettings
+from supple.tools.retarget.solve import retarget_motion
 
 from .bvh import read_bvh
 

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from supple.fitting.analytic import trunk_frames
-from supple.fitting.body import AXES, JOINTS, LENGTHS, PARENTS, POINT_JOINTS, USUAL_LENGTHS
-from supple.linalg.tensors import to_tensor
+from supple.core.linalg.tensors import to_tensor
+from supple.learned.fitting.analytic import trunk_frames
+from supple.learned.fitting.body import AXES, JOINTS, LENGTHS, PARENTS, POINT_JOINTS, USUAL_LENGTHS
 from supple.rig.kinematics import Pose
 
 _MOST_TWIST = np.radians(100)

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from supple.arrays import Floats
-from supple.fitting.body import POINT_JOINTS, POINTS, BodyKinematics
-from supple.fitting.network import KinematicNetwork, Sighting
-from supple.linalg.tensors import to_array, to_tensor
+from supple.core.arrays import Floats
+from supple.core.linalg.tensors import to_array, to_tensor
+from supple.learned.fitting.body import POINT_JOINTS, POINTS, BodyKinematics
+from supple.learned.fitting.network import KinematicNetwork, Sighting
 
 from .dataset import Take
 

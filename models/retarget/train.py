@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from supple.fitting.body import POINT_JOINTS
-from supple.fitting.network import Estimate, KinematicNetwork, Sighting, State
-from supple.fitting.trained import FORMAT_VERSION
+from supple.learned.fitting.body import POINT_JOINTS
+from supple.learned.fitting.network import Estimate, KinematicNetwork, Sighting, State
+from supple.learned.fitting.trained import FORMAT_VERSION
 from supple.rig.kinematics import Pose
 
 from ..training import Descent, Run, quicken, recipe_parser, training_device

@@ -14,10 +14,10 @@ import trimesh
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from supple.arrays import Floats
+from supple.core.arrays import Floats
 from supple.geometry.shape import Shape
 from supple.geometry.voxels import Voxels, voxelise
-from supple.skinning.sketch import TOKENS, sketch_shape
+from supple.learned.skinning.sketch import TOKENS, sketch_shape
 
 from . import TRAINING_SET
 from .bodies import Bodies

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from supple.skinning.network import SkinningNetwork
-from supple.skinning.objective import FieldSamples, elastic_energy, orthogonality, smoothness
+from supple.learned.skinning.network import SkinningNetwork
+from supple.learned.skinning.objective import FieldSamples, elastic_energy, orthogonality, smoothness
 
 Batch = dict[str, Tensor]
 _TETRAHEDRON = torch.tensor([[1.0, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from supple.arrays import Floats
+from supple.core.arrays import Floats
 from supple.geometry.grid import CORNERS
 from supple.geometry.shape import Shape
 

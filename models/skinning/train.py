@@ -13,10 +13,10 @@ import torch
 from torch import Tensor, distributed
 from torch.nn.utils import parameters_to_vector
 
-from supple.skinning.network import SkinningNetwork
-from supple.skinning.objective import conflict_free_mix
-from supple.skinning.settings import MOST_HANDLES
-from supple.skinning.trained import FORMAT_VERSION
+from supple.learned.skinning.network import SkinningNetwork
+from supple.learned.skinning.objective import conflict_free_mix
+from supple.learned.skinning.settings import MOST_HANDLES
+from supple.learned.skinning.trained import FORMAT_VERSION
 
 from ..training import Descent, Run, recipe_parser, training_device
 from . import TRAINING_SET

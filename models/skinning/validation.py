@@ -5,9 +5,9 @@ import torch
 
 from supple.geometry.solid import build_solid
 from supple.geometry.voxels import voxelise
-from supple.skinning.network import SkinningNetwork
-from supple.skinning.prediction import Prediction
-from supple.skinning.spectrum import Spectrum, gram_figures
+from supple.learned.skinning.network import SkinningNetwork
+from supple.learned.skinning.prediction import Prediction
+from supple.learned.skinning.spectrum import Spectrum, gram_figures
 
 from .shapes import generate_shape
 

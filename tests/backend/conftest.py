@@ -3,7 +3,7 @@ import os
 import pytest
 import torch
 
-from supple import devices
+from supple.core import devices
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,15 +7,15 @@ from scipy.spatial.transform import Rotation
 
 from models.catch.train import Recipe, Trainer
 from supple import Cameras, CatchSettings, Motion, Studio, SuppleError, catch_object, finish
-from supple.arrays import UP
-from supple.catch import benchmark
-from supple.catch.judging import succeeds
-from supple.catch.moves import HORIZON, LAG, Outlook
-from supple.catch.policy import Policy, trained_policy
-from supple.catch.reacting import react, resting
-from supple.catch.script import plan_by_script
-from supple.catch.tasks import FIRST_DECISION, HAND_SPEED, LAST_STEP, TASKS, Episode, Piece, joined_prop
+from supple.core.arrays import UP
 from supple.rig.rotations import rigid_transforms, transform_points
+from supple.tools.catch import benchmark
+from supple.tools.catch.judging import succeeds
+from supple.tools.catch.moves import HORIZON, LAG, Outlook
+from supple.tools.catch.policy import Policy, trained_policy
+from supple.tools.catch.reacting import react, resting
+from supple.tools.catch.script import plan_by_script
+from supple.tools.catch.tasks import FIRST_DECISION, HAND_SPEED, LAST_STEP, TASKS, Episode, Piece, joined_prop
 from tests.bipeds import biped
 from tests.training import assert_resumes
 

@@ -6,12 +6,12 @@ from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
 from supple import Figure, find_collisions, finish
+from supple.core.linalg.banded import Program, solve_program
+from supple.core.linalg.tensors import to_tensor
 from supple.geometry.crossings import BoxTree
-from supple.linalg.banded import Program, solve_program
-from supple.linalg.tensors import to_tensor
-from supple.untangle.body import prepare_body
-from supple.untangle.gaps import Gaps
-from supple.untangle.poses import Poses
+from supple.tools.untangle.body import prepare_body
+from supple.tools.untangle.gaps import Gaps
+from supple.tools.untangle.poses import Poses
 from tests.bipeds import doll, perform
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from supple import devices
-from supple.jiggle.body import forget_body as forget_flesh
-from supple.untangle.body import forget_body as forget_skin
+from supple.core import devices
+from supple.tools.jiggle.body import forget_body as forget_flesh
+from supple.tools.untangle.body import forget_body as forget_skin
 from tests.workloads import WORKLOADS
 
 from .strict_device import AWAY, StrictDevice

@@ -6,13 +6,13 @@ from scipy.sparse.linalg import spsolve
 from scipy.spatial.transform import Rotation
 
 from supple import finish
-from supple.elastic.hexahedra import gradient_matrix, stiffness_matrix
-from supple.elastic.integrator import Integrator
-from supple.elastic.material import NeoHookean
-from supple.elastic.modal import ModalBody
+from supple.core.linalg.layered import factorise, thinnest_layers
+from supple.core.linalg.tensors import SparseMatrix, to_array, to_tensor
 from supple.geometry.grid import CORNERS
-from supple.linalg.layered import factorise, thinnest_layers
-from supple.linalg.tensors import SparseMatrix, to_array, to_tensor
+from supple.physics.hexahedra import gradient_matrix, stiffness_matrix
+from supple.physics.integrator import Integrator
+from supple.physics.material import NeoHookean
+from supple.physics.modal import ModalBody
 
 MATERIAL = NeoHookean(0.45)
 

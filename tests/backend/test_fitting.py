@@ -20,17 +20,17 @@ from supple import (
     retarget_joints,
     retarget_motion,
 )
-from supple.arrays import unit
-from supple.fitting.body import JOINTS, POINT_JOINTS, POINTS, USUAL_LENGTHS, BodyKinematics, body_figure
-from supple.fitting.denoising import denoise_motion
-from supple.fitting.network import KinematicNetwork
-from supple.fitting.online import OnlineFit
-from supple.fitting.trained import trained_network
-from supple.rig.body_parts import find_parts
-from supple.rig.figure import ARM, LEG
+from supple.core.arrays import unit
+from supple.core.weights import shipped_weights
+from supple.humanoid.body_parts import find_parts
+from supple.humanoid.parts import ARM, LEG
+from supple.io.tracks.names import LAYOUTS
+from supple.learned.fitting.body import JOINTS, POINT_JOINTS, POINTS, USUAL_LENGTHS, BodyKinematics, body_figure
+from supple.learned.fitting.denoising import denoise_motion
+from supple.learned.fitting.network import KinematicNetwork
+from supple.learned.fitting.online import OnlineFit
+from supple.learned.fitting.trained import trained_network
 from supple.rig.rotations import transform_points
-from supple.tracks.names import LAYOUTS
-from supple.weights import shipped_weights
 from tools.estimates import estimate
 
 from ..bipeds import biped, posed_joints, walk

@@ -6,12 +6,13 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from benchmarks.unreduced import solve_unreduced
-from supple import Character, JiggleSettings, Motion, SuppleError, bake_jiggle, devices, finish, limits
+from supple import Character, JiggleSettings, Motion, SuppleError, bake_jiggle, finish
 from supple.baking import keys as baking
-from supple.jiggle.body import forget_body, prepare_body
-from supple.jiggle.learned import learn_fields
-from supple.jiggle.simulate import find_drive, simulate
-from supple.linalg.tensors import to_array
+from supple.core import devices, limits
+from supple.core.linalg.tensors import to_array
+from supple.tools.jiggle.body import forget_body, prepare_body
+from supple.tools.jiggle.learned import learn_fields
+from supple.tools.jiggle.simulate import find_drive, simulate
 from tests.shapes import carried, grub, offsets_of, relative_rms, shake
 
 GRUB = grub()

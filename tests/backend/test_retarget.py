@@ -8,14 +8,14 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from supple import BoneLink, Figure, Motion, RetargetSettings, SuppleError, finish, match_bones, retarget_motion
-from supple.arrays import unit
 from supple.baking.keyframes import needed_frames
-from supple.retarget.mapping import updated_links
-from supple.retarget.presets import dump_links, parse_links
-from supple.rig.body_parts import find_parts
-from supple.rig.bone_names import part_of, side_of
+from supple.core.arrays import unit
+from supple.humanoid.body_parts import find_parts
+from supple.humanoid.bone_names import part_of, side_of
+from supple.io.vrm import humanoid_table
 from supple.rig.kinematics import ForwardKinematics, two_bone_ik
-from supple.rig.vrm import humanoid_table
+from supple.tools.retarget.mapping import updated_links
+from supple.tools.retarget.presets import dump_links, parse_links
 from tests.bipeds import biped, perform, posed_joints, sway
 from tests.shapes import skeleton
 

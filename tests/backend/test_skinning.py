@@ -5,13 +5,13 @@ import torch
 from models.skinning.dataset import describe
 from models.skinning.train import Recipe, Trainer
 from supple import HandleSettings, Shape, SuppleError, compute_handles, finish
+from supple.core.weights import read_network, shipped_weights
 from supple.geometry.solid import build_solid
 from supple.geometry.voxels import voxelise
-from supple.skinning.network import SkinningNetwork
-from supple.skinning.objective import conflict_free_mix
-from supple.skinning.prediction import Prediction
-from supple.skinning.spectrum import Spectrum
-from supple.weights import read_network, shipped_weights
+from supple.learned.skinning.network import SkinningNetwork
+from supple.learned.skinning.objective import conflict_free_mix
+from supple.learned.skinning.prediction import Prediction
+from supple.learned.skinning.spectrum import Spectrum
 
 from ..props import ball, box, joined, stool
 from ..training import assert_resumes

@@ -14,15 +14,15 @@ from supple import (
     SoftSettings,
     SuppleError,
     Surroundings,
-    devices,
     finish,
     simulate_soft_bodies,
 )
-from supple.elastic.barrier import barrier, barrier_response
+from supple.core import devices
 from supple.geometry.closest import TriangleSoup
-from supple.softbody.island import Island
-from supple.softbody.live import Hand
-from supple.softbody.simulation import start_simulation
+from supple.physics.barrier import barrier, barrier_response
+from supple.tools.softbody.island import Island
+from supple.tools.softbody.live import Hand
+from supple.tools.softbody.simulation import start_simulation
 
 from ..props import ball, box, stool
 

@@ -17,9 +17,9 @@ from supple import (
     read_gaussians,
     simulate_soft_bodies,
 )
-from supple.splats.gaussians import CENTRE, COLOUR, LOG_SCALE, ROTATION
-from supple.splats.harmonics import harmonics
-from supple.splats.ply import write_table
+from supple.io.splats.gaussians import CENTRE, COLOUR, LOG_SCALE, ROTATION
+from supple.io.splats.harmonics import harmonics
+from supple.io.splats.ply import write_table
 
 from ..props import compressed_ply_bytes, ply_bytes, splat_columns, spz_bytes
 

@@ -9,12 +9,12 @@ import pytest
 from scipy import sparse
 
 from supple import SuppleError, TrackSettings, read_motion_file
-from supple.tracks.files import parse_motion_file, rewrite_smpl_file
-from supple.tracks.names import LAYOUTS, LIMB_ROLES, find_roles
-from supple.tracks.orientation import UP_AXES
-from supple.tracks.pickles import read_pickle
-from supple.tracks.smpl import smpl_figure
-from supple.tracks.smpl_joints import stand_in_joints
+from supple.io.tracks.files import parse_motion_file, rewrite_smpl_file
+from supple.io.tracks.names import LAYOUTS, LIMB_ROLES, find_roles
+from supple.io.tracks.orientation import UP_AXES
+from supple.io.tracks.pickles import read_pickle
+from supple.io.tracks.smpl import smpl_figure
+from supple.io.tracks.smpl_joints import stand_in_joints
 from tools.estimates import estimate
 
 from ..bipeds import biped, walk

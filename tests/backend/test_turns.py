@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from supple.linalg.tensors import to_array, to_tensor
+from supple.core.linalg.tensors import to_array, to_tensor
 from supple.rig.turns import partial_rotations, twist_angles
 
 

@@ -18,10 +18,10 @@ from supple import (
     untangle_motion,
 )
 from supple.rig.rotations import transform_points
-from supple.untangle.body import prepare_body
-from supple.untangle.detector import Detector
-from supple.untangle.field import CollisionField
-from supple.untangle.learning import sample_poses, score_field
+from supple.tools.untangle.body import prepare_body
+from supple.tools.untangle.detector import Detector
+from supple.tools.untangle.field import CollisionField
+from supple.tools.untangle.learning import sample_poses, score_field
 from tests.bipeds import doll, perform
 from tests.shapes import grub
 

@@ -6,8 +6,8 @@ from scipy import sparse
 
 from supple import Character, finish
 from supple.geometry.volume import build_volume
-from supple.jiggle.softness import find_softness
 from supple.rig.anatomy import find_anatomy
+from supple.tools.jiggle.softness import find_softness
 from tests.shapes import grub, skeleton, tube
 
 

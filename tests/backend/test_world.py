@@ -7,12 +7,12 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from supple import Cameras, Studio, SuppleError, finish, forecast_motion, read_footage
-from supple.catch.tasks import Piece, is_red, joined_prop, with_noise
+from supple.learned.world.filming import film
+from supple.learned.world.model import WorldModel
+from supple.learned.world.rasteriser import Splats, image_loss, rasterise
+from supple.learned.world.velocity import basis, midpoint_step, velocities
 from supple.rig.rotations import rigid_transforms
-from supple.world.filming import film
-from supple.world.model import WorldModel
-from supple.world.rasteriser import Splats, image_loss, rasterise
-from supple.world.velocity import basis, midpoint_step, velocities
+from supple.tools.catch.tasks import Piece, is_red, joined_prop, with_noise
 from tests.footage import TIMES, UP, block, write_footage
 
 PATHS = {

@@ -9,9 +9,9 @@ from scipy.spatial.transform import Rotation
 
 from supple import finish
 from supple.rig.rotations import transform_points
-from supple_addon.scene.meshes import write_group
-from supple_addon.scene.objects import ObjectRef
-from supple_addon.scene.posing import find_keys, write_keys
+from supple_addon.blender.meshes import write_group
+from supple_addon.blender.objects import ObjectRef
+from supple_addon.write.posing import find_keys, write_keys
 from tests import bipeds
 from tools.rendering import world_points
 from tools.throws import add_ball, key_path

@@ -4,9 +4,9 @@ import bpy
 import numpy as np
 from mathutils import Quaternion
 
-from supple_addon.scene.actions import curves_of
-from supple_addon.scene.meshes import read_points
-from supple_addon.scene.objects import character_meshes
+from supple_addon.blender.actions import curves_of
+from supple_addon.blender.meshes import read_points
+from supple_addon.blender.objects import character_meshes
 from tests.shapes import chain_weights, grub, tube
 from tools.rendering import world_points
 

@@ -6,8 +6,8 @@ import bpy
 import numpy as np
 import pytest
 
-from supple_addon.scene.handles import handle_names
-from supple_addon.scene.shapes import read_attribute
+from supple_addon.blender.shapes import read_attribute
+from supple_addon.write.handles import handle_names
 from tests import bipeds, props
 
 from .dolls import Build

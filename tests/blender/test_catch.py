@@ -8,11 +8,11 @@ import pytest
 from PIL import Image
 
 from supple import finish
-from supple_addon.catch.jobs import catch_job
 from supple_addon.cli.main import main
+from supple_addon.files.scenes import open_file, save_file
 from supple_addon.sample.scene import add_sample
-from supple_addon.scene.files import open_file, save_file
-from supple_addon.scene.forecast_paths import path_of
+from supple_addon.tools.catch.jobs import catch_job
+from supple_addon.write.forecast_paths import path_of
 from tests.footage import write_footage
 from tools.rendering import world_points
 from tools.throws import add_ball, add_robot, key_path, throw

@@ -11,10 +11,10 @@ import pytest
 from PIL import Image
 from scipy.spatial import KDTree
 
+from supple_addon.blender.actions import Assignment, animated_range, rig_slot
+from supple_addon.blender.objects import character_meshes
 from supple_addon.cli.main import main
-from supple_addon.scene.actions import Assignment, animated_range, rig_slot
-from supple_addon.scene.files import main_rig, open_file, save_file
-from supple_addon.scene.objects import character_meshes
+from supple_addon.files.scenes import main_rig, open_file, save_file
 from tools.demo import make_demo
 
 from .scenes import add_belt, add_wriggle, bake, skin_points, snapshot

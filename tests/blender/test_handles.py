@@ -4,10 +4,10 @@ import bpy
 import numpy as np
 import pytest
 
+from supple_addon.blender.shapes import read_attribute
 from supple_addon.cli.main import main
-from supple_addon.scene.files import open_file, save_file
-from supple_addon.scene.handles import VIEW, handle_names
-from supple_addon.scene.shapes import read_attribute
+from supple_addon.files.scenes import open_file, save_file
+from supple_addon.write.handles import VIEW, handle_names
 
 from ..props import ball, stool
 from .scenes import add_mesh, bake, link, select, snapshot

@@ -12,7 +12,7 @@ import bpy
 import numpy as np
 import pytest
 
-from supple_addon.scene.files import save_file
+from supple_addon.files.scenes import save_file
 from tests import bipeds
 from tools.estimates import estimate
 

@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 from supple import SuppleError
-from supple_addon import registration, runner
-from supple_addon.scene.posing import read_pose
+from supple_addon import registration
+from supple_addon.blender import runner
+from supple_addon.write.posing import read_pose
 from tests import props, smpl
 
 from .dolls import Build

@@ -8,13 +8,13 @@ from mathutils import Matrix
 from benchmarks.common import open_character
 from benchmarks.jiggle import drop, solver_offsets, swing_and_settling
 from supple import finish
-from supple.linalg.sparse import row_argmax
+from supple.core.linalg.sparse import row_argmax
+from supple_addon.blender.actions import animated_range
+from supple_addon.blender.objects import character_meshes
+from supple_addon.read.characters import read_character
+from supple_addon.read.probing import needs_probing
 from supple_addon.sample.body import add_body
 from supple_addon.sample.hop import add_hop
-from supple_addon.scene.actions import animated_range
-from supple_addon.scene.characters import read_character
-from supple_addon.scene.objects import character_meshes
-from supple_addon.scene.probing import needs_probing
 from tests.shapes import grub, relative_rms, tube
 
 from .scenes import add_belt, add_grub, add_mesh, add_wriggle, bake, body_of, link, select, skin, skin_points

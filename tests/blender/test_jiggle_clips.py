@@ -5,14 +5,13 @@ import numpy as np
 import pytest
 
 from supple import finish
-from supple_addon import runner
-from supple_addon.jiggle.jobs import bake_job
-from supple_addon.scene import sampling
-from supple_addon.scene.actions import Assignment, curves_of
-from supple_addon.scene.bake_records import bakes_of, is_jiggle_curve, is_stale
-from supple_addon.scene.clips import is_in_step
-from supple_addon.scene.curves import read_keyframes
-from supple_addon.scene.objects import character_meshes
+from supple_addon.blender import runner, sampling
+from supple_addon.blender.actions import Assignment, curves_of
+from supple_addon.blender.curves import read_keyframes
+from supple_addon.blender.objects import character_meshes
+from supple_addon.results.bake_records import bakes_of, is_jiggle_curve, is_stale
+from supple_addon.results.clips import is_in_step
+from supple_addon.tools.jiggle.jobs import bake_job
 from tests.shapes import relative_rms
 
 from .scenes import add_belt, add_grub, add_wriggle, bake, body_of, link, select, skin_points, snapshot

@@ -8,12 +8,12 @@ import pytest
 import torch
 from scipy import sparse
 
-from supple.tracks.names import LAYOUTS
+from supple.io.tracks.names import LAYOUTS
+from supple_addon.blender.actions import animated_range
+from supple_addon.blender.curves import read_keyframes, write_keyframes
 from supple_addon.cli.main import main
-from supple_addon.scene.actions import animated_range
-from supple_addon.scene.curves import read_keyframes, write_keyframes
-from supple_addon.scene.files import open_file, save_file
-from supple_addon.scene.posing import read_pose
+from supple_addon.files.scenes import open_file, save_file
+from supple_addon.write.posing import read_pose
 from tests.bipeds import biped, walk
 from tests.smpl import Z_UP, amass, model_arrays, six_d
 from tools.estimates import estimate

@@ -11,16 +11,16 @@ import numpy as np
 import pytest
 
 from supple import finish
-from supple.workers import local_workers
+from supple.core.workers import local_workers
+from supple_addon.blender.disk import quiet
+from supple_addon.blender.objects import character_meshes
 from supple_addon.cli.main import main, make_parser
-from supple_addon.polish.summary import write_csv
+from supple_addon.files.scenes import main_rig, open_file, save_file
+from supple_addon.results.bake_records import bakes_of, is_stale
+from supple_addon.results.clips import clips_of, find_clip, play_clip
 from supple_addon.sample.body import add_actor, add_body
 from supple_addon.sample.hop import add_hop
-from supple_addon.scene.bake_records import bakes_of, is_stale
-from supple_addon.scene.clips import clips_of, find_clip, play_clip
-from supple_addon.scene.disk import quiet
-from supple_addon.scene.files import main_rig, open_file, save_file
-from supple_addon.scene.objects import character_meshes
+from supple_addon.tools.polish.summary import write_csv
 
 from .scenes import select, skin_points
 

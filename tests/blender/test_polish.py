@@ -3,13 +3,13 @@ import numpy as np
 import pytest
 
 from supple import finish
-from supple_addon.polish.jobs import polish_job
+from supple_addon.blender import sampling
+from supple_addon.blender.actions import Assignment
+from supple_addon.blender.objects import character_meshes
+from supple_addon.results.bake_records import bakes_of, is_stale
 from supple_addon.sample.hop import add_hop
-from supple_addon.scene import sampling
-from supple_addon.scene.actions import Assignment
-from supple_addon.scene.bake_records import bakes_of, is_stale
-from supple_addon.scene.objects import character_meshes
-from supple_addon.untangle.jobs import find_job
+from supple_addon.tools.polish.jobs import polish_job
+from supple_addon.tools.untangle.jobs import find_job
 
 from .scenes import skin_points, snapshot
 

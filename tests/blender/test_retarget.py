@@ -6,16 +6,16 @@ import pytest
 
 from benchmarks import retarget as benchmark
 from benchmarks.common import open_character
+from supple_addon.blender import sampling
+from supple_addon.blender.actions import Assignment, animated_range
+from supple_addon.blender.curves import read_keyframes
 from supple_addon.cli.main import main
-from supple_addon.retarget.jobs import retarget_job
-from supple_addon.retarget.settings import stored_links
+from supple_addon.files.scenes import CLIP_FPS, main_rig, open_file, save_file
+from supple_addon.results.clips import find_clip, play_clip
 from supple_addon.sample.body import add_body
 from supple_addon.sample.hop import add_hop
-from supple_addon.scene import sampling
-from supple_addon.scene.actions import Assignment, animated_range
-from supple_addon.scene.clips import find_clip, play_clip
-from supple_addon.scene.curves import read_keyframes
-from supple_addon.scene.files import CLIP_FPS, main_rig, open_file, save_file
+from supple_addon.tools.retarget.jobs import retarget_job
+from supple_addon.tools.retarget.settings import stored_links
 
 from .scenes import add_grub, add_rigify, select, skin_points, snapshot
 

@@ -7,13 +7,13 @@ import pytest
 from scipy.spatial import KDTree
 
 from supple import finish, read_gaussians, simulate_soft_bodies
-from supple.splats.gaussians import CENTRE
+from supple.io.splats.gaussians import CENTRE
+from supple_addon.blender.meshes import read_points
 from supple_addon.cli.main import main
-from supple_addon.scene.files import open_file, save_file
-from supple_addon.scene.meshes import read_points
-from supple_addon.softbody.jobs import simulate_job
-from supple_addon.softbody.live import live_job
-from supple_addon.softbody.reading import read_setup
+from supple_addon.files.scenes import open_file, save_file
+from supple_addon.tools.softbody.jobs import simulate_job
+from supple_addon.tools.softbody.live import live_job
+from supple_addon.tools.softbody.reading import read_setup
 from tools.rendering import world_points
 
 from ..props import ball, box, compressed_ply_bytes, ply_bytes, splat_columns

@@ -6,12 +6,12 @@ import bpy
 import numpy as np
 
 from supple import finish, read_gaussians
-from supple_addon.retarget.settings import stored_links
-from supple_addon.scene.bake_records import is_stale, was_edited
-from supple_addon.scene.files import open_file
-from supple_addon.scene.handles import handle_names
-from supple_addon.scene.retargets import edited_contacts
-from supple_addon.untangle.jobs import find_job, fix_clip_job
+from supple_addon.files.scenes import open_file
+from supple_addon.results.bake_records import is_stale, was_edited
+from supple_addon.results.retargets import edited_contacts
+from supple_addon.tools.retarget.settings import stored_links
+from supple_addon.tools.untangle.jobs import find_job, fix_clip_job
+from supple_addon.write.handles import handle_names
 
 from .scenes import select, skin_points
 

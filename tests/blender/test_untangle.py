@@ -11,20 +11,20 @@ from benchmarks import retarget as benchmark
 from benchmarks.common import load_yardstick, open_character
 from supple import SuppleError, finish
 from supple.rig.rotations import transform_points
-from supple.untangle.body import prepare_body
-from supple.untangle.detector import Detector
-from supple.untangle.poses import Poses
+from supple.tools.untangle.body import prepare_body
+from supple.tools.untangle.detector import Detector
+from supple.tools.untangle.poses import Poses
+from supple_addon.blender import sampling
+from supple_addon.blender.actions import Assignment, playing_strips
+from supple_addon.blender.objects import character_meshes
 from supple_addon.cli.main import main
+from supple_addon.files.scenes import open_file, save_file
+from supple_addon.read.colliders import read_collider
+from supple_addon.results.clips import find_clip, play_clip
 from supple_addon.sample.body import add_body
-from supple_addon.scene import sampling
-from supple_addon.scene.actions import Assignment, playing_strips
-from supple_addon.scene.clips import find_clip, play_clip
-from supple_addon.scene.colliders import read_collider
-from supple_addon.scene.files import open_file, save_file
-from supple_addon.scene.objects import character_meshes
-from supple_addon.scene.posing import rotation_channel
-from supple_addon.untangle import findings
-from supple_addon.untangle.jobs import find_job, fix_clip_job, fix_pose_job, learn_job
+from supple_addon.tools.untangle import findings
+from supple_addon.tools.untangle.jobs import find_job, fix_clip_job, fix_pose_job, learn_job
+from supple_addon.write.posing import rotation_channel
 
 from .scenes import add_rigify, select, skin_points, snapshot
 

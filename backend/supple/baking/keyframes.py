@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Floats, Ints, interpolate
+from ..core.arrays import Floats, Ints, interpolate
 
 
 def needed_frames(tracks: Floats, tolerance: float) -> Ints:

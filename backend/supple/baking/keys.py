@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Floats, Ints
-from ..linalg.tensors import symmetric_eigen, to_array, to_tensor
-from ..progress import Job, Progress, span
+from ..core.arrays import Floats, Ints
+from ..core.linalg.tensors import symmetric_eigen, to_array, to_tensor
+from ..core.progress import Job, Progress, span
 
 _SAMPLE_VERTICES = 1500
 _SAMPLE_FRAMES = 1200

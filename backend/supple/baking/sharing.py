@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats
-from ..progress import Job, Progress
+from ..core.arrays import Floats
+from ..core.progress import Job, Progress
 from ..rig.character import ShapeKeys
 
 _TOLERANCE = 0.03

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..arrays import Floats, Ints
+from ..core.arrays import Floats, Ints
 
 _SMALL = 0.06  # of the asking points' extent: triangles below this are found by their middles
 _NEAREST = 6

@@ -8,9 +8,9 @@ from scipy import sparse
 from torch import Tensor
 from torch.linalg import cross
 
-from ..arrays import Bools, Floats, Ints, Table, ranks
-from ..linalg.sparse import group_sums
-from ..linalg.tensors import to_array, to_indices
+from ..core.arrays import Bools, Floats, Ints, Table, ranks
+from ..core.linalg.sparse import group_sums
+from ..core.linalg.tensors import to_array, to_indices
 
 _FAN = 4  # children of a node
 _MOST_ROOTS = 160

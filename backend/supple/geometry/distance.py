@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from ..arrays import Floats
+from ..core.arrays import Floats
 from .grid import CORNERS, Grid, corner_weights
 from .voxels import Voxels
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft, ndimage, sparse
 from scipy.sparse import csgraph
 
-from ..arrays import Bools, Floats, Ints
+from ..core.arrays import Bools, Floats, Ints
 
 CORNERS: Ints = np.array(list(product((0, 1), repeat=3)))  # (8, 3), in the order that all cells list their nodes
 

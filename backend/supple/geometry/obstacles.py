@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Floats, Ints, between_frames, places_within, unit
-from ..errors import SuppleError
+from ..core.arrays import Floats, Ints, between_frames, places_within, unit
+from ..core.errors import SuppleError
 from .closest import TriangleSoup
 
 _MOST_EDGE_POINTS = 200_000

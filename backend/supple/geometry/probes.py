@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats
+from ..core.arrays import Floats
 from .distance import DistanceField
 from .shape import Shape
 from .surface import scatter_points

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage, sparse
 from scipy.spatial import KDTree
 
-from ..arrays import Floats, Ints
-from ..linalg.sparse import table_to_matrix
+from ..core.arrays import Floats, Ints
+from ..core.linalg.sparse import table_to_matrix
 from .grid import CORNERS, corner_weights, share_nodes
 from .voxels import TOUCHING, Voxels
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Floats, Ints, places_within
-from ..linalg.sparse import table_to_matrix
+from ..core.arrays import Floats, Ints, places_within
+from ..core.linalg.sparse import table_to_matrix
 
 _BATCH = 250_000
 

@@ -12,9 +12,9 @@ from scipy import ndimage, sparse
 from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
-from ..arrays import Bools, Floats, Ints
-from ..linalg.sparse import group_sums, normalise_rows, row_argmax, table_to_matrix
-from ..progress import Job, Progress
+from ..core.arrays import Bools, Floats, Ints
+from ..core.linalg.sparse import group_sums, normalise_rows, row_argmax, table_to_matrix
+from ..core.progress import Job, Progress
 from ..rig.anatomy import Anatomy
 from ..rig.character import Character
 from .grid import CORNERS, Grid, corner_weights, inner_cells, share_nodes

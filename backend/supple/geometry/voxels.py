@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from ..arrays import Bools, Floats, Ints, ranks
+from ..core.arrays import Bools, Floats, Ints, ranks
 from .grid import Grid, inner_cells
 from .shape import Shape
 from .surface import scatter_points

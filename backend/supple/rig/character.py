@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Bools, Floats, Ints
-from ..errors import SuppleError
-from ..limits import check_size
+from ..core.arrays import Bools, Floats, Ints
+from ..core.errors import SuppleError
+from ..core.limits import check_size
 
 
 @dataclass(frozen=True, eq=False)

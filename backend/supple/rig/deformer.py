@@ -8,8 +8,8 @@ from scipy import sparse
 from torch import Tensor
 from torch.linalg import cross
 
-from ..arrays import Bools, Floats
-from ..linalg.tensors import SparseMatrix, to_indices, to_tensor
+from ..core.arrays import Bools, Floats
+from ..core.linalg.tensors import SparseMatrix, to_indices, to_tensor
 from .rotations import nearest_rotations, to_quaternions, transform_points, turn_vectors
 from .skinning import blend_quaternions, rotate
 

@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.linalg import cross
 from torch.nn.functional import normalize
 
-from ..arrays import Floats, Ints
-from ..linalg.tensors import to_indices, to_tensor
+from ..core.arrays import Floats, Ints
+from ..core.linalg.tensors import to_indices, to_tensor
 from .character import lineage_of
 
 

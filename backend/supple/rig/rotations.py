@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..arrays import Floats
+from ..core.arrays import Floats
 
 
 def uniform_scales(matrices: Floats) -> Floats:

@@ -8,9 +8,9 @@ from scipy import sparse
 from torch import Tensor
 from torch.linalg import cross
 
-from ..arrays import Floats, Ints
-from ..linalg.sparse import row_argmax
-from ..linalg.tensors import SparseMatrix, to_indices, to_tensor
+from ..core.arrays import Floats, Ints
+from ..core.linalg.sparse import row_argmax
+from ..core.linalg.tensors import SparseMatrix, to_indices, to_tensor
 from .character import Character, MeasuredSkinning, Motion
 from .rotations import nearest_rotations, to_quaternions, uniform_scales
 

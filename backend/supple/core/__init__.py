@@ -1,0 +1,1 @@
+"""What every other package uses: errors, progress, settings, devices, limits and linear algebra."""

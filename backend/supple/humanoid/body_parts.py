@@ -1,0 +1,219 @@
+"""Finding the parts of a body in any skeleton, from its structure and proportions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.arrays import Floats, unit
+from ..rig.character import Motion
+from .bone_names import part_of, side_of
+from .bone_tree import BoneTree, Branches
+from .limb_joints import choose_animal_joints, choose_joints, find_fingers
+from .parts import ARM, LEG, SIDES, Figure, Parts, limb_bones, pair
+
+_SAMPLE_POSES = 24
+
+
+@dataclass(frozen=True)
+class FoundParts:
+    parts: Parts
+    doubtful: set[str]
+
+
+def find_parts(figure: Figure, motion: Motion | None = None) -> FoundParts:
+    """A motion helps: it shows which joints bend, and which way. Parts that are not found are left out."""
+    poses = figure.skeleton.heads[None]
+    if motion is not None:
+        stride = max(1, len(motion.transforms) // _SAMPLE_POSES)
+        poses = np.concatenate([poses, figure.joints(Motion(motion.name, motion.transforms[::stride], motion.fps))])
+    tree, found = BoneTree(figure, poses), FoundParts({}, set())
+    legs, arms = _choose_limbs(tree)
+    is_animal = bool(
+        legs and arms and _is_on_all_fours(*(tree.heads[[[c[0], c[-1]] for c in b.chains]] for b in (legs, arms)))
+    )
+    for branches, limb in ((legs, LEG), (arms, ARM)):
+        if branches:
+            _add_limbs(tree, branches, limb, is_animal, found)
+    if legs and arms and (hips := tree.common_ancestor(legs.base, arms.base)) is not None:
+        found.parts.update(hips=hips, chest=arms.base)
+        if not is_animal and all(f"{part}.{side}" in found.parts for part in (ARM[0], LEG[0]) for side in SIDES):
+            _lower_trunk(tree, found.parts)
+        _add_head(tree, legs, arms, found)
+        _add_tail(tree, legs, arms, found)
+        if all(f"{part}.{side}" in found.parts for part in (*ARM, *LEG) for side in SIDES):
+            found = _with_true_sides(tree, found, poses)
+    declared = {part: tree.names.index(name) for part, name in figure.hints.items() if name in tree.names}
+    return FoundParts(found.parts | declared, found.doubtful - set(declared))
+
+
+def stands_on_four_legs(figure: Figure, parts: Parts) -> bool:
+    ends = ([limb_bones(parts, limb, side)[::2] for side in SIDES] for limb in (LEG, ARM))
+    return _is_on_all_fours(*(figure.skeleton.heads[bones] for bones in ends))
+
+
+def _is_on_all_fours(legs: Floats, arms: Floats) -> bool:
+    """From (2, 2, 3) tops and ends of both pairs of limbs."""
+    (hips, feet), (shoulders, hands) = legs.mean(0), arms.mean(0)
+    trunk, down, front = unit(np.array([shoulders - hips, feet - hips, hands - shoulders]))
+    return bool(abs(trunk @ down) < 0.6 and front @ down > 0.7)
+
+
+def _choose_limbs(tree: BoneTree) -> tuple[Branches | None, Branches | None]:
+    """Legs are the first long branches from the root, and arms the next; ears, hair and breasts are neither."""
+
+    def weight(branches: Branches) -> float:
+        chain = branches.chains[0]
+        is_named = any(part_of(tree.names[bone]) in (*ARM, *LEG) for bone in chain)
+        has_digits = any(len(tree.children[bone]) > 2 for bone in chain[2:])
+        return branches.length * (1 + 2 * is_named + has_digits)
+
+    def first_long(candidates: list[Branches], share: float) -> Branches | None:
+        longest = max(map(weight, candidates), default=0.0)
+        long = [branches for branches in candidates if weight(branches) >= share * longest]
+        return min(long, key=lambda branches: (tree.depths[branches.base], -weight(branches)), default=None)
+
+    # A leg whose foot is parented elsewhere counts with that foot.
+    every = [_with_loose_ends(tree, branches) for branches in tree.mirrored_branches]
+    every = [branches for branches in every if min(map(len, branches.chains)) >= 3]
+    legs = first_long(every, 0.15)
+    above = [branches for branches in every if legs and branches is not legs and branches.base != legs.base]
+    beside = sorted((branches for branches in every if branches is not legs), key=weight)[-1:]
+    return legs, first_long(above or beside, 0.5)
+
+
+def _with_loose_ends(tree: BoneTree, branches: Branches) -> Branches:
+    chains = []
+    for chain in branches.chains:
+        if len(chain) == 2:
+            beyond = 2 * tree.heads[chain[1]] - tree.heads[chain[0]]
+            loose = [bone for bone in tree.bones if tree.depths[bone] <= tree.depths[chain[0]] and bone != chain[0]]
+            nearest = min(loose, key=lambda bone: float(np.linalg.norm(tree.heads[bone] - beyond)))
+            is_near = np.linalg.norm(tree.heads[nearest] - beyond) < 0.7 * tree.distance(*chain)
+            chain = chain + tree.chain(nearest) if is_near and not tree.figure.lineage[chain[0], nearest] else chain
+        chains.append(chain)
+    return Branches(branches.base, (chains[0], chains[1]), sum(map(tree.distance, chains[0], chains[0][1:])))
+
+
+def _add_limbs(tree: BoneTree, branches: Branches, limb: tuple[str, ...], is_animal: bool, found: FoundParts) -> None:
+    """Under either side's name, for now."""
+    for side, chain, other in zip(SIDES, branches.chains, branches.chains[::-1], strict=True):
+        joints, is_doubtful = (
+            (choose_animal_joints(tree, chain), False) if is_animal else choose_joints(tree, chain, other, limb)
+        )
+        if not joints:
+            continue
+        parts = dict(zip(limb, joints, strict=True))
+        before, after = chain[: chain.index(joints[0])], chain[chain.index(joints[2]) + 1 :]
+        if limb == ARM:
+            parts |= find_fingers(tree, joints[2])
+            if before:  # BVH files put a filler bone on the spine first
+                parts["clavicle"] = next(
+                    (bone for bone in before if tree.distance(bone, other[0]) > 1e-4 * branches.length), before[-1]
+                )
+        elif after and sum(bool(tree.children[child]) for child in tree.children[joints[2]]) < 3:  # not single toes
+            parts["toe"] = next((bone for bone in after if part_of(tree.names[bone]) == "toe"), after[0])
+        found.parts.update({f"{part}.{side}": bone for part, bone in parts.items()})
+        found.doubtful.update(f"{part}.{side}" for part in limb if is_doubtful)
+
+
+def _lower_trunk(tree: BoneTree, parts: Parts) -> None:
+    """3ds Max's Biped hangs the thighs from the spine and the clavicles from the neck: each one bone too high."""
+    hips, chest, parents, weights = parts["hips"], parts["chest"], tree.figure.skeleton.parents, tree.figure.weights
+    thighs, shoulders = (tree.heads[pair(parts, part)].mean(0) for part in ("thigh", "upper_arm"))
+    trunk = shoulders - thighs
+    heights = (tree.heads - thighs) @ trunk / max(trunk @ trunk, 1e-30)
+    if (pelvis := int(parents[hips])) >= 0 and (weights is None or weights[:, [pelvis]].sum() > 0):
+        is_nearer = np.linalg.norm(tree.heads[pelvis] - thighs) < 0.5 * np.linalg.norm(tree.heads[hips] - thighs)
+        parts["hips"] = pelvis if is_nearer and heights[hips] > 0.1 else hips
+    if hips not in (chest, parents[chest]) and (part_of(tree.names[chest]) == "neck" or heights[chest] > 1.03):
+        parts["chest"] = int(parents[chest])
+
+
+def _add_head(tree: BoneTree, legs: Branches, arms: Branches, found: FoundParts) -> None:
+    chest, lineage = arms.base, tree.figure.lineage
+    starts = [
+        bone
+        for bone in tree.children[chest]
+        if not any(lineage[chain[0], bone] for chain in (*arms.chains, *legs.chains))
+    ]
+    if not starts:
+        return
+    upwards = unit(tree.poses[-1, chest] - tree.poses[-1, [chain[0] for chain in legs.chains]].mean(0))
+
+    def rise(start: int) -> float:
+        is_named = any(part_of(tree.names[bone]) in {"neck", "head"} for bone in tree.chain(start))
+        height = ((tree.poses[-1, tree.chain(start)] - tree.poses[-1, chest]) @ upwards).max()
+        return float(height + is_named * arms.length + 1e-3 * arms.length * tree.counts[start])
+
+    chain = [chest] * (chest != found.parts["chest"]) + tree.chain(max(starts, key=rise))
+    head = next((bone for bone in chain if part_of(tree.names[bone]) == "head"), None)
+    if head is None:
+        head = _head_by_shape(tree, chain, chest)
+        found.doubtful.add("head")
+    found.parts["head"] = head
+    if head != chain[0]:
+        found.parts["neck"] = chain[0]
+
+
+def _head_by_shape(tree: BoneTree, chain: list[int], shoulders: int) -> int:
+    """Where the face's bones fork; else the last bone, unless that only marks the crown."""
+    fork = next((bone for bone in chain if len(tree.children[bone]) > 1 and bone != shoulders), None)
+    if fork is not None:  # or the bone before, if the fork is only a holder for the face in the same place
+        return next(bone for bone in chain if tree.distance(bone, fork) <= 1e-3 * tree.reach[chain[0]])
+    if tree.figure.weights is not None and tree.figure.vertices is not None:
+        skin, up = tree.figure.weights[:, chain].T, unit(tree.heads[chain[-1]] - tree.heads[chain[0]])
+        across = np.cross(tree.figure.vertices - tree.heads[chain[-1]], up)
+        totals = skin.sum(axis=1)[:, None] + 1e-12
+        girths = np.sqrt((skin @ across**2 / totals - (skin @ across / totals) ** 2).sum(1).clip(0))
+        # A neck is thinner than the head, and a bone that only marks the crown is not wider.
+        return next(
+            (bone for bone, girth in zip(chain[1:], girths[1:], strict=True) if girth >= 0.7 * girths[-1]), chain[0]
+        )
+    is_crown = len(chain) > 2 and tree.distance(*chain[-2:]) > 1.4 * tree.distance(*chain[-3:-1])
+    return chain[-2] if is_crown else chain[-1]
+
+
+def _add_tail(tree: BoneTree, legs: Branches, arms: Branches, found: FoundParts) -> None:
+    lineage, paired = (
+        tree.figure.lineage,
+        {chain[0] for branches in tree.mirrored_branches for chain in branches.chains},
+    )
+    children = (child for bone in {legs.base, found.parts["hips"]} for child in tree.children[bone])
+    starts = [bone for bone in children if bone not in paired and not lineage[[arms.base, legs.base], bone].any()]
+    if starts := [bone for bone in starts if tree.reach[bone] > 0.2 * legs.length]:
+        found.parts["tail"] = max(starts, key=lambda bone: tree.reach[bone])
+
+
+def _with_true_sides(tree: BoneTree, found: FoundParts, poses: Floats) -> FoundParts:
+    parts, poses = found.parts, poses[1:] if len(poses) > 1 else poses
+    hip_line, shoulder_line = (-np.diff(poses[:, pair(parts, part)], axis=1)[:, 0] for part in ("thigh", "upper_arm"))
+    arms_agree = (hip_line * shoulder_line).sum() > 0
+    up = unit(poses[:, pair(parts, "upper_arm")].mean(1) - poses[:, pair(parts, "thigh")].mean(1))
+    forward = unit(np.cross(hip_line, up))  # if the sides are right
+
+    evidence = sum(
+        3.0 * {"L": sign, "R": -sign, None: 0}[side_of(tree.names[bone])]
+        for sign, bone in zip((1, -1), pair(parts, "shin"), strict=True)
+    )
+    for side in SIDES:
+        hip, knee, ankle = poses[:, limb_bones(parts, LEG, side)].swapaxes(0, 1)
+        if stands_on_four_legs(tree.figure, parts):
+            evidence += (unit(ankle - hip) * forward).sum(-1).mean()  # its front is its belly
+            continue
+        evidence += ((unit(knee - hip) - unit(ankle - knee)) * forward).sum(-1).mean()
+        foot = parts[f"foot.{side}"]
+        if len(toes := tree.chain(foot)) > 1:
+            evidence += (unit(poses[:, toes[-1]] - ankle) * forward).sum(-1).mean()
+        elif tree.figure.weights is not None and (skin := tree.figure.weights[:, [foot]]).nnz and len(poses) == 1:
+            evidence += unit((skin.T @ tree.figure.vertices)[0] / skin.sum() - ankle[0]) @ forward[0]
+    evidence -= 0.02 * forward[0, 1]  # all else being equal, characters face -Y
+
+    def corrected(part: str) -> str:
+        name, _, side = part.partition(".")
+        is_right = (evidence > 0) == (name in (*LEG, "toe") or arms_agree)
+        return part if not side or is_right else f"{name}.{SIDES[side == 'L']}"
+
+    doubtful = {corrected(part) for part in found.doubtful} | {
+        part for part in parts if "." in part and abs(evidence) < 0.15
+    }
+    return FoundParts({corrected(part): bone for part, bone in parts.items()}, doubtful)

@@ -1,0 +1,1 @@
+"""Files of motion, splats and VRM characters."""

@@ -1,0 +1,1 @@
+"""One folder for each tool. No tool imports another."""

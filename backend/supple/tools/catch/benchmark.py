@@ -1,0 +1,70 @@
+"""Running the tasks: every contestant plays the same episodes, and sees them through the same world model."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TypeAlias
+
+import torch
+
+from ...core.arrays import UP
+from ...core.progress import Job, Progress, finish
+from .judging import succeeds
+from .moves import HORIZON, Hand, Outlook, Plan
+from .policy import Policy
+from .reacting import react, resting
+from .script import plan_by_script
+from .tasks import FIRST_DECISION, HAND_SPEED, LAST_STEP, Episode, Task, is_red
+from .watching import ArmSpace, Watcher
+
+
+class Round:
+    """An episode, and the world model's view of it, which no arm affects."""
+
+    def __init__(self, episode: Episode, device: torch.device) -> None:
+        self.episode, self.move, self._device = episode, episode.task.move, device
+
+    @cached_property
+    def watcher(self) -> Watcher:
+        return Watcher(self.episode.footage(), is_red, ArmSpace(), self._device)
+
+    def is_won_by(self, contestant: "Contestant") -> bool:
+        def decide(step: int, hand: Hand) -> Plan:
+            return contestant(self, step, hand)
+
+        def is_won(track: Plan) -> bool:
+            return succeeds(self.episode, track)
+
+        hand = resting(self.episode.hand, -UP, HAND_SPEED)
+        return is_won(finish(react(hand, decide, FIRST_DECISION, LAST_STEP, is_won)))
+
+
+Contestant: TypeAlias = Callable[[Round, int, Hand], Plan]
+
+
+def expert(game: Round, step: int, hand: Hand) -> Plan:
+    """The only one that is told the truth."""
+    truth, ahead = game.episode.truth, slice(step, step + HORIZON)
+    return plan_by_script(game.move, Outlook(truth.goals[ahead], truth.hubs[ahead]), hand)
+
+
+def scripted(outlook: str) -> Contestant:
+    """On one of a glimpse's outlooks, by its name."""
+    return lambda game, step, hand: plan_by_script(game.move, getattr(game.watcher.glimpse(step), outlook), hand)
+
+
+def learned(policy: Policy) -> Contestant:
+    return lambda game, step, hand: policy.plan(game.move, game.watcher.glimpse(step).sight, hand, step)
+
+
+def run_tasks(
+    tasks: list[Task], episodes: int, seed: int, contestants: Mapping[str, Contestant], device: torch.device
+) -> Job[dict[str, dict[str, float]]]:
+    """The success rate, by contestant and task."""
+    wins = {name: dict.fromkeys((task.name for task in tasks), 0) for name in contestants}
+    for number in range(len(tasks) * episodes):
+        task = tasks[number // episodes]
+        yield Progress(number / (len(tasks) * episodes), f"Playing {task.name}")
+        game = Round(Episode.drawn(task, seed, number % episodes), device)
+        for name, contestant in contestants.items():
+            wins[name][task.name] += game.is_won_by(contestant)
+    return {name: {task: count / episodes for task, count in counts.items()} for name, counts in wins.items()}

@@ -1,0 +1,64 @@
+"""The accelerations that flesh feels as the rig moves it, cleared of what no body could do."""
+
+import numpy as np
+
+from ...core.arrays import Floats
+from ...rig.character import Motion
+from ...rig.rotations import nearest_rotations, uniform_scales
+from .flesh import Flesh
+
+_CUT_SPEED = 5.0  # body sizes a second, by which a teleport outruns the frames on both sides
+
+
+def bone_poses(flesh: Flesh, motion: Motion) -> Floats:
+    """(F, b, 3, 4) transforms of the bones' flesh, about its centres, in the form that `Flesh.loads` expects."""
+    linear, translation = np.split(motion.transforms[:, flesh.bones, :3].astype(np.float64), [3], axis=-1)
+    return np.concatenate([linear * flesh.radii[:, None, None], linear @ flesh.centres[..., None] + translation], -1)
+
+
+def close_cycle(poses: Floats) -> Floats:
+    """Return poses whose last repeats the first, apart from travel. Some cycles end on that frame, some just before."""
+    middles = poses[..., 3].mean(1)
+    steps, net = np.diff(middles, axis=0), middles[-1] - middles[0]
+    travels = np.linalg.norm(net) > 3 * np.linalg.norm(steps, axis=1).max()
+    shapes = poses.copy()
+    shapes[..., 3] -= middles[:, None]
+    shapes = nearest_rotations(poses[:, :1, :, :3]).swapaxes(-1, -2) @ shapes  # a cycle may turn
+    # Compare the ends by the body's shape; if that is rigid, by its place; if that travels, by its velocity.
+    track = shapes
+    if np.ptp(shapes, axis=0).max() < 1e-4 * np.abs(shapes).max():
+        track = np.gradient(poses, axis=0, edge_order=2) if travels else poses
+    step = max(np.abs(track[1] - track[0]).max(), np.abs(track[-1] - track[-2]).max())
+    if np.abs(track[-1] - track[0]).max() <= 0.4 * step:  # a cycle that ends early leaves about one step
+        return poses
+    closing = poses[:1].copy()
+    if travels:
+        closing[..., 3] += net + np.array([-1, 4, 4, -1]) / 6 @ steps[[-2, -1, 0, 1]]  # the missing step, by a cubic
+    return np.concatenate([poses, closing])
+
+
+def felt_accelerations(poses: Floats, radii: Floats, fps: float, size: float, most: float, *, cyclic: bool) -> Floats:
+    """(F, b, 3, 4) second derivatives of `poses`, each in its bone's own frame and no longer than `most`."""
+    turned = poses[..., :3]
+    to_bone = (
+        nearest_rotations(turned).swapaxes(-1, -2) / np.maximum(uniform_scales(turned) / radii, 0.1)[..., None, None]
+    )
+    steps = np.diff(poses, axis=0) * fps
+    leaving, arriving = to_bone[:-1] @ steps, to_bone[1:] @ steps
+    # A cycle's ends meet in the bones' frames, however far it travels or turns. Other clips coast in and out.
+    first = leaving[:1] - arriving[-1:] if cyclic else np.zeros_like(leaving[:1])
+    accelerations = np.concatenate([first, leaving[1:] - arriving[:-1], first]) * fps
+
+    velocities = steps[..., 3].mean(1)
+    jumps = np.linalg.norm(np.diff(velocities, axis=0), axis=1)
+    speeds = np.linalg.norm(velocities, axis=1)
+    sudden = np.pad(jumps > _CUT_SPEED * size, 1, constant_values=True)
+    cuts = np.flatnonzero(sudden[:-1] & sudden[1:] & (speeds > _CUT_SPEED * size))
+    accelerations[cuts] = accelerations[cuts + 1] = 0.0
+
+    # Sharpen towards the second derivative of a cubic spline, or low frame rates would blunt every impact.
+    before, after = (accelerations[-2:-1], accelerations[1:2]) if cyclic else (accelerations[:1], accelerations[-1:])
+    accelerations -= np.diff(np.concatenate([before, accelerations, after]), 2, axis=0) / 6
+    lengths = np.sqrt(np.square(accelerations).sum((-1, -2), keepdims=True))
+    limited: Floats = accelerations / (1 + (lengths / most) ** 4) ** 0.25
+    return limited

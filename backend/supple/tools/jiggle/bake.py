@@ -1,0 +1,119 @@
+"""Jiggle's entry point."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...baking.keys import VertexMotion, per_frame_keys, principal_keys
+from ...core.arrays import Floats, Ints
+from ...core.devices import on_device
+from ...core.errors import SuppleError
+from ...core.limits import check_size
+from ...core.linalg.tensors import SparseMatrix
+from ...core.progress import Job, span
+from ...geometry.obstacles import Obstacle
+from ...rig.character import Character, MeasuredSkinning, Motion
+from ...rig.skinning import Skinning
+from .body import JiggleBody, prepare_body
+from .contact import SkinContact
+from .settings import PRESETS, JiggleSettings
+from .simulate import find_drive, simulate
+
+_KEY_TOLERANCE = 0.04  # asked of a sample of the vertices, so that all of them stay within 5%
+_NOISE = 1e-6  # body sizes
+
+
+@dataclass(frozen=True)
+class JiggleResult:
+    """Vertex v is offset, before skinning, by `values[frame] @ [*reusable_keys, *keys][:, v]`."""
+
+    keys: Floats  # (K, V, 3), rest space
+    values: Floats  # (frames after the pre-roll, reused + K)
+    error: float  # RMS of what the keys leave out, as a share of the jiggle
+    peak: float  # the largest offset of the flesh, rest-space units
+    notes: list[str]  # where the bake fell short
+
+
+def bake_jiggle(
+    character: Character,
+    motion: Motion,
+    settings: JiggleSettings | None = None,
+    *,
+    softness: Floats | None = None,
+    reusable_keys: Floats | None = None,
+    measured: MeasuredSkinning | None = None,
+    obstacles: Sequence[Obstacle] = (),
+    device: str = "auto",
+) -> Job[JiggleResult]:
+    """Simulate the character's flesh through a motion, whose first `settings.pre_roll` frames are not baked.
+
+    `softness` is (V,) from 0 to 1, and automatic where it is NaN. `reusable_keys` is (reused, V, 3): the keys of the
+    character's other clips. One key per frame reuses none. Soft flesh gives way to `obstacles`, which have the
+    motion's frames.
+    """
+    settings = settings or JiggleSettings()
+    first = 0 if settings.loop else settings.pre_roll
+    frame_count, vertex_count = len(motion.transforms) - first, len(character.vertices)
+    if frame_count < 3:
+        raise SuppleError(f"{motion.name!r} has fewer than 3 frames: animate the rig, or widen the frame range")
+    motion.check_moves(character.name, character.skeleton)
+    reusable = np.zeros((0, vertex_count, 3), np.float32) if reusable_keys is None else reusable_keys
+    key_count = frame_count if settings.keys == "PER_FRAME" else len(reusable) + min(settings.most_keys, frame_count)
+    check_size(
+        repr(character.name), vertices=vertex_count, keys=key_count, frames=frame_count, bytes_per_frame=8 * key_count
+    )
+    notes: list[str] = []
+
+    def bake(on: torch.device) -> Job[JiggleResult]:
+        body = yield from span(prepare_body(character, softness, on, settings.basis), 0.0, 0.55)
+        drive = find_drive(body.flesh, character.size, motion, settings)
+        amount = PRESETS[settings.preset].amount
+        contact = SkinContact(character, body, motion, obstacles, amount) if obstacles and settings.collide else None
+        track = yield from span(simulate(body, drive, settings.loop, notes, contact), 0.55, 0.85)
+        baked = slice(first, first + frame_count)
+        skinning = Skinning(
+            character,
+            replace(motion, transforms=motion.transforms[baked]),
+            on,
+            measured and replace(measured, jacobians=measured.jacobians[baked]),
+        )
+        surface = JiggleSurface(body, track[baked] * amount, skinning)
+        moving = np.flatnonzero(np.diff(body.flesh.to_vertices.indptr))
+        offsets = VertexMotion(vertex_count, frame_count, moving, surface.rest_offsets, on)
+        if settings.keys == "PER_FRAME":
+            keys = yield from span(per_frame_keys(offsets), 0.85, 1.0)
+        else:
+            search = principal_keys(offsets, reusable, _KEY_TOLERANCE, settings.most_keys, _NOISE * character.size)
+            keys = yield from span(search, 0.85, 1.0)
+        if keys.error > 0.05:
+            notes.append(f"The shape keys miss {keys.error:.0%} of the jiggle: raise Most New Keys")
+        return JiggleResult(
+            keys.offsets, keys.values * settings.amount, keys.error, surface.peak * settings.amount, notes
+        )
+
+    return (yield from on_device(device, bake, notes))
+
+
+class JiggleSurface:
+    """The simulated motion of the skin."""
+
+    def __init__(self, body: JiggleBody, track: Tensor, skinning: Skinning) -> None:
+        self._body, self._track, self._skinning = body, track, skinning
+        self.peak = 0.0  # of the offsets that were asked for so far
+
+    def local_offsets(self, vertices: Ints, frames: slice) -> Tensor:
+        """(n, 3, f) in the frame that the rig gives each vertex."""
+        interpolation, shapes = self._body.flesh.to_vertices[vertices], self._body.shapes
+        return (SparseMatrix(interpolation, shapes.device) @ shapes) @ self._track[frames].T
+
+    def world_offsets(self, vertices: Ints, frames: slice) -> Tensor:
+        return self._skinning.local_frames(vertices, frames).carry(self.local_offsets(vertices, frames))
+
+    def rest_offsets(self, vertices: Ints, frames: slice) -> Tensor:
+        """What a shape key must hold for skinning to give the world offsets."""
+        local, local_frames = self.local_offsets(vertices, frames), self._skinning.local_frames(vertices, frames)
+        self.peak = max(self.peak, float(local.square().sum(1).max().sqrt()))
+        return local_frames.unskin(local_frames.carry(local))

@@ -1,0 +1,188 @@
+"""Posing the target as the source is posed, before any contact is held."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+
+from ...core.arrays import Floats, unit
+from ...core.linalg.tensors import to_indices, to_tensor
+from ...humanoid.bone_tree import BoneTree
+from ...humanoid.parts import ARM, LEG, SIDES, Figure, limb_bones, pair
+from ...humanoid.stance import Stance
+from ...rig.kinematics import Pose
+from ...rig.rotations import cross_matrices, nearest_rotations
+from ...rig.turns import partial_rotations, rotations_about, twist_angles
+from .contacts import Ground
+from .mapping import Mapping
+from .performance import Performance
+from .puppet import Puppet
+
+
+@dataclass(frozen=True)
+class Follower:
+    """A target bone turns as a blend of two source bones does, after `alignment` has brought it into their stance."""
+
+    first: int
+    second: int
+    share: float  # of the second
+    alignment: Floats  # (3, 3)
+
+
+def is_congruent(source: Stance, target: Stance) -> bool:
+    """Whether both stand alike, so that there is nothing to match."""
+
+    def directions(stance: Stance) -> Floats:
+        limbs = [limb_bones(stance.parts, limb, side) for limb in (ARM, LEG) for side in SIDES]
+        return unit(np.diff(stance.joints[limbs], axis=1)) @ stance.body
+
+    return bool(np.abs(directions(source) - directions(target)).max() < 2e-3)
+
+
+def find_followers(performance: Performance, ground: Ground, target: Stance, mapping: Mapping) -> dict[int, Follower]:
+    """By target bone."""
+    source, body = performance.stance, performance.stance.body @ target.body.T
+    alignments: dict[str, Floats] = {"hips": body}
+    if not is_congruent(source, target):
+        body = source.trunk @ target.trunk.T
+        theirs, ours = source.frames(performance.hinges()), target.frames({})
+        alignments |= {
+            part: ground.sole_corrections.get(part, np.eye(3)) @ theirs[part] @ ours[part].T
+            for part in ours
+            if part in theirs
+        }
+
+    followers: dict[int, Follower] = {}
+    for chains in zip(_chains(source, mapping), _chains(target, mapping), strict=True):
+        followers |= _spread(source, target, *chains, body)
+    in_chains = set(followers)
+    for part, bone in target.parts.items():
+        if part in source.parts and (bone not in in_chains or not mapping.four_legged):
+            followers[bone] = Follower(source.parts[part], source.parts[part], 0.0, alignments.get(part, body))
+    for bone, other in mapping.extras.items():
+        above = next((followers[a] for a in target.figure.skeleton.ancestors(bone) if a in followers), None)
+        if bone not in target.parts.values():
+            followers[bone] = Follower(other, other, 0.0, above.alignment if above else body)
+    return followers
+
+
+def _chains(stance: Stance, mapping: Mapping) -> list[list[int]]:
+    """The runs of bones that may differ in number."""
+    figure, parts, chains = stance.figure, stance.parts, []
+    hips = parts["hips"]
+    if mapping.has("chest"):
+        chains.append([hips, *figure.path(hips, parts["chest"])])
+        if mapping.has("head"):
+            chains.append([parts["chest"], *figure.path(parts["chest"], parts["head"])])
+    tree = BoneTree(figure, stance.joints[None]) if mapping.four_legged or mapping.has("tail") else None
+    tops = ["tail"] * mapping.has("tail") + [
+        f"{part}.{side}" for part in ("upper_arm", "thigh") for side in SIDES
+    ] * mapping.four_legged
+    return chains + [tree.chain(parts[top]) if parts[top] in tree.children else [parts[top]] for top in tops if tree]
+
+
+def _spread(
+    source: Stance, target: Stance, theirs: list[int], ours: list[int], alignment: Floats
+) -> dict[int, Follower]:
+    """Each bone follows the source's at the same share of the chain's length."""
+
+    def middles(stance: Stance, chain: list[int]) -> Floats:
+        lengths = np.linalg.norm(np.diff(stance.joints[chain], axis=0), axis=1) + 1e-9
+        ends = np.cumsum(np.append(lengths, lengths.mean() if len(lengths) else 1.0))
+        centres = ends - np.diff(ends, prepend=0.0) / 2
+        return (centres - centres[0]) / max(centres[-1] - centres[0], 1e-12)
+
+    places = np.arange(len(ours), dtype=float)
+    if len(theirs) != len(ours):
+        places = np.interp(middles(target, ours), middles(source, theirs), np.arange(len(theirs)))
+    return {
+        bone: Follower(theirs[int(place)], theirs[min(int(place) + 1, len(theirs) - 1)], place % 1, alignment)
+        for bone, place in zip(ours, places.tolist(), strict=True)
+    }
+
+
+def forearm_twists(target: Stance, followers: dict[int, Follower]) -> dict[int, tuple[str, float]]:
+    """The bones along each forearm that nothing drives: their side, and their share of the hand's twist."""
+    figure, twists = target.figure, {}
+    for side in () if target.four_legged else SIDES:
+        _, forearm, hand = limb_bones(target.parts, ARM, side)
+        axis = target.joints[hand] - target.joints[forearm]
+        for bone in np.flatnonzero(figure.lineage[:, forearm] & ~figure.lineage[:, hand]).tolist():
+            share = float((target.joints[bone] - target.joints[forearm]) @ axis / (axis @ axis))
+            aside = np.linalg.norm(target.joints[bone] - target.joints[forearm] - share * axis) / np.linalg.norm(axis)
+            if bone not in followers and 0.1 < share < 1.0 and aside < 0.1:
+                twists[bone] = side, share
+    return twists
+
+
+class Copier:
+    """Turns the target's bones as the source's are turned."""
+
+    def __init__(
+        self,
+        performance: Performance,
+        ground: Ground,
+        stance: Stance,
+        mapping: Mapping,
+        arm_spacing: float,
+        device: torch.device,
+    ) -> None:
+        followers = find_followers(performance, ground, stance, mapping)
+        twists = forearm_twists(stance, followers)
+        self.puppet = puppet = Puppet(stance, {*followers, *twists, *mapping.offsets}, device)
+        rows: list[Follower] = []
+        for bone, parent in zip(puppet.bones, puppet.kinematics.parents, strict=True):
+            rows.append(followers.get(bone) or rows[parent])
+        blended = [index for index, row in enumerate(rows) if row.share]
+        self._firsts, self._blended = to_indices([row.first for row in rows], device), to_indices(blended, device)
+        self._seconds = to_indices([rows[index].second for index in blended], device)
+        self._shares = to_tensor([rows[index].share for index in blended], device)[:, None, None]
+        self._alignments = to_tensor(np.array([row.alignment for row in rows]), device)
+
+        arms = [limb_bones(stance.parts, ARM, side)[1:] for side, _ in twists.values()]
+        rolled = [[puppet.index[each] for each in (bone, *arm)] for bone, arm in zip(twists, arms, strict=True)]
+        self._rolled = to_indices(np.reshape(rolled, (-1, 3)).T, device)  # the bone, its forearm and its hand
+        self._roll_shares = to_tensor([share for _, share in twists.values()], device)[:, None, None]
+        axes = unit(np.diff(stance.joints[np.array(arms, int).reshape(-1, 2)], axis=1)[:, 0])
+        self._roll_axes = to_tensor(cross_matrices(axes), device)
+
+        before, after = np.tile(np.eye(3), (2, len(rows), 1, 1))
+        for bone in mapping.offsets.keys() & puppet.index.keys():
+            after[puppet.index[bone]] = _offset(stance.figure, bone, mapping.offsets[bone])
+        for bone, sign in zip(pair(stance.parts, "upper_arm"), (-1, 1), strict=True):
+            outwards = Rotation.from_rotvec(sign * np.radians(arm_spacing) * stance.body[:, 1])
+            before[puppet.index[bone]] = outwards.as_matrix()
+        self._adjustments = to_tensor([before, after], device) if arm_spacing or mapping.offsets else None
+
+    def __call__(self, source: Tensor) -> Pose:
+        """From (F, B, 3, 3) rotations, with the middle of the hip joints at the origin."""
+        kinematics, world = self.puppet.kinematics, source[:, self._firsts]
+        if len(self._blended):
+            turns = world[:, self._blended]
+            world[:, self._blended] = turns @ partial_rotations(turns.mT @ source[:, self._seconds], self._shares)
+        world = world @ self._alignments
+        if len(self._roll_shares):
+            bones, forearms, hands = self._rolled
+            turns = world[:, forearms]
+            angles = self._roll_shares * twist_angles(turns.mT @ world[:, hands], self._roll_axes)
+            world[:, bones] = turns @ rotations_about(self._roll_axes, angles)
+        root = torch.zeros_like(world[:, 0, 0])
+        if self._adjustments is None:
+            pose = kinematics.place(world, root)
+        else:
+            pose = kinematics(self._adjustments[0] @ kinematics.to_local(world) @ self._adjustments[1], root)
+        middle = pose.joints[:, [self.puppet.part(f"thigh.{side}") for side in SIDES]].mean(1, keepdim=True)
+        return Pose(pose.rotations, pose.joints - middle)
+
+    def path(self, hips: Floats, leg: float) -> Floats:
+        """Travel scales with the legs. `hips` (..., 3) are the source's, from its origin and its standing ankles."""
+        stance = self.puppet.stance
+        path: Floats = hips * stance.leg_length / leg + [*stance.figure.origin[:2], stance.floor + stance.ankle_height]
+        return path
+
+
+def _offset(figure: Figure, bone: int, euler: tuple[float, float, float]) -> Floats:
+    axes = nearest_rotations(figure.skeleton.rest[None, bone, :3, :3])[0]
+    return axes @ Rotation.from_euler("xyz", euler).as_matrix() @ axes.T

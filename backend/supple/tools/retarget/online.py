@@ -1,0 +1,108 @@
+"""Retargeting frame by frame, from the past alone. Contacts are not held, for that needs the frames to come."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ...core.arrays import Floats
+from ...core.devices import choose_device, few_threads
+from ...core.errors import SuppleError
+from ...core.linalg.tensors import to_array, to_tensor
+from ...humanoid.parts import Figure, pair
+from ...humanoid.stance import Stance
+from ...io.tracks.names import find_roles
+from ...io.tracks.track import check_roles
+from ...learned.fitting.body import PARTS, USUAL_LENGTHS, body_figure, leg_length
+from ...learned.fitting.online import OnlineFit
+from ...learned.fitting.sources import figure_lengths, point_bones
+from ...rig.character import Motion
+from ...rig.rotations import nearest_rotations, rigid_transforms, transform_points
+from .contacts import Ground
+from .copying import Copier
+from .mapping import BoneLink, match_bones, resolve
+from .performance import prepare_performance
+from .settings import RetargetSettings
+
+
+class OnlineRetarget:
+    """`source` is a figure, or the names of joints whose positions will come. The network expects about 30 frames a
+    second. `floor` is the height that the source stands on; without it, the lowest that its feet have been so far.
+    """
+
+    def __init__(
+        self,
+        source: Figure | Sequence[str],
+        target: Figure,
+        settings: RetargetSettings | None = None,
+        *,
+        links: list[BoneLink] | None = None,
+        floor: float | None = None,
+        device: str = "cpu",
+    ) -> None:
+        settings, self._device = settings or RetargetSettings(), choose_device(device)
+        self._figure = source if isinstance(source, Figure) else None
+        performer = self._figure or body_figure("Joints", USUAL_LENGTHS)
+        mapping = resolve(links or match_bones(performer, target), performer, target)
+        self._fit, self._parts, self._origin = None, mapping.source, performer.origin
+        if not isinstance(source, Figure) or settings.solver == "NEURAL":
+            mapping.check_two_legged(target)
+            if not isinstance(source, Figure):
+                check_roles("The source", source)
+            roles = point_bones(source, mapping.source) if isinstance(source, Figure) else find_roles(source)
+            lengths = figure_lengths(target, mapping.target)
+            self._fit = OnlineFit(roles, lengths, settings.solver != "DIRECT", self._device)
+            if isinstance(source, Figure):
+                self._fit.measure(source.skeleton.heads[None])
+            self._parts, performer = roles, body_figure(performer.name, lengths / leg_length(lengths), leaning=True)
+            mapping = replace(mapping, source=PARTS, extras={})
+
+        at_rest = Motion("Rest", np.tile(np.eye(4), (1, len(performer.skeleton.names), 1, 1)), 30.0)
+        performance = prepare_performance(performer, mapping.source, mapping.four_legged, at_rest, 30.0)
+        self._source, self._target = (
+            performance.stance,
+            Stance(target, mapping.target, target.skeleton.heads, mapping.four_legged),
+        )
+        self._copier = Copier(
+            performance, Ground(performance), self._target, mapping, settings.arm_spacing, self._device
+        )
+        self._floor, self._lowest = floor, np.inf
+        self._shape = (len(source.skeleton.names), 4, 4) if isinstance(source, Figure) else (len(source), 3)
+        self._last: Floats | None = None
+        self.bones = np.array(self._copier.puppet.bones)  # of the target, parents first
+
+    def step(self, pose: Floats) -> Floats:
+        """(bones, 4, 4) from rest to posed, in the world, for a figure's (B, 4, 4) or for (N, 3) joints with Z up.
+
+        What is NaN stays where it last was.
+        """
+        pose = self._completed(np.asarray(pose, np.float64))
+        joints = transform_points(pose, self._figure.skeleton.heads) if self._figure else pose
+        with few_threads(1), torch.inference_mode():
+            if self._fit:
+                (rotations, hips), leg = self._fit.step(joints), self._fit.leg
+            else:
+                rotations = to_tensor(nearest_rotations(pose[None, :, :3, :3]), self._device)
+                hips, leg = joints[pair(self._parts, "thigh")].mean(0), self._source.leg_length
+            copied = self._copier(rotations)
+        ankle = self._source.ankle_height * leg / self._source.leg_length
+        self._lowest = min(self._lowest, joints[pair(self._parts, "foot"), 2].min() - ankle)
+        standing = (self._lowest if self._floor is None else self._floor) + ankle
+        place = self._copier.path(hips - [*self._origin[:2], standing], leg)
+        return rigid_transforms(
+            to_array(copied.rotations[0]), self._copier.puppet.heads, to_array(copied.joints[0]) + place
+        )
+
+    def reset(self) -> None:
+        """Forget the past frames, after a cut or a jump in time."""
+        if self._fit:
+            self._fit.reset()
+
+    def _completed(self, pose: Floats) -> Floats:
+        if pose.shape != self._shape:
+            raise SuppleError(f"A frame has the shape {pose.shape}: give {self._shape}")
+        if self._last is None and not np.isfinite(pose[list(self._parts.values())]).all():
+            raise SuppleError("The first frame has joints that are not numbers (NaN): begin with a whole body")
+        self._last = np.where(np.isfinite(pose), pose, 0.0 if self._last is None else self._last)
+        return self._last

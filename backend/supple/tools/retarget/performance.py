@@ -1,0 +1,119 @@
+"""The source's clip made ready to copy: upright, at the target's frame rate, and with its stance known."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ...core.arrays import UP, Floats, unit
+from ...humanoid.parts import ARM, LEG, SIDES, Figure, Parts, limb_bones, pair
+from ...humanoid.stance import Stance, frame_from, snap_to_axis, swing
+from ...rig.character import Motion
+from ...rig.rotations import nearest_rotations, to_quaternions
+
+
+@dataclass(frozen=True, eq=False)
+class Performance:
+    stance: Stance
+    rotations: Floats  # (F, B, 3, 3) from the stance to the world
+    joints: Floats  # (F, B, 3)
+    origin: Floats  # (3,) what the clip's path is measured from
+    fps: float
+    source_frames: Floats  # (F,) where each frame lies in the motion that was given
+    is_loop: bool  # its last frame repeats its first, apart from travel
+
+    @cached_property
+    def height(self) -> float:
+        """A nominal one, from the legs."""
+        return 2 * self.stance.leg_length
+
+    def hinges(self) -> dict[str, Floats]:
+        """The axes that elbows and knees really flex about in this clip, where they flex enough to tell."""
+        hinges = {}
+        for limb in (ARM, LEG):
+            for side in SIDES:
+                bones = limb_bones(self.stance.parts, limb, side)
+                upper, lower = unit(np.diff(self.joints[:, bones], axis=1)).swapaxes(0, 1)
+                normals = np.einsum("fji,fj->fi", self.rotations[:, bones[0]], np.cross(upper, lower))
+                mean = normals.mean(0)
+                if np.linalg.norm(mean) > 0.15:
+                    hinges[f"{limb[0]}.{side}"] = unit(mean)
+        return hinges
+
+
+def prepare_performance(figure: Figure, parts: Parts, four_legged: bool, motion: Motion, fps: float) -> Performance:
+    stance = Stance(figure, parts, figure.skeleton.heads, four_legged)
+    rotations, joints = nearest_rotations(motion.transforms[..., :3, :3]), figure.joints(motion)
+    first = _calibration_frames(joints, stance.leg_length)
+    upright = _uprighting(stance, joints[first:])
+    rotations, joints = upright @ rotations, joints @ upright.T
+    if not stance.looks_like_a_body:
+        reference = 0 if first else _most_upright(parts, joints)
+        heading = frame_from(UP, np.subtract(*joints[reference, pair(parts, "thigh")]))
+        stance = Stance(replace(figure, vertices=None, weights=None), parts, joints[reference] @ heading, four_legged)
+        rotations = rotations @ rotations[reference].swapaxes(-1, -2) @ heading
+
+    last, step = len(joints) - 1, motion.fps / fps
+    is_loop = _is_loop(rotations[first:], joints[first:])
+    frames: Floats = first + step * np.arange(int((last - first) / step + 1e-3) + 1)
+    if is_loop:  # stretched by less than half a frame, so that it still closes
+        frames = np.linspace(first, last, max(2, round((last - first) / step)) + 1)
+    origin = upright @ figure.origin
+    return Performance(stance, *_resample(figure, rotations, joints, frames), origin, fps, frames, is_loop)
+
+
+def _calibration_frames(joints: Floats, leg: float) -> int:
+    """How many frames at the start are a T-pose, or the jump out of one."""
+    moves = np.linalg.norm(np.diff(joints[:8] - joints[:8].mean(1, keepdims=True), axis=0), axis=-1).mean(1)
+    if len(moves) < 5:
+        return 0
+    is_jump = moves[:2] > max(0.06 * leg, 5 * moves[2:].max())
+    return int(np.flatnonzero(is_jump).max(initial=-1)) + 1
+
+
+def _uprighting(stance: Stance, joints: Floats) -> Floats:
+    """A file with another up axis lies on its back or side both at rest and in motion."""
+    parts = stance.parts
+    up = unit(joints[:, pair(parts, "thigh")] - joints[:, pair(parts, "foot")]).mean((0, 1))
+    axis = snap_to_axis(stance.body[:, 2] if stance.looks_like_a_body else up)
+    is_lying = np.abs(axis).max() == 1 and axis[2] < 1 and axis @ up > (0.5 if stance.looks_like_a_body else 0.85)
+    return swing(axis, UP) if is_lying else np.eye(3)
+
+
+def _most_upright(parts: Parts, joints: Floats) -> int:
+    """The frame that is most like standing to attention, with level feet, hips and shoulders."""
+    stack = ("foot", "shin", "thigh", "upper_arm")
+    columns = joints[:, np.array([pair(parts, part) for part in stack])]
+    score = unit(np.diff(columns, axis=1))[..., 2].sum((1, 2))
+    across = unit(columns[:, 2:, 0] - columns[:, 2:, 1])
+    score += (across[:, 0] * across[:, 1]).sum(-1) - np.abs(across[..., 2]).sum(1)
+    if "head" in parts:
+        score += unit(joints[:, parts["head"]] - columns[:, 3].mean(1))[:, 2]
+    return int(score.argmax())
+
+
+def _is_loop(rotations: Floats, joints: Floats) -> bool:
+    if len(joints) < 4:
+        return False
+    usual_step = np.abs(np.diff(rotations[:: max(1, len(joints) // 200)], axis=0)).mean()
+    gap, rise = np.abs(rotations[-1] - rotations[0]).mean(), abs((joints[-1] - joints[0])[:, 2].mean())
+    return bool(gap < min(0.3 * usual_step, 0.005) and rise < 0.005 * np.ptp(joints[0], axis=0).max())
+
+
+def _resample(figure: Figure, rotations: Floats, joints: Floats, frames: Floats) -> tuple[Floats, Floats]:
+    """Rotations are blended relative to their parents, as the clip's own curves are."""
+    nearest = np.rint(frames).astype(int)
+    if np.abs(frames - nearest).max() < 1e-3:
+        return rotations[nearest], joints[nearest]
+    before = np.minimum(frames.astype(int), len(joints) - 2)
+    share = (frames - before)[:, None, None]
+    parents = figure.skeleton.parents
+    local = np.where((parents >= 0)[:, None, None], rotations[:, parents].swapaxes(-1, -2) @ rotations, rotations)
+    start, stop = to_quaternions(local[before]), to_quaternions(local[before + 1])
+    blend = (1 - share) * start + share * np.where((start * stop).sum(-1, keepdims=True) < 0, -stop, stop)
+    blended = Rotation.from_quat(blend.reshape(-1, 4)).as_matrix().reshape(*blend.shape[:2], 3, 3)
+    for bone in np.argsort(figure.lineage.sum(1)):
+        if parents[bone] >= 0:
+            blended[:, bone] = blended[:, parents[bone]] @ blended[:, bone]
+    return blended, (1 - share) * joints[before] + share * joints[before + 1]

@@ -1,0 +1,168 @@
+"""Finding what may touch during a step. Each contact is a point and the plane that it must stay in front of."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...core.arrays import Bools, Floats, Ints
+from ...geometry.obstacles import Facing, Obstacle, boxes_meet
+from .body import Body
+from .inputs import Surroundings
+from .skin import PosedSkin
+
+_SHALLOW = 0.04  # of its size: how far into a body anything is looked for, once they have been apart
+_DEEP, _DEEP_CONTACTS = 0.015, 60  # an overlap, in sizes of the smaller body; and how many contacts undo it
+
+
+@dataclass(frozen=True)
+class Touch:
+    """n contacts of one body with the surroundings, or with one other body.
+
+    They part by the sum over the bodies of `rows @ the change of its coordinates`, less `moved`.
+    """
+
+    rows: dict[Body, Tensor]  # (n, K)
+    normals: Floats  # (n, 3)
+    gaps: Floats  # (n,)
+    moved: Floats  # (n, 3) by an obstacle
+
+    @property
+    def bodies(self) -> frozenset[Body]:
+        return frozenset(self.rows)
+
+    @classmethod
+    def joined(cls, touches: list["Touch"]) -> "Touch":
+        rows = {body: torch.cat([touch.rows[body] for touch in touches]) for body in touches[0].rows}
+        arrays = zip(*((touch.normals, touch.gaps, touch.moved) for touch in touches), strict=True)
+        return cls(rows, *map(np.concatenate, arrays))
+
+
+@dataclass(frozen=True)
+class Travel:
+    """A bound on how a body moves in a step: all of it by `shift`, and no probe by more than `spread` beyond that."""
+
+    shift: Floats
+    spread: float
+
+    @classmethod
+    def of(cls, body: Body, end: Tensor) -> "Travel":
+        moves = body.skin.rows @ (end - body.coordinates)
+        return cls(moves.mean(0).numpy(), float((moves - moves.mean(0)).norm(dim=1).max()))
+
+    def against(self, other: "Travel | None" = None) -> float:
+        """How far it may move against another body, or against the world."""
+        return math.dist(self.shift, other.shift if other else (0, 0, 0)) + self.spread + (other.spread if other else 0)
+
+
+Reaches = dict[tuple[Body, ...], float]  # how far to look: for each body alone, and for each pair
+
+
+class Collisions:
+    def __init__(self, bodies: list[Body], world: Surroundings) -> None:
+        self._bodies, self._world = bodies, world
+        spacing = 0.5 * min(body.skin.probes.spacing for body in bodies)
+        self._edges: dict[Obstacle, tuple[Ints, Floats]] = {each: each.edge_points(spacing) for each in world.obstacles}
+
+    def restart(self) -> None:
+        self._faced: dict[tuple[Body, Obstacle], tuple[Bools, bool]] = {}
+        # The pairs that may have overlapped ever since the start.
+        self._tangled: set[tuple[Body, ...]] = set(combinations(self._bodies, 2))
+
+    def travels(self, travels: dict[Body, Travel]) -> Reaches:
+        alone: Reaches = {(body,): travels[body].against() for body in self._bodies}
+        return alone | {pair: travels[pair[0]].against(travels[pair[1]]) for pair in combinations(self._bodies, 2)}
+
+    def haste(self, skins: dict[Body, PosedSkin], travels: Reaches, frames: tuple[float, float]) -> float:
+        """The most that any body moves against something near it, in sizes of the smaller."""
+        found, floor = [0.0], self._world.floor
+        for bodies, travel in travels.items():
+            low, high = skins[bodies[0]].bounds[0] - travel, skins[bodies[0]].bounds[1] + travel
+            if len(bodies) == 2:
+                near = [travel] if boxes_meet(low, high, *skins[bodies[1]].bounds) else []
+            else:
+                near = [travel] if floor is not None and low[2] < floor else []
+                near += [travel + own for each in self._edges if (own := each.travel(*frames, low, high)) is not None]
+            found += [each / min(body.size for body in bodies) for each in near]
+        return max(found)
+
+    def find(self, skins: dict[Body, PosedSkin], reaches: Reaches, frames: tuple[float, float]) -> list[Touch]:
+        """All that could meet between two frames."""
+        found, tangled = [], set()
+        for bodies, reach in reaches.items():
+            low, high = skins[bodies[0]].bounds
+            if len(bodies) == 1:
+                if touches := list(self._surroundings(bodies[0], skins[bodies[0]], reach, frames)):
+                    found.append(Touch.joined(touches))
+            elif boxes_meet(low - reach, high + reach, *skins[bodies[1]].bounds):
+                touch = _between(bodies[0], bodies[1], skins, reach, bodies in self._tangled)
+                if bodies in self._tangled and (touch.gaps < -_DEEP * min(body.size for body in bodies)).any():
+                    touch = _along_one_line(touch, skins)
+                    tangled.add(bodies)
+                found.append(touch)
+        self._tangled = tangled
+        return [touch for touch in found if len(touch.gaps)]
+
+    def _surroundings(self, body: Body, posed: PosedSkin, reach: float, frames: tuple[float, float]) -> Iterator[Touch]:
+        skin = body.skin
+        if self._world.floor is not None:
+            which = np.flatnonzero((heights := posed.points[:, 2] - self._world.floor) < reach)
+            still = np.zeros((len(which), 3))
+            yield Touch({body: skin.rows[which]}, np.add(still, (0, 0, 1)), heights[which], still)
+        for obstacle, (ends, weights) in self._edges.items():
+            if (travel := obstacle.travel(*frames, posed.bounds[0] - reach, posed.bounds[1] + reach)) is None:
+                continue
+            further = reach + travel
+            facing = self._facing(body, posed, obstacle, frames, further)
+            yield Touch({body: skin.rows[facing.which]}, facing.normals, facing.gaps, facing.moved)
+            edges = np.einsum("se,sei->si", weights, obstacle.at(frames[0], ends))
+            felt = posed.feel(edges, further, _SHALLOW * body.size)
+            later = np.einsum("se,sei->si", weights[felt.which], obstacle.at(frames[1], ends[felt.which]))
+            # These lie on the surface, where a probe would lie under it. They only back up the probes.
+            yield Touch(
+                {body: skin.rows_at(felt)}, -felt.normals, felt.gaps + 1.5 * skin.margin, later - edges[felt.which]
+            )
+
+    def _facing(
+        self, body: Body, posed: PosedSkin, obstacle: Obstacle, frames: tuple[float, float], reach: float
+    ) -> Facing:
+        """Only a probe that faced it before can have gone through it. In a flattened body all others are near too."""
+        faced, may_be_sunk = self._faced.get((body, obstacle), (np.ones(len(posed.points), bool), True))
+        depths = 0.35 * body.skin.probes.thickness * faced
+        facing = obstacle.facing(posed.points, posed.normals, depths, frames, max(reach, may_be_sunk * depths.max()))
+        faced = np.zeros_like(faced)
+        faced[facing.which] = (facing.normals * posed.normals[facing.which]).sum(1) < -0.2
+        self._faced[body, obstacle] = faced, bool((facing.gaps < 0).any())
+        return facing
+
+
+def _between(first: Body, second: Body, skins: dict[Body, PosedSkin], reach: float, may_be_tangled: bool) -> Touch:
+    """Each feels the other's probes. All normals push the first."""
+    parts = []
+    for body, other, sign in ((first, second, 1.0), (second, first, -1.0)):
+        felt = skins[other].feel(skins[body].points, reach, (1.0 if may_be_tangled else _SHALLOW) * other.size)
+        thickness = body.skin.probes.thickness[felt.which]
+        faces_away = ((felt.normals * skins[body].normals[felt.which]).sum(1) > 0.5) & (
+            thickness > 4 * body.skin.margin
+        )
+        if may_be_tangled:  # where two skins coincide, what lies behind one is inside the other
+            felt = replace(felt, gaps=felt.gaps - thickness * (faces_away & (felt.gaps < 2 * body.skin.margin)))
+        felt = felt.take(~faces_away | (felt.gaps < 0))
+        both = {body: body.skin.rows[felt.which].mul_(sign), other: other.skin.rows_at(felt).mul_(-sign)}
+        parts.append(Touch(both, sign * felt.normals, felt.gaps, np.zeros_like(felt.normals)))
+    return Touch.joined(parts)
+
+
+def _along_one_line(touch: Touch, skins: dict[Body, PosedSkin]) -> Touch:
+    """Where bodies lie deep in each other, the nearest ways out contradict one another."""
+    first, second = touch.rows
+    which = np.flatnonzero(touch.gaps < 0)
+    apart = (skins[first].points.mean(0) - skins[second].points.mean(0)) / first.size
+    way = np.average(touch.normals[which], 0, -touch.gaps[which]) + 0.3 * apart + (0.0, 0.0, 0.02)
+    which = which[:: len(which) // _DEEP_CONTACTS + 1]
+    normals = np.tile(way / np.linalg.norm(way), (len(which), 1))
+    return Touch({body: rows[which] for body, rows in touch.rows.items()}, normals, touch.gaps[which], 0 * normals)

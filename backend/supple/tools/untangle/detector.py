@@ -1,0 +1,206 @@
+"""Finding tangles: places where two segments cross, and how deep they are in each other.
+
+Crossings are exact. A tangle's depth is the shortest slide that parts its two segments, measured on samples.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from ...core.arrays import Bools, Floats, Ints, places_within, ranks, unit
+from ...core.linalg.sparse import group_sums, row_argmax
+from ...core.linalg.tensors import to_array
+from ...geometry.crossings import Crossings
+from ...rig.deformer import Deformer, SkinnedPoints
+from ...rig.rotations import transform_points
+from .body import SAMPLE_SPACING, Body, pair_numbers
+
+_CELL, _CELLS = 1.2 * SAMPLE_SPACING, 40  # of a depth map
+_BLUR = 0.4 * _CELL  # by which a depth map overstates, since a column's two samples are not exactly in line
+_POINTS_AT_ONCE = 400_000
+
+
+def _spread_directions(count: int) -> Floats:
+    heights, turns = (2 * np.arange(count) + 1) / count - 1, np.pi * (3 - np.sqrt(5)) * np.arange(count)
+    radii = np.sqrt(1 - heights**2)
+    return np.column_stack([radii * np.cos(turns), radii * np.sin(turns), heights]).astype(np.float32)
+
+
+DIRECTIONS = _spread_directions(160)
+_PER_TANGLE = ("frames", "segments", "centres", "radii", "slides", "depths")
+
+
+@dataclass(frozen=True)
+class Tangles:
+    """G tangles and their C crossings. The first segment of each pair is the lighter, which gives way."""
+
+    frames: Ints  # (G,)
+    segments: Ints  # (G, 2)
+    centres: Floats  # (G, 3)
+    radii: Floats  # (G,)
+    slides: Floats  # (G, directions): how far the first must go to leave the hull of the second
+    depths: Floats  # (G,)
+    crossings: Crossings
+    owners: Ints  # (C,) tangles
+    is_strict: Bools  # (C,) no overlap is allowed there
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def take(self, which: Bools, crossings: Bools | None = None) -> "Tangles":
+        kept = which[self.owners] & (True if crossings is None else crossings)
+        return Tangles(
+            **{name: getattr(self, name)[which] for name in _PER_TANGLE},
+            crossings=self.crossings.take(kept),
+            owners=(np.cumsum(which) - 1)[self.owners[kept]],
+            is_strict=self.is_strict[kept],
+        )
+
+    @staticmethod
+    def joined(parts: "list[Tangles]") -> "Tangles":
+        starts = np.cumsum([0, *map(len, parts)])
+        return Tangles(
+            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in (*_PER_TANGLE, "is_strict")},
+            crossings=Crossings.joined([part.crossings for part in parts]),
+            owners=np.concatenate([part.owners + start for part, start in zip(parts, starts, strict=False)]),
+        )
+
+
+@dataclass(frozen=True)
+class Overlaps:
+    """Pairs of samples that lie in line, with the first behind the second."""
+
+    owners: Ints  # (n,) tangles
+    samples: Ints  # (n, 2)
+    depths: Floats  # (n,)
+    allowed: Floats  # (n,)
+
+
+class Detector:
+    def __init__(self, body: Body, device: torch.device, key_offsets: Floats | None = None, clearance: float = 0.0):
+        """`key_offsets` is (K, V, 3) in rest space. `clearance`, in body space, thickens all skin by its half."""
+        self.body, character = body, body.character
+        count = len(body.vertices)
+        skin = SkinnedPoints(
+            body.vertices + clearance / 2 * _outward_normals(body) if clearance else body.vertices,
+            character.weights,
+            np.zeros(count, bool) if character.dual_quaternion is None else character.dual_quaternion,
+            np.zeros((0, count, 3)) if key_offsets is None else key_offsets / character.size,
+        )
+        heads = transform_points(body.to_body, character.skeleton.heads)
+        self._vertices, self._samples = (Deformer(each, heads, device) for each in (skin, skin.mixed(body.sampling)))
+        self._rest_samples, self._bones = body.sampling @ body.vertices, row_argmax(character.weights)
+        self._sample_bones = row_argmax(sparse.csr_array(body.sampling @ character.weights))
+        self._starts = np.searchsorted(body.sample_segments, np.arange(len(body.joints.bones) + 1))
+        self._bulk = np.where(body.joints.limbs > 0, body.joints.costs, np.inf)
+        self.batch = max(1, min(20, _POINTS_AT_ONCE // count))  # poses that are best given at once
+
+    def samples(self, transforms: Floats, key_values: Floats) -> Floats:
+        """(S, f, 3) for (f, B, 4, 4) transforms in body space."""
+        return to_array(self._samples(transforms, key_values))
+
+    def tangles(self, transforms: Floats, key_values: Floats) -> Tangles:
+        """Their `frames` count from the first of the transforms."""
+        body, count = self.body, len(self.body.joints.bones)
+        crossings, allowed = self._crossings(transforms, key_values)
+        sites, points = body.triangle_sites[crossings.triangles], crossings.points
+        keys = crossings.poses * count**2 + body.site_segments[sites] @ [count, 1]
+        keys, owners = np.unique(keys, return_inverse=True)
+        frames, segments = keys // count**2, np.column_stack(np.divmod(keys % count**2, count))
+        centres = group_sums(owners, len(keys)) @ points / np.bincount(owners)[:, None]
+        radii, depths = np.zeros(len(keys)), np.zeros(len(keys))
+        np.maximum.at(radii, owners, np.linalg.norm(points - centres[owners], axis=1))
+
+        samples, strictest = self.samples(transforms, key_values), ranks(owners, -allowed) == 0
+        slides = self._slides(samples, frames, segments, sites[strictest][np.argsort(owners[strictest])])
+        tangles = Tangles(frames, segments, centres, radii, slides, depths, crossings, owners, allowed == 0)
+        directions = shortest_slides(slides)
+        overlaps = self.overlaps(samples, frames, tangles, directions)
+        np.maximum.at(depths, overlaps.owners, overlaps.depths)
+        np.maximum.at(depths, owners, np.minimum(crossings.separations(directions[owners]), _BLUR))
+        counts = np.zeros(len(keys), bool)
+        counts[owners[tangles.is_strict]] = counts[overlaps.owners[overlaps.depths > overlaps.allowed + _BLUR]] = True
+        return tangles.take(counts)
+
+    def overlaps(self, samples: Floats, columns: Ints, tangles: Tangles, directions: Floats) -> Overlaps:
+        """Look at each tangle along a direction. `columns` says where its frame is in `samples`."""
+        across = unit(np.cross(directions, np.eye(3)[np.abs(directions).argmin(1)]))
+        views = np.stack([across, np.cross(directions, across), directions], -1).astype(np.float32)
+
+        def nearest(side: int, sign: int) -> tuple[Ints, Ints, Floats]:
+            """The occupied cells of a depth map, and the sample in each that is furthest towards the other side."""
+            starts, counts = self._starts[tangles.segments[:, side]], np.diff(self._starts)[tangles.segments[:, side]]
+            owners = np.repeat(np.arange(len(counts)), counts)
+            rows = starts[owners] + places_within(counts)
+            offsets = samples.reshape(-1, 3).take(rows * samples.shape[1] + columns[owners], 0)
+            offsets -= tangles.centres.astype(np.float32).take(owners, 0)
+            seen = np.einsum("ni,nij->jn", offsets, views.take(owners, 0))
+            radii = np.minimum(tangles.radii + _CELL, 0.49 * _CELL * _CELLS)
+            near = np.flatnonzero(seen[0] ** 2 + seen[1] ** 2 < radii[owners] ** 2)
+            x, y = (seen[:2, near] / _CELL + _CELLS / 2).astype(int)
+            cells, heights = (owners[near] * _CELLS + x) * _CELLS + y, seen[2, near]
+            best = ranks(cells, sign * heights) == 0
+            return cells[best], rows[near][best], heights[best]
+
+        (cells, firsts, lows), (others, seconds, highs) = nearest(0, -1), nearest(1, 1)
+        cells, ours, theirs = np.intersect1d(cells, others, assume_unique=True, return_indices=True)
+        pairs, depths = np.column_stack([firsts[ours], seconds[theirs]]), highs[theirs] - lows[ours] - _BLUR
+        behind = depths > 0
+        cells, pairs, depths = cells[behind], pairs[behind], depths[behind]
+        at_rest, bones, folds = self._rest_samples[pairs], self._sample_bones[pairs], self.body.folds
+        ways = folds.ways.between(at_rest[:, 0], bones[:, 0], at_rest[:, 1], bones[:, 1])
+        allowed = folds.allowances(self.body.sample_sites[pairs], at_rest, ways)
+        kept = np.isfinite(allowed)
+        return Overlaps(cells[kept] // _CELLS**2, pairs[kept], depths[kept], allowed[kept])
+
+    def _crossings(self, transforms: Floats, key_values: Floats) -> tuple[Crossings, Floats]:
+        """Those that could count, with the lighter segment first; and their allowances."""
+        body = self.body
+        found = body.tree.crossings(self._vertices(transforms, key_values))
+        corners, sites = body.triangles[found.triangles], body.triangle_sites[found.triangles]
+        at_rest, bones, ways = body.vertices[corners], self._bones[corners], np.zeros(len(sites))
+        unsure = body.folds.by_skin[sites[:, 0], sites[:, 1]] > 0
+        (first, second), (ours, theirs) = at_rest[unsure].swapaxes(0, 1), bones[unsure].swapaxes(0, 1)
+        each = body.folds.ways.between(first[:, :, None], ours[:, :, None], second[:, None], theirs[:, None])
+        ways[unsure] = each.max((1, 2))
+        allowed = body.folds.allowances(sites, np.einsum("ctk,ctki->cti", found.barycentric, at_rest), ways)
+        counts = np.isfinite(allowed) & ~np.isin(pair_numbers(found.triangles), body.crossing_at_rest)
+        found = found.take(counts)
+        first, second = body.site_segments[body.triangle_sites[found.triangles]].T
+        order = np.lexsort((-np.arange(len(self._bulk)), self._bulk.round(1))).argsort()
+        swapped = order[first] > order[second]
+        for values in (found.triangles, found.corners, found.barycentric):
+            values[swapped] = values[swapped, ::-1]
+        return found, allowed[counts]
+
+    def _slides(self, samples: Floats, frames: Ints, segments: Ints, crossed_sites: Ints) -> Floats:
+        """By the support functions of both hulls, less what lies in a fold with the place where they cross."""
+        slides = np.zeros((len(frames), len(DIRECTIONS)), np.float32)
+        for side, sign in ((0, -1), (1, 1)):
+            hulls = self.body.hulls[segments[:, side]]
+            counts = self.body.folds.may_collide[crossed_sites[:, 1 - side, None], hulls]
+            hulls = self.body.sites[np.where(counts, hulls, crossed_sites[:, side, None])]
+            points = samples.reshape(-1, 3).take(hulls * samples.shape[1] + frames[:, None], 0)
+            slides += (torch.from_numpy(points) @ torch.from_numpy(sign * DIRECTIONS.T)).amax(1).numpy()
+        return slides
+
+
+def shortest_slides(costs: Floats) -> Floats:
+    """(G, 3) the cheapest directions, averaged round the best so that they change smoothly."""
+    near = DIRECTIONS[costs.argmin(1)] @ DIRECTIONS.T > 0.6
+    return unit((near * np.exp((costs.min(1, keepdims=True) - costs) / 0.004)) @ DIRECTIONS)
+
+
+def _outward_normals(body: Body) -> Floats:
+    """(V, 3), equal across seams. Flipped faces are turned away from the middle of their segment."""
+    corners, segments = body.vertices[body.triangles], body.site_segments[body.triangle_sites]
+    normals, centres = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), corners.mean(1)
+    sums = group_sums(segments, len(body.joints.bones))
+    middles = sums @ centres / np.maximum(sums.sum(axis=1), 1)[:, None]
+    normals *= np.where(sums @ ((centres - middles[segments]) * normals).sum(1) < 0, -1, 1)[segments, None]
+    places, welded = np.unique(body.vertices.round(5), axis=0, return_inverse=True)
+    welded = welded.ravel()
+    at_corners: sparse.csr_array = group_sums(welded[body.triangles].ravel(), len(places))
+    return unit(at_corners @ np.repeat(normals, 3, axis=0))[welded]

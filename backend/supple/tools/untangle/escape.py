@@ -1,0 +1,108 @@
+"""Which way each tangle opens, and the gaps that must open for it to be gone."""
+
+import numpy as np
+
+from ...core.arrays import Bools, Floats, Ints, ranks, runs
+from .detector import DIRECTIONS, Detector, Tangles, shortest_slides
+from .gaps import Gaps
+from .joints import Joints
+from .poses import Bent
+
+_TURNING = 0.012  # seconds times a length: what it costs a limb to change sides
+_LOYALTY = 0.03  # what it costs one tangle to open against its limb's side
+_DEEP = 0.05
+_GIVE = 0.7  # the share of a fold's allowance that is used, to be safely within it
+_APART = 1 - DIRECTIONS @ DIRECTIONS.T
+_OF_EACH = 3  # gaps that a tangle gets from its depth map, and from its crossings
+
+
+def awkwardness(joints: Joints, tangles: Tangles, bent: Bent, rows: Ints, movable: Bools) -> Floats:
+    """(G, directions) from 1 up: how much harder than the easiest a direction is for the (G, J) movable joints."""
+    usable = (joints.between[*tangles.segments.T] & movable) / np.sqrt(joints.costs)
+    speeds = np.cross(bent.axes[rows], tangles.centres[:, None] - bent.pivots[rows]) * usable[:, joints.freedoms, None]
+    ease = ((DIRECTIONS @ (speeds.swapaxes(1, 2) @ speeds)) * DIRECTIONS).sum(-1)
+    factors: Floats = (ease / (ease.max(1, keepdims=True) + 1e-30) + 0.05) ** -0.5
+    return factors
+
+
+def choose_directions(joints: Joints, tangles: Tangles, efforts: Floats, fps: float) -> tuple[Floats, Ints]:
+    """(G, 3) directions, and the side that each one's limb takes, as one of DIRECTIONS.
+
+    Over a run of frames a limb takes the sides of least effort that it need not cross the body to get between.
+    """
+    first, second = joints.limbs[tangles.segments].T
+    is_peer = joints.costs[second] < 2 * joints.costs[first]  # two arms, or two legs
+    tracks = first * len(joints.bones) + second * is_peer
+    sides, stakes = np.zeros(len(tangles), int), np.zeros(len(tangles))
+    for track in np.unique(tracks):
+        members = np.flatnonzero(tracks == track)
+        frames = tangles.frames[members] - tangles.frames[members].min()
+        costs = np.zeros((frames.max() + 1, len(DIRECTIONS)), np.float32)
+        np.maximum.at(costs, frames, efforts[members])
+        path = np.zeros(len(costs), int)
+        for run in runs(np.convolve(np.bincount(frames), np.ones(5))[2:-2] > 0):
+            path[run] = _cheapest_path(costs[run], _TURNING * fps * _APART**2)
+        sides[members], stakes[members] = path[frames], costs[frames, path[frames]]
+    # While a limb is only lightly caught, each of its tangles may open its own way.
+    loyalty = _LOYALTY * np.maximum(stakes / _DEEP, 0.5) ** 2
+    return shortest_slides(tangles.slides + loyalty[:, None] * _APART[sides] ** 2), sides
+
+
+def _cheapest_path(costs: Floats, transitions: Floats) -> Ints:
+    """Viterbi's, through (F, K) states."""
+    totals, origins = costs[0], []
+    for row in costs[1:]:
+        options = transitions + totals
+        origins.append(options.argmin(1))
+        totals = row + options[np.arange(len(row)), origins[-1]]
+    path = [totals.argmin()]
+    for origin in origins[::-1]:
+        path.append(origin[path[-1]])
+    return np.array(path[::-1])
+
+
+def opening_gaps(
+    detector: Detector,
+    tangles: Tangles,
+    directions: Floats,
+    margins: Floats,
+    samples: Floats,
+    corrections: Floats,
+    columns: Ints,
+) -> Gaps:
+    """`columns` says where each tangle's frame is in the (S, f, 3) samples and the (f, J, 4, 4) corrections."""
+    body, overlaps = detector.body, detector.overlaps(samples, columns, tangles, directions)
+    needs = overlaps.depths - _GIVE * overlaps.allowed
+    places = samples[overlaps.samples[:, 0], columns[overlaps.owners]]
+    deep = _spread_choice(overlaps.owners, needs, places, needs > 0)
+    pairs = overlaps.samples[deep]
+    deep_shares = (body.sampling[pairs.ravel()] @ body.shares).reshape(-1, 2, len(body.joints.bones))
+
+    steps = np.minimum(0.6 * tangles.crossings.separations(directions[tangles.owners]), 0.004)
+    strict = _spread_choice(tangles.owners, steps, tangles.crossings.points, tangles.is_strict)
+    crossings = tangles.crossings.take(strict)
+    shares = np.einsum("ctk,ctkj->ctj", crossings.barycentric, body.shares[body.triangles[crossings.triangles]])
+
+    owners = np.concatenate([overlaps.owners[deep], tangles.owners[strict]])
+    points = np.concatenate(
+        [samples[pairs, columns[overlaps.owners[deep], None]], crossings.points[:, None].repeat(2, 1)]
+    )
+    now = ((points[:, 0] - points[:, 1]) * directions[owners]).sum(1)
+    targets = now + np.concatenate([needs[deep], steps[strict]]) + margins[owners]
+    shares = np.concatenate([deep_shares, shares])
+    frames, segments = tangles.frames[owners], tangles.segments[owners]
+    return Gaps.between(frames, segments, points, shares, directions[owners], targets, corrections[columns[owners]])
+
+
+def _spread_choice(owners: Ints, needs: Floats, places: Floats, usable: Floats) -> Ints:
+    """For each tangle the neediest entry, then others that are needy and far from those already chosen."""
+    candidates, chosen = np.flatnonzero(usable), []
+    apart = np.full(len(candidates), 1.0)
+    for _ in range(_OF_EACH):
+        best = candidates[ranks(owners[candidates], needs[candidates] * apart) == 0]
+        chosen.append(best)
+        latest = np.zeros(owners.max(initial=0) + 1, int)
+        latest[owners[best]] = best
+        apart = np.minimum(apart, np.linalg.norm(places[candidates] - places[latest[owners[candidates]]], axis=1))
+        candidates, apart = candidates[apart > 0.015], apart[apart > 0.015]
+    return np.concatenate(chosen)

@@ -1,0 +1,88 @@
+"""Telling a collision from a fold: how deep one place on the skin may sink into another.
+
+Skin that is near along the surface forms an armpit or a groin, and may overlap freely. The allowance shrinks with that
+distance, to nothing. Elbows, knees and hips fold right over, so only skin that is far along the skeleton counts there.
+Lengths are in body space.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+from scipy.spatial import KDTree
+
+from ...core.arrays import Bools, Floats, Ints
+from .joints import Joints
+
+_LAYER_GAP, _TOUCH_GAP = 0.025, 0.01  # what is this near at rest is a layer of clothes or hair
+_NEAR, _FAR = 0.14, 0.32  # along the skin
+_DEEPEST = 0.03  # the allowance at _NEAR
+_FAR_BY_SKELETON = 0.447  # heights
+_LINK = 0.018  # samples this near are joined, though they be of separate shells
+
+
+class SkeletonWays:
+    """Distances through the joints, between points that know the bone which carries them most."""
+
+    def __init__(self, parents: Ints, heads: Floats) -> None:
+        children = np.flatnonzero(parents >= 0)
+        spans = np.linalg.norm(heads[children] - heads[parents[children]], axis=1) + 1e-9
+        graph = sparse.csr_array((spans, (children, parents[children])), shape=(len(heads), len(heads)))
+        lengths, before = csgraph.dijkstra(graph, directed=False, return_predecessors=True)
+        # A point joins the skeleton at the next joint on its way. Neighbouring bones meet at the child's.
+        bones = np.arange(len(heads))
+        self._exits = np.where((before.T < 0) | (parents[:, None] == bones), bones[:, None], before.T)
+        self._heads, self._lengths = heads, np.nan_to_num(lengths[self._exits, self._exits.T], posinf=0.0)
+
+    def between(self, first: Floats, first_bones: Ints, second: Floats, second_bones: Ints) -> Floats:
+        """(..., 3) points and (...) bones, which broadcast."""
+        lengths: Floats = self._lengths[first_bones, second_bones]
+        for points, ours, theirs in ((first, first_bones, second_bones), (second, second_bones, first_bones)):
+            offsets = points - self._heads[self._exits[ours, theirs]]
+            lengths = lengths + np.sqrt(np.einsum("...i,...i", offsets, offsets))
+        return lengths
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    ways: SkeletonWays
+    far: float  # along the skeleton
+    sites: Floats  # (N, 3)
+    segments: Ints  # (N,)
+    by_skin: Floats  # (N, N) allowances between sites; infinite in a fold
+    may_collide: Bools  # (N, N) whether anything near two sites could count
+
+    def allowances(self, sites: Ints, points: Floats, ways: Floats) -> Floats:
+        """For (n, 2, 3) points at rest, each near one of (n, 2) sites, which are (n,) apart along the skeleton."""
+        first, second = sites.T
+        is_far = (ways > self.far) & (self.segments[first] != self.segments[second])
+        allowed = np.where(is_far, 0.0, self.by_skin[first, second])
+        # Two boots that stand side by side are no layers, so between distant parts it takes a real touch.
+        is_layer = np.linalg.norm(points[:, 0] - points[:, 1], axis=1) < np.where(allowed, _LAYER_GAP, _TOUCH_GAP)
+        return np.where(is_layer, np.inf, allowed)
+
+
+def find_folds(
+    joints: Joints, ways: SkeletonWays, samples: Floats, sample_sites: Ints, sites: Floats, bones: Ints, segments: Ints
+) -> Folds:
+    """Each of the dense `samples` belongs to one of the `sites`, which lie on these bones and segments."""
+    far, by_skeleton = _FAR_BY_SKELETON * joints.height, ways.between(sites[:, None], bones[:, None], sites, bones)
+    # Separate shells may have no way along the skin at all.
+    distances = np.minimum(_along_skin(joints, samples, sample_sites, sites, segments), by_skeleton)
+    allowed = _DEEPEST * np.maximum(_FAR - distances, 0.0) / (_FAR - _NEAR)
+    allowed[(distances < _NEAR) | joints.fold_over[segments][:, segments]] = np.inf
+    may_collide = np.isfinite(allowed) | (by_skeleton > 0.8 * far) & (segments[:, None] != segments)
+    return Folds(ways, far, sites, segments, allowed.astype(np.float32), may_collide)
+
+
+def _along_skin(joints: Joints, samples: Floats, sample_sites: Ints, sites: Floats, segments: Ints) -> Floats:
+    pairs = sample_sites[KDTree(samples).query_pairs(_LINK, output_type="ndarray")]
+    first, second = np.divmod(np.unique(pairs @ [len(sites), 1]), len(sites))
+    # A hand that rests against the hip is not joined to it.
+    joined = (joints.between & ~joints.is_trunk).sum(-1)[segments[first], segments[second]] <= 1
+    first, second = first[joined], second[joined]
+    lengths = np.linalg.norm(sites[first] - sites[second], axis=1)
+    graph = sparse.csr_array((lengths, (first, second)), shape=(len(sites), len(sites)))
+    distances: Floats = csgraph.dijkstra(graph, directed=False, limit=_FAR)
+    return distances

@@ -1,0 +1,70 @@
+"""The add-on's preferences: which device does the work, and where the SMPL model is."""
+
+import sys
+
+import bpy
+from bpy.props import EnumProperty, StringProperty
+
+from .layout import draw_message
+
+ADDON = __package__.rpartition(".")[0]  # the name that Blender knows the add-on by
+DEVICES = {
+    "auto": ("Automatic", "A GPU if torch can use one, otherwise the CPU"),
+    "cpu": ("CPU", "Results repeat exactly"),
+    "cuda": ("NVIDIA GPU", "Needs Supple's CUDA build"),
+    "mps": ("Apple GPU", "Needs Apple silicon"),
+}
+
+
+class SupplePreferences(bpy.types.AddonPreferences):
+    bl_idname = ADDON
+
+    device: EnumProperty(
+        name="Device", description="Where Supple computes", items=[(name, *text) for name, text in DEVICES.items()]
+    )
+    smpl_model: StringProperty(
+        name="SMPL Model", description="Your own .npz or .pkl model file, for Import SMPL Body", subtype="FILE_PATH"
+    )
+
+    def draw(self, context: bpy.types.Context) -> None:
+        self.layout.prop(self, "smpl_model")
+        self.layout.prop(self, "device")
+        if "torch" not in sys.modules:
+            self.layout.operator(SUPPLE_OT_find_devices.bl_idname, icon="VIEWZOOM")
+            return
+        from supple.core.devices import unusable_gpu, usable_devices
+
+        usable = usable_devices()
+        chosen = next(iter(usable)) if self.device == "auto" else self.device
+        if chosen in usable:
+            self.layout.label(text=f"In use: {usable[chosen]}", icon="CHECKMARK")
+        else:
+            draw_message(self.layout, context, f"Not available here. Found: {'; '.join(usable.values())}", "ERROR")
+        if reason := unusable_gpu():
+            draw_message(self.layout, context, reason, "ERROR")
+
+
+class SUPPLE_OT_find_devices(bpy.types.Operator):
+    """Load torch, which takes a few seconds, and show the devices that it can use"""
+
+    bl_idname = "supple.find_devices"
+    bl_label = "Find Devices"
+
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        from supple.core.devices import usable_devices
+
+        self.report({"INFO"}, f"Found: {'; '.join(usable_devices().values())}")
+        return {"FINISHED"}
+
+
+def preferred_device(context: bpy.types.Context) -> str:
+    addons = context.preferences.addons
+    return addons[ADDON].preferences.device if ADDON in addons else "auto"
+
+
+def smpl_model(context: bpy.types.Context) -> str:
+    addons = context.preferences.addons
+    return addons[ADDON].preferences.smpl_model if ADDON in addons else ""
+
+
+CLASSES = (SupplePreferences, SUPPLE_OT_find_devices)

@@ -1,0 +1,274 @@
+"""Opening and writing whole files."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import bpy
+from bpy.types import Object
+
+from supple.core.errors import SuppleError
+from supple.io.splats.files import holds_gaussians, read_gaussians
+from supple.io.tracks.settings import SUFFIXES as MOTION_SUFFIXES
+from supple.io.tracks.settings import TrackSettings
+from supple.io.vrm import humanoid_table
+
+from ..blender.actions import Assignment, animated_range, playing_strips
+from ..blender.disk import last_line, pass_on_interrupt, quiet, whole_file
+from ..blender.meshes import widen_sliders
+from ..blender.objects import character_meshes, kept_selection
+from ..blender.sampling import scene_fps, set_scene_fps
+from ..read.figures import HUMANOID
+from ..read.joints import joint_empties
+from ..results.bake_records import animation_owners
+from ..results.clips import clips_of, find_clip, follow_rig
+from ..write.splats import add_splats
+from .motion_files import add_motion_file
+
+READABLE = (".blend", ".glb", ".gltf", ".vrm", ".fbx", ".bvh", ".obj", ".ply", ".spz", *MOTION_SUFFIXES)
+CLIP_FPS = "supple_fps"  # on an imported action: the rate of its frames
+WRITABLE = (".blend", ".glb", ".fbx")
+
+
+def open_file(path: Path, fps: int = 24) -> None:
+    """Replace the scene with a file, at `fps` if it has no rate of its own. A .blend's scripts are not run."""
+    _check_readable(path)
+    if path.suffix.lower() in MOTION_SUFFIXES:
+        raise SuppleError(f"{path.name!r} can hold motion, but no character or shape: retarget it onto a character")
+    path = path.absolute()
+    with _reading(path):
+        if path.suffix.lower() == ".blend":
+            bpy.ops.wm.open_mainfile(filepath=str(path), load_ui=False, use_scripts=False)
+        else:
+            bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
+            bpy.context.scene.render.fps = fps
+            _import(path)
+            widen_sliders()
+
+
+def open_smpl_body(path: Path, model: Path, layout: TrackSettings, fps: float) -> Object:
+    """Replace the scene with SMPL parameters on their body, at `fps` or else at their own rate."""
+    bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
+    rig = add_clip(path, layout, model)
+    set_scene_fps(fps or Assignment.of(rig).action[CLIP_FPS])
+    return rig
+
+
+def add_clip(path: Path, layout: TrackSettings | None = None, smpl_model: Path | None = None) -> Object:
+    """Add a file's contents to the scene, and return its armature, or else an empty that stands for its joints.
+
+    Its actions are marked with their frame rate.
+    """
+    _check_readable(path)
+    scene, path = bpy.context.scene, path.absolute()
+    settings = scene.render.fps, scene.render.fps_base, scene.frame_start, scene.frame_end
+    before = set(bpy.data.user_map())
+    try:
+        with _reading(path):
+            if path.suffix.lower() == ".blend":
+                fps = _append(path)
+            elif path.suffix.lower() in MOTION_SUFFIXES or smpl_model:
+                fps = add_motion_file(path, layout or TrackSettings(), smpl_model)
+            else:
+                _import(path)
+                fps = scene_fps()  # importers set the scene to the file's rate, or convert to the scene's
+        added = set(bpy.data.user_map()) - before
+        rigs = [data for data in added if isinstance(data, Object) and data.type == "ARMATURE"]
+        empties = (data for data in added if isinstance(data, Object) and data.type == "EMPTY")
+        by_depth = sorted(empties, key=lambda obj: (obj.parent is not None, -len(obj.children_recursive), obj.name))
+        source = max(rigs, key=_bulk) if rigs else next(filter(joint_empties, by_depth), None)
+        if not source:
+            raise SuppleError(
+                f"{path.name!r} has no armature: give a file with an animated skeleton, or with empties named as joints"
+            )
+    except SuppleError:
+        bpy.data.batch_remove(set(bpy.data.user_map()) - before)
+        raise
+    finally:
+        scene.render.fps, scene.render.fps_base, scene.frame_start, scene.frame_end = settings
+    for action in (data for data in added if isinstance(data, bpy.types.Action)):
+        action[CLIP_FPS] = round(fps) if abs(fps - round(fps)) < 0.02 else fps  # BVH rounds its frame time
+    bpy.context.view_layer.update()
+    return source
+
+
+@dataclass(frozen=True)
+class BorrowedClip:
+    rig: Object
+    own_names: dict[str, str]  # of its actions: as they are here, to what they are in the file
+
+    def choose(self, name: str | None, *, every: bool) -> list[str]:
+        """The action of that name, or else all of the file's. None stands for the one that is playing."""
+        if self.rig.type != "ARMATURE":
+            return []
+        if name:
+            same = (here for here, own in self.own_names.items() if own == name)
+            return [next(same, None) or find_clip(self.rig, name).name]
+        return [clip.name for clip in clips_of(self.rig) if clip.name in self.own_names] if every else []
+
+
+@contextmanager
+def borrowed_clip(path: Path, layout: TrackSettings | None = None) -> Iterator[BorrowedClip]:
+    """A file's armature or joints, for a while."""
+    before = set(bpy.data.user_map())
+    with kept_selection():
+        source = add_clip(path, layout)
+    added = set(bpy.data.user_map()) - before
+    actions = sorted(data.name for data in added if isinstance(data, bpy.types.Action))
+    # Blender numbers a name only if it is taken.
+    plain, taken = (re.sub(r"\.\d{3}$", "", name) for name in actions), set(bpy.data.actions.keys()) - set(actions)
+    own_names = {name: stem if stem in taken else name for name, stem in zip(actions, plain, strict=True)}
+    try:
+        yield BorrowedClip(source, own_names)
+    finally:
+        bpy.data.batch_remove(added)
+
+
+def main_rig(path: Path) -> Object:
+    """The scene's character: the armature that moves the most vertices, or else has the most bones."""
+    rigs = [obj for obj in bpy.context.scene.objects if obj.type == "ARMATURE"]
+    if not rigs:
+        raise SuppleError(f"{path.name!r} has no armature: give a file with a rigged character")
+    return max(rigs, key=_bulk)
+
+
+def _bulk(rig: Object) -> tuple[int, int]:
+    counts: list[int] = [len(obj.data.vertices) for obj in character_meshes(rig)]
+    return sum(counts), len(rig.data.bones)
+
+
+def check_writable(path: Path, suffixes: tuple[str, ...] = WRITABLE) -> None:
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise SuppleError(f"Cannot write {path.name!r}: end its name with {' or '.join(suffixes)}")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise SuppleError(f"Cannot write {str(path)!r}: choose a file in a folder that you may write to")
+
+
+def save_file(path: Path, rig: Object | None = None, *, all_clips: bool = False) -> None:
+    """Write the scene by the path's suffix. An export holds the clip that the rig plays, or all of its clips."""
+    check_writable(path)
+    with whole_file(path) as partial, quiet():
+        if partial.suffix == ".blend":
+            bpy.ops.wm.save_as_mainfile(filepath=str(partial), copy=True, compress=True)
+        elif partial.suffix == ".glb":
+            _export_gltf(partial, rig, all_clips)
+        else:
+            _export_fbx(partial, rig, all_clips)
+
+
+def save_result(path: Path, rig: Object, opened: Path | None = None, *, all_clips: bool = False) -> None:
+    """Write a command's result. The scene's range becomes the clip's, unless both files are .blend."""
+    frames, scene = animated_range(rig), bpy.context.scene
+    if frames and not (opened and {opened.suffix.lower(), path.suffix.lower()} == {".blend"}):
+        scene.frame_start, scene.frame_end = round(frames[0]), round(frames[1])
+    save_file(path, rig, all_clips=all_clips)
+
+
+def _check_readable(path: Path) -> None:
+    if not path.is_file():
+        raise SuppleError(f"There is no file {str(path)!r}: check its path")
+    if path.suffix.lower() not in READABLE:
+        raise SuppleError(f"Cannot read {path.name!r}: convert it to one of {', '.join(READABLE)}")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        with quiet():
+            yield
+    except (RuntimeError, OSError) as error:
+        pass_on_interrupt(error)
+        raise SuppleError(
+            f"Cannot read {path.name!r} ({last_line(error)}): it may be damaged or cut off; export it again"
+        ) from error
+
+
+def _append(path: Path) -> float:
+    """Link a .blend's first scene's objects into this one, and return its frame rate."""
+    with bpy.data.libraries.load(str(path)) as (available, loaded):
+        loaded.scenes, loaded.actions = available.scenes[:1], available.actions
+    if not loaded.scenes:
+        raise RuntimeError("it has no scene")
+    scene = loaded.scenes[0]
+    for obj in scene.objects:
+        bpy.context.scene.collection.objects.link(obj)
+    fps: float = scene.render.fps / scene.render.fps_base
+    bpy.data.scenes.remove(scene)
+    return fps
+
+
+def _import(path: Path) -> None:
+    match path.suffix.lower():
+        case ".fbx":
+            bpy.ops.import_scene.fbx(filepath=str(path), anim_offset=0.0)
+        case ".bvh":
+            bpy.ops.import_anim.bvh(filepath=str(path), update_scene_fps=True)
+            _check_bvh_length(path)
+        case ".obj":
+            bpy.ops.wm.obj_import(filepath=str(path))
+        case ".ply" | ".spz" if holds_gaussians(path):
+            add_splats(read_gaussians(path))
+        case ".ply":
+            bpy.ops.wm.ply_import(filepath=str(path))
+        case _:
+            bpy.ops.import_scene.gltf(filepath=str(path), disable_bone_shape=True)
+            rigs = [obj for obj in bpy.context.selected_objects if obj.type == "ARMATURE"]
+            if path.suffix.lower() == ".vrm" and rigs:
+                max(rigs, key=_bulk).data[HUMANOID] = humanoid_table(path.read_bytes())
+
+
+def _check_bvh_length(path: Path) -> None:
+    """The importer does not notice a file that is cut off between two frames. Some writers count one too many."""
+    text = path.read_bytes()
+    if header := re.search(rb"Frames:\s*(\d+)\s+Frame Time:\s*\S+", text, re.IGNORECASE):
+        found = sum(bool(line.strip()) for line in text[header.end() :].splitlines())
+        if found < int(header[1]) - 1:
+            raise RuntimeError(f"it has {found} of its {int(header[1])} frames")
+
+
+def _export_gltf(path: Path, rig: Object | None, all_clips: bool) -> None:
+    playing = rig and Assignment.of(rig).action
+    is_nla = rig and not playing and playing_strips(rig)
+    bpy.ops.export_scene.gltf(
+        filepath=str(path),
+        use_renderable=True,
+        use_active_scene=True,
+        export_all_influences=True,
+        export_attributes=not rig,
+        use_mesh_vertices=not rig,
+        export_animation_mode="ACTIONS" if all_clips else "SCENE" if is_nla else "ACTIVE_ACTIONS",
+        export_anim_scene_split_object=False,
+        export_nla_strips_merged_animation_name=playing.name if playing else "Animation",
+    )
+
+
+def _export_fbx(path: Path, rig: Object | None, all_clips: bool) -> None:
+    before = {owner: Assignment.of(owner) for owner in (animation_owners(rig) if rig else ())}
+    shown = Assignment.of(rig).action if rig else None
+
+    def follow(*_: object) -> None:
+        # The exporter steps the rig through its actions, and would leave the meshes on one of them.
+        nonlocal shown
+        if rig and Assignment.of(rig).action != shown:
+            previous, shown = shown, Assignment.of(rig).action
+            follow_rig(rig, previous)
+
+    bpy.app.handlers.frame_change_pre.append(follow)
+    try:
+        bpy.ops.export_scene.fbx(
+            filepath=str(path),
+            use_visible=not rig or rig.visible_get(),
+            use_mesh_modifiers=False,  # applying them would drop the shape keys
+            add_leaf_bones=False,
+            bake_anim_use_nla_strips=False,
+            bake_anim_use_all_actions=all_clips,
+            bake_anim_simplify_factor=0.0,
+        )
+    finally:
+        bpy.app.handlers.frame_change_pre.remove(follow)
+        for owner, assignment in before.items():
+            assignment.apply(owner)

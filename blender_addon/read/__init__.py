@@ -1,0 +1,1 @@
+"""From the scene to arrays. Conventions are converted here, once."""

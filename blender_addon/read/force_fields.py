@@ -1,0 +1,60 @@
+"""The scene's wind and force fields."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import bpy
+import numpy as np
+from bpy.types import Depsgraph, Object
+
+from supple.core.arrays import Floats
+from supple.core.progress import Job
+from supple.tools.softbody.fields import FIELD_KINDS, ForceField
+
+from ..blender.objects import ObjectRef, is_enabled
+from ..blender.sampling import Reader, sample
+
+
+def read_force_fields(frames: Floats, notes: list[str]) -> Job[list[ForceField]]:
+    sources = _sources(notes)
+    if not sources:
+        return []
+
+    def read(depsgraph: Depsgraph) -> Floats:
+        evaluated = [source.get().evaluated_get(depsgraph) for source in sources]
+        return np.array([[*np.array(obj.matrix_world).ravel(), _strength(obj.field)] for obj in evaluated])
+
+    @contextmanager
+    def stage() -> Iterator[tuple[list[Object], Reader]]:
+        yield [source.get() for source in sources], read
+
+    samples = yield from sample(stage, frames, "Reading the force fields")
+    return [_field(source.get().field, track) for source, track in zip(sources, samples.swapaxes(0, 1), strict=True)]
+
+
+def _sources(notes: list[str]) -> list[ObjectRef]:
+    objects = [obj for obj in bpy.context.view_layer.objects if obj and obj.field and obj.field.type != "NONE"]
+    notes += [
+        f"{obj.name!r} is a kind of force field that soft bodies do not feel: use {', '.join(FIELD_KINDS).title()}"
+        for obj in objects
+        if obj.field.type not in FIELD_KINDS
+    ]
+    return [ObjectRef.to(obj) for obj in objects if obj.field.type in FIELD_KINDS and is_enabled(obj)]
+
+
+def _strength(field: bpy.types.FieldSettings) -> float:
+    return field.linear_drag if field.type == "DRAG" else field.strength
+
+
+def _field(field: bpy.types.FieldSettings, track: Floats) -> ForceField:
+    return ForceField(
+        field.type,
+        track[:, :16].reshape(-1, 4, 4),
+        track[:, 16],
+        falloff=field.falloff_power,
+        nearest=field.distance_min if field.use_min_distance else 0.0,
+        farthest=field.distance_max if field.use_max_distance else math.inf,
+        gusts=field.noise,
+        size=field.size if field.type == "TURBULENCE" and field.size else 1.0,
+    )

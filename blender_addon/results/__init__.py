@@ -1,0 +1,1 @@
+"""The stack, which holds every tool's results, and its migrations."""

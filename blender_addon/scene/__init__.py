@@ -1,1 +1,0 @@
-"""Reading and writing scene data. Conventions are converted here, once."""

@@ -1,0 +1,59 @@
+"""From a solved arm to the keys of its rig, and to what those really do."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from bpy.types import Object
+
+from supple.core.arrays import Floats
+from supple.core.errors import SuppleError
+from supple.core.progress import Job
+from supple.rig.character import Skeleton
+from supple.rig.rotations import transform_points
+
+from ...blender.control_rigs import body_parents, follows_its_parents
+from ...write.posing import BoneKeys, Trial
+
+if TYPE_CHECKING:
+    from supple.tools.catch.solve import CatchResult
+
+
+def as_played(
+    trial: Trial, keys: BoneKeys, skeleton: Skeleton, result: "CatchResult", is_drop: bool
+) -> Job["CatchResult"]:
+    """Constraints may not let the hand go quite where it is keyed to. What it holds goes where it really is."""
+    name, rest = skeleton.names[result.hand], skeleton.rest[result.hand]
+    if not keys.names or follows_its_parents(trial.rig.get(), [name]):
+        return result
+    poses = (yield from trial.play(keys, "Checking the hand"))[0][:, trial.rig.get().pose.bones.find(name)]
+    solved, frame = result.transforms[:, result.bones.index(result.hand)], round(result.frame)
+    shifts = transform_points(poses @ np.linalg.inv(rest) - solved, result.point)
+    if np.linalg.norm(shifts[frame]) > 0.15 * np.linalg.norm(result.point - skeleton.heads[result.bones[0]]):
+        raise SuppleError(
+            f"Constraints keep {name!r} of {trial.rig.name!r} from following its keys: "
+            "turn them off, or give them a bone of the same armature as their target"
+        )
+    placements = result.placements
+    if placements is not None:
+        held = slice(frame + 1) if is_drop else slice(frame, None)
+        placements = placements.copy()
+        placements[held, :3, 3] += shifts[held]
+    return replace(result, placements=placements, miss=float(np.hypot(result.miss, np.linalg.norm(shifts[frame]))))
+
+
+def carried_along(rig: Object, moved: list[str], changes: Floats) -> tuple[list[str], Floats]:
+    """The bones above and below the moved ones, each with the (F, 4, 4) change of the one that carries it."""
+    parents = body_parents(rig)
+    parents |= {name: "" for name in moved if name not in parents}
+    changes = np.concatenate([changes, np.broadcast_to(np.eye(4), changes[:, :1].shape)], 1)
+
+    def upwards(name: str) -> Iterator[str]:
+        while name:
+            yield name
+            name = parents[name]
+
+    carriers = {name: next((moved.index(each) for each in upwards(name) if each in moved), -1) for name in parents}
+    names = [name for name in parents if carriers[name] >= 0 or name in upwards(moved[0])]
+    return names, changes[:, [carriers[name] for name in names]]

@@ -1,0 +1,60 @@
+"""The Jiggle panel."""
+
+import bpy
+
+from ...blender.copies import obstacle
+from ...blender.layout import CharacterPanel, draw_frame_range, draw_group_choice, draw_message
+from ...blender.objects import character_meshes
+from ...blender.runner import draw_job_button
+from ...results.bake_records import bakes_of, playing_bake
+from ...results.key_pool import has_keys
+from ...staleness import looks_stale
+
+
+class SUPPLE_PT_jiggle(CharacterPanel):
+    bl_label = "Jiggle"
+    bl_order = 30
+    bl_options = {"DEFAULT_CLOSED"}
+
+    def draw_character(self, context: bpy.types.Context, rig: bpy.types.Object) -> None:
+        layout, settings = self.layout, rig.supple_jiggle
+        layout.prop(settings, "preset")
+        sliders = layout.column(align=True)
+        for name in ("amount", "softness", "damping"):
+            sliders.prop(settings, name, slider=True)
+        layout.prop(settings, "loop")
+        if reason := next(filter(None, map(obstacle, character_meshes(rig))), None):
+            draw_message(layout, context, reason, "ERROR")
+            layout.operator("supple.make_bakeable", icon="DUPLICATE")
+        draw_job_button(layout, "supple.bake_jiggle", "PHYSICS")
+        if (bake := playing_bake(rig)) and looks_stale(bake, rig):
+            draw_message(layout, context, "The clip has changed since this bake: bake again", "ERROR")
+        if (bakes := bakes_of(rig)) or has_keys(rig):
+            row = layout.row(align=True)
+            row.operator("supple.remove_jiggle", icon="X")
+            if len(bakes) > 1:
+                row.operator("supple.remove_jiggle", text="Remove All").all_clips = True
+
+
+class SUPPLE_PT_jiggle_advanced(CharacterPanel):
+    bl_label = "Advanced"
+    bl_parent_id = "SUPPLE_PT_jiggle"
+    bl_options = {"DEFAULT_CLOSED"}
+
+    def draw_character(self, context: bpy.types.Context, rig: bpy.types.Object) -> None:
+        layout, settings = self.layout, rig.supple_jiggle
+        draw_group_choice(layout, context, rig, settings, "softness_group")
+        draw_job_button(layout, "supple.fill_softness", "WPAINT_HLT", height=1.0)
+        layout.separator()
+        draw_frame_range(layout, settings)
+        if not settings.loop:
+            layout.prop(settings, "pre_roll")
+        layout.separator()
+        layout.prop(settings, "collide")
+        layout.prop(settings, "basis")
+        layout.prop(settings, "keys")
+        if settings.keys != "PER_FRAME":
+            layout.prop(settings, "most_keys")
+
+
+CLASSES = (SUPPLE_PT_jiggle, SUPPLE_PT_jiggle_advanced)

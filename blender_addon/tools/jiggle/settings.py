@@ -1,0 +1,32 @@
+"""Jiggle's settings as a character stores them: the backend's, and those that only make sense in a scene."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import bpy
+
+from supple.core.settings import setting
+from supple.tools.jiggle.settings import JiggleSettings
+
+from ...blender.properties import FRAME_BOUNDS, declare
+from ...results.bake_records import playing_bake
+from ...results.bakes import set_amount
+
+
+@dataclass(frozen=True, kw_only=True)
+class BakeSettings(JiggleSettings):
+    softness_group: str = setting(
+        "", "Softness Group", "Vertex group that says where the flesh is soft. Automatic if empty"
+    )
+    use_range: bool = setting(False, "Frame Range", "Bake only some frames, instead of the whole clip")
+    frame_start: int = setting(1, "Start", "First frame to bake", bounds=FRAME_BOUNDS)
+    frame_end: int = setting(250, "End", "Last frame to bake", bounds=FRAME_BOUNDS)
+
+
+def _apply_amount(settings: Any, context: bpy.types.Context) -> None:
+    if (bake := playing_bake(settings.id_data)) and not bake.library:
+        set_amount(settings.id_data, bake, settings.amount)
+
+
+class SuppleJiggleSettings(bpy.types.PropertyGroup):
+    __annotations__ = declare(BakeSettings, amount=_apply_amount)

@@ -1,0 +1,166 @@
+"""Polishing a library of clip files, through a folder of parts from which a killed run resumes.
+
+First every file is drafted. The drafts then agree on their shape keys, and each is finished with those.
+"""
+
+import hashlib
+import json
+import tempfile
+import time
+import zipfile
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import bpy
+import numpy as np
+from bpy.types import Object
+
+from supple.baking.sharing import SharedKeys
+from supple.core.errors import SuppleError
+from supple.core.progress import Job, Progress, span
+from supple.core.workers import Runner, Task
+from supple.io.tracks.settings import SUFFIXES
+
+from ...blender.disk import whole_file
+from ...blender.objects import ObjectRef
+from ...blender.runner import Report
+from . import stages
+from .drafts import Draft
+from .jobs import bakes_from, done_row, make_report
+from .stages import Subject
+from .tasks import file_origin, run_task
+from .writing import Writer
+
+_CLIP_SUFFIXES = (".bvh", ".fbx", ".glb", ".gltf", ".vrm", ".blend", *SUFFIXES)
+
+
+@dataclass(frozen=True)
+class Library:
+    shared: SharedKeys | None
+    parts: list[tuple[str, Path]]  # each finished clip's source file, and where its draft lies
+    skipped: list[dict[str, Any]] = field(default_factory=list)  # rows of the summary
+
+    def drafts(self) -> Iterator[tuple[str, Draft]]:
+        return ((clip, Draft.load(part)) for clip, part in self.parts)
+
+
+def find_clips(paths: Sequence[Path], but: Collection[Path] = ()) -> list[Path]:
+    """The files that are named, and the clips in the folders that are named or below them."""
+    clips, unwanted = [], {path.absolute() for path in but}
+    for path in (path.absolute() for path in paths):
+        if not path.is_dir():
+            clips.append(path)
+            continue
+        inside = (each for each in sorted(path.rglob("*")) if each.suffix.lower() in _CLIP_SUFFIXES and each.is_file())
+        visible = (each for each in inside if not any(part.startswith(".") for part in each.relative_to(path).parts))
+        visible = (each for each in visible if not each.stem.endswith(".summary"))  # Polish writes those
+        clips += [each for each in visible if unwanted.isdisjoint([each, *each.parents])]
+    if not clips:
+        raise SuppleError(f"There is no clip in {str(paths[0])!r}: give a folder of {', '.join(_CLIP_SUFFIXES)} files")
+    return list(dict.fromkeys(clips))
+
+
+def digest(*things: object) -> str:
+    """Of values, and of what files hold."""
+    total = hashlib.sha256()
+    for thing in things:
+        total.update(ascii(thing).encode())
+        if isinstance(thing, Path) and thing.is_file():
+            try:
+                with thing.open("rb") as file:
+                    total.update(hashlib.file_digest(file, "sha256").digest())
+            except OSError:  # whoever reads it will say why
+                pass
+    return total.hexdigest()[:20]
+
+
+def in_this_process(subject: Subject) -> Runner:
+    def run(tasks: Sequence[Task], stage: str) -> Job[dict[str, str]]:
+        for index, task in enumerate(tasks):
+            yield Progress(index / len(tasks), stage)
+            for step in run_task(subject, task):
+                yield Progress((index + step.fraction) / len(tasks), stage)
+        return {}
+
+    return run
+
+
+def polish_library(subject: Subject, clips: list[Path], folder: Path, run: Runner, common: Task) -> Job[Library]:
+    """`common` goes into every task. Parts in `folder` that are still up to date are not made again."""
+    skipped, names = list[dict[str, Any]](), Counter(clip.name for clip in clips)
+
+    def complete(tasks: list[tuple[Path, Task]], stage: str) -> Job[list[tuple[Path, Path]]]:
+        results = [folder / f"{digest(clip, common, task)}.json" for clip, task in tasks]
+        missing = [index for index, result in enumerate(results) if not _parts(result)]
+        for index in missing:
+            results[index].unlink(missing_ok=True)
+        # The largest first, so that no worker is left alone with one at the end.
+        missing.sort(key=lambda index: -_size(tasks[index]))
+        lost = yield from run([common | tasks[index][1] | {"result": str(results[index])} for index in missing], stage)
+        made = []
+        for (clip, _), result in zip(tasks, results, strict=True):
+            errors = [lost[str(result)]] if str(result) in lost else json.loads(result.read_text())["errors"]
+            skipped.extend({"clip": label(clip), "status": "skipped", "notes": [error]} for error in errors)
+            made += [(clip, part) for part in _parts(result)]
+        return made
+
+    def label(clip: Path) -> str:
+        """Its name, or its whole path if another has that name."""
+        return clip.name if names[clip.name] == 1 else str(clip)
+
+    drafting = [(clip, {"kind": "draft", "clip": str(clip)}) for clip in clips]
+    drafts = yield from span(complete(drafting, "Retargeting and simulating"), 0.0, 0.3)
+    keys, shared = folder / f"{digest([part.name for _, part in drafts])}.npy", None
+    if drafts and subject.character:
+        if not keys.exists():
+            sharing = stages.share(subject, lambda index: Draft.load(drafts[index][1]), len(drafts))
+            offsets = (yield from span(sharing, 0.3, 0.33)).offsets
+            with whole_file(keys) as partial:
+                np.save(partial, offsets)
+        shared = SharedKeys(np.load(keys))
+    finishing = [(clip, {"kind": "finish", "draft": str(part), "keys": shared and str(keys)}) for clip, part in drafts]
+    if not (parts := (yield from span(complete(finishing, "Freeing the limbs"), 0.33, 1.0))):
+        more = f". The other {len(skipped) - 1} clips failed too" * (len(skipped) > 1)
+        raise SuppleError(skipped[0]["notes"][0] + more)
+    return Library(shared, [(label(clip), part) for clip, part in parts], skipped)
+
+
+def _parts(result: Path) -> list[Path]:
+    """What a task has made, if it is all there."""
+    try:
+        parts = [result.with_name(name) for name in json.loads(result.read_text())["parts"]]
+    except (OSError, ValueError, KeyError):
+        return []
+    return parts if all(map(zipfile.is_zipfile, parts)) else []
+
+
+def _size(entry: tuple[Path, Task]) -> int:
+    return entry[0].stat().st_size if entry[0].is_file() else 0
+
+
+def folder_job(rig: Object, path: Path, device: str) -> Job[Report]:
+    """Every clip in a folder, into the scene."""
+    stages.check_polishable(rig)
+    if not path.is_dir() or path == Path():
+        raise SuppleError(f"There is no folder {str(path)!r}: check its path")
+    return _polish_folder(ObjectRef.to(rig), find_clips([path], but=[Path(bpy.data.filepath or "-")]), device)
+
+
+def _polish_folder(ref: ObjectRef, clips: list[Path], device: str) -> Job[Report]:
+    started, origins = time.perf_counter(), tuple(map(file_origin, clips))
+    is_replaced = bakes_from(ref, lambda origin: origin.startswith(origins))
+    subject = yield from span(stages.read_subject(ref.get(), device, is_replaced), 0.0, 0.01)
+    with tempfile.TemporaryDirectory() as folder:
+        polishing = polish_library(
+            subject, clips, Path(folder), in_this_process(subject), {"action": None, "keep_raw": True}
+        )
+        library = yield from span(polishing, 0.01, 1.0)
+        writer = Writer(subject, library.shared)
+        rows = [
+            done_row(clip, writer.write_retargeted(draft, f"{draft.name}.{ref.name}").name, draft)
+            for clip, draft in library.drafts()
+        ]
+    return make_report(rows + library.skipped, writer.key_count, started)

@@ -1,0 +1,58 @@
+"""The Polish panel."""
+
+import bpy
+
+from ...blender.actions import Assignment
+from ...blender.layout import CharacterPanel, draw_message
+from ...blender.runner import draw_job_button
+from ...results.versions import Versions
+from ..retarget.panel import draw_source
+from .operators import latest_reports
+
+
+class SUPPLE_PT_polish(CharacterPanel):
+    bl_label = "Polish"
+    bl_order = 0
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        return True
+
+    def draw_without_character(self, context: bpy.types.Context) -> None:
+        draw_message(self.layout, context, "Select a rigged character")
+        self.layout.operator("supple.add_sample", icon="OUTLINER_OB_ARMATURE")
+
+    def draw_character(self, context: bpy.types.Context, rig: bpy.types.Object) -> None:
+        layout, settings = self.layout, rig.supple_polish
+        stages = layout.row(align=True)
+        stages.use_property_split = False
+        for name in ("retarget", "untangle", "jiggle"):
+            stages.prop(settings, name, toggle=True)
+        if settings.retarget:
+            draw_source(layout, rig)
+        draw_job_button(layout, "supple.polish", "SHADERFX", height=1.6)
+        versions = Versions.of(rig)
+        if versions.before != versions.after:
+            row, playing = layout.row(align=True), Assignment.of(rig).action
+            row.operator("supple.compare", text="Before", depress=playing == versions.before).after = False
+            row.operator("supple.compare", text="After", depress=playing == versions.after).after = True
+            row.operator("supple.remove_polish", text="", icon="X")
+            if report := latest_reports.get(rig.session_uid):
+                lines = layout.column(align=True)
+                for line in report.figures["improvements"]:
+                    draw_message(lines, context, line, "CHECKMARK")
+                for note in report.notes[:3]:
+                    draw_message(lines, context, note, "ERROR")
+
+
+class SUPPLE_PT_polish_library(CharacterPanel):
+    bl_label = "Library"
+    bl_parent_id = "SUPPLE_PT_polish"
+    bl_options = {"DEFAULT_CLOSED"}
+
+    def draw_character(self, context: bpy.types.Context, rig: bpy.types.Object) -> None:
+        self.layout.prop(rig.supple_polish, "shared_keys")
+        draw_job_button(self.layout, "supple.polish_folder", "FILE_FOLDER", height=1.0)
+
+
+CLASSES = (SUPPLE_PT_polish, SUPPLE_PT_polish_library)

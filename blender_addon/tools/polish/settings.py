@@ -1,0 +1,23 @@
+"""Which stages Polish runs. Each stage works with its own tool's settings."""
+
+from dataclasses import dataclass
+
+import bpy
+
+from supple.core.settings import Settings, setting
+
+from ...blender.properties import declare
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolishSettings(Settings):
+    retarget: bool = setting(True, "Retarget", "Take the motion from the source. Otherwise polish the playing clip")
+    untangle: bool = setting(True, "Untangle", "Take the limbs out of the body")
+    jiggle: bool = setting(True, "Jiggle", "Bake the motion of the flesh")
+    shared_keys: int = setting(
+        64, "Shared Keys", "The most shape keys that one run adds, for all of its clips together", bounds=(2, 1000)
+    )
+
+
+class SupplePolishSettings(bpy.types.PropertyGroup):
+    __annotations__ = declare(PolishSettings)

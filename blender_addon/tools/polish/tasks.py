@@ -1,0 +1,95 @@
+"""The two tasks of a library's clip, whichever process runs them. Each leaves a JSON file that says how it went."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from bpy.types import Object
+
+from supple.baking.sharing import SharedKeys
+from supple.core.errors import SuppleError
+from supple.core.progress import Job, Progress, finish, span
+from supple.core.workers import Task
+
+from ...blender import disk
+from ...blender.objects import ObjectRef
+from ...blender.properties import read_settings
+from ...files import scenes
+from ..retarget.settings import ClipSettings
+from ..retarget.takes import Take, read_performer, read_take, source_clips
+from . import stages
+from .drafts import Draft
+from .stages import Subject
+
+
+@dataclass(frozen=True)
+class Outcome:
+    parts: list[str] = field(default_factory=list)  # drafts, in the same folder
+    errors: list[str] = field(default_factory=list)  # one for each clip that was skipped
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        try:
+            yield
+        except SuppleError as error:
+            self.errors.append(str(error))
+        except Exception as error:  # one odd file must not cost a night's run
+            self.errors.append(f"Supple failed on it ({type(error).__name__}: {error})")
+
+    def add(self, draft: Draft, task: Task) -> None:
+        draft.save(path := Path(task["result"]).with_suffix(f".{len(self.parts)}.npz"))
+        self.parts.append(path.name)
+
+
+def run_task(subject: Subject, task: Task) -> Job[None]:
+    """A "draft" task retargets a file's clips and simulates their flesh; a "finish" task frees one clip's limbs."""
+    outcome = Outcome()
+    with outcome.attempt():
+        yield from (_draft if task["kind"] == "draft" else _finish)(subject, task, outcome)
+    with disk.whole_file(Path(task["result"])) as partial:
+        partial.write_text(json.dumps(asdict(outcome)))
+
+
+def _draft(subject: Subject, task: Task, outcome: Outcome) -> Job[None]:
+    yield Progress(0.0, "Reading a clip")
+    takes = _read_takes(subject, Path(task["clip"]), task["action"], outcome)
+    for index, take in enumerate(takes):
+        start, copied, stop = (index + np.array([0.0, 0.3, 1.0])) / len(takes)
+        with outcome.attempt():
+            draft = yield from span(stages.retarget(subject, take, keep_raw=task["keep_raw"]), start, copied)
+            outcome.add((yield from span(stages.jiggle(subject, draft, subject.trial(draft)), copied, stop)), task)
+
+
+def _finish(subject: Subject, task: Task, outcome: Outcome) -> Job[None]:
+    draft, shared = Draft.load(Path(task["draft"])), SharedKeys(np.load(task["keys"])) if task["keys"] else None
+    outcome.add((yield from stages.untangle(subject, draft, subject.trial(draft), shared)), task)
+
+
+def file_origin(path: Path) -> str:
+    """How the origin of each of a file's clips begins."""
+    return f"{_text(str(path), 4096)}|"
+
+
+def _read_takes(subject: Subject, path: Path, action: str | None, outcome: Outcome) -> list[Take]:
+    """In one step, for the file's objects are in the scene meanwhile."""
+    rig: Object = subject.rig.get()
+    settings, takes = read_settings(ClipSettings, rig.supple_retarget), []
+    with scenes.borrowed_clip(path, settings) as borrowed:
+        source, actions = borrowed.rig, borrowed.choose(action, every=settings.all_actions)
+        for each in actions or [None]:
+            with outcome.attempt():
+                (clip,), ref = source_clips(source, settings, [each] if each else []), ObjectRef.to(source)
+                performer = finish(read_performer(ref, clip))
+                take = finish(read_take(ref, performer, clip, subject.rig, subject.figure, settings))
+                # Importers put the rig's name before a take's. An action's name holds 63 bytes.
+                own = borrowed.own_names.get(each, each) if len(actions) > 1 else ""
+                name = f"{_text(path.stem, 16)}.{_text(own.rpartition('|')[2], 36)}" if own else _text(path.stem, 52)
+                takes.append(replace(take, name=name, origin=file_origin(path) + own, contacts=None))
+    return takes
+
+
+def _text(name: str, most_bytes: int) -> str:
+    return name.encode(errors="replace")[:most_bytes].decode(errors="ignore")

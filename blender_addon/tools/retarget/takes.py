@@ -1,0 +1,115 @@
+"""A source's clip as Retarget and Polish read it, whether from an armature or from joints' empties."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import bpy
+from bpy.types import Object
+
+from supple.core.errors import SuppleError
+from supple.core.progress import Job, span
+from supple.humanoid.parts import Figure
+from supple.io.tracks.track import JointTrack
+from supple.rig.character import Motion
+from supple.tools.retarget.contacts import Contact
+from supple.tools.retarget.mapping import BoneLink, resolve, updated_links
+from supple.tools.retarget.settings import RetargetSettings
+
+from ...blender.actions import Assignment, playing_strips
+from ...blender.objects import ObjectRef
+from ...blender.runner import load_torch
+from ...blender.sampling import scene_fps
+from ...files.motion_files import import_notes
+from ...files.scenes import CLIP_FPS
+from ...read.figures import ClipFrames, clip_frames, read_clip, read_figure
+from ...read.joints import joint_empties, joint_frames, read_joints
+from ...results import retargets
+from ...results.bake_records import is_bake
+from ...results.clips import clips_of
+from .settings import ClipSettings, store_links, stored_links
+
+if TYPE_CHECKING:
+    from supple.tools.retarget.solve import RetargetResult
+
+FIRST_FRAME = 1
+
+
+@dataclass(frozen=True)
+class Take:
+    name: str
+    origin: str  # which source and clip, so that a result replaces the earlier one from there
+    performer: Figure
+    motion: Motion | JointTrack
+    links: list[BoneLink]
+    contacts: list[Contact] | None = None  # as the user has edited them
+    notes: list[str] = field(default_factory=list)
+
+    def retarget(self, target: Figure, settings: RetargetSettings, fps: float, device: str) -> "Job[RetargetResult]":
+        from supple.tools.retarget.solve import retarget_joints, retarget_motion
+
+        links, contacts, motion = self.links, self.contacts, self.motion
+        if isinstance(motion, JointTrack):
+            return retarget_joints(motion, target, settings, fps=fps, links=links, contacts=contacts, device=device)
+        return retarget_motion(
+            self.performer, motion, target, settings, fps=fps, links=links, contacts=contacts, device=device
+        )
+
+
+def origin_of(source: str, clip: ClipFrames) -> str:
+    return f"{source}|{clip.name}"
+
+
+def source_clips(source: Object, settings: ClipSettings, actions: list[str] | None = None) -> list[ClipFrames]:
+    if source.type != "ARMATURE":
+        return [joint_frames(source)]
+    if source.mode == "EDIT":
+        raise SuppleError(f"{source.name!r} is in Edit Mode: switch to Object Mode")
+    if actions is None and settings.all_actions:
+        actions = [clip.name for clip in clips_of(source) if not (is_bake(clip) or clip.supple_retargeted.version)]
+    return [clip_frames(source, name) for name in actions or ()] or [clip_frames(source)]
+
+
+def source_fps(source: Object, clip: ClipFrames, settings: ClipSettings) -> float:
+    owner = next(iter(joint_empties(source)), source)
+    playing = [Assignment.of(owner).action, *(strip.action for strip in playing_strips(owner))]
+    actions = [bpy.data.actions[clip.action]] if clip.action else filter(None, playing)
+    rates = (rate for action in actions if (rate := action.get(CLIP_FPS)))
+    return float(settings.source_fps or next(rates, 0.0) or scene_fps())
+
+
+def read_performer(source: ObjectRef, clip: ClipFrames | None = None) -> Job[Figure]:
+    """Joints have no skeleton until they are fitted, but its bones' names are known."""
+    if source.get().type == "ARMATURE":
+        return (yield from read_figure(source.get(), clip))
+    yield from load_torch()
+    from supple.learned.fitting.body import USUAL_LENGTHS, body_figure
+
+    return body_figure(source.name, USUAL_LENGTHS)
+
+
+def read_take(
+    source: ObjectRef, performer: Figure, clip: ClipFrames, rig: ObjectRef, character: Figure, settings: ClipSettings
+) -> Job[Take]:
+    """With the character's bone list, if that is about these two skeletons."""
+    fps, origin = source_fps(source.get(), clip, settings), origin_of(source.name, clip)
+    motion: Motion | JointTrack
+    if source.get().type == "ARMATURE":
+        motion = yield from span(read_clip(source, performer, clip, fps), 0.0, 1.0)
+    else:
+        motion = yield from span(read_joints(source, clip, fps, settings.up_axis), 0.0, 1.0)
+    links = updated_links(stored_links(rig.get()), performer, character, motion if isinstance(motion, Motion) else None)
+    notes = import_notes(source.get(), settings.source_fps)
+    if doubtful := [link.part for link in links if link.doubtful and link.source and link.target]:
+        notes.append(f"Check these rows of the bone list: {', '.join(doubtful)}")
+    contacts = retargets.edited_contacts(retargets.earlier_result(rig.get(), origin))
+    return Take(clip.name, origin, performer, motion, links, contacts, notes)
+
+
+def check_links(take: Take, source: Object, rig: Object, character: Figure) -> None:
+    """A list that will not do is put before the user."""
+    try:
+        resolve(take.links, take.performer, character)
+    except SuppleError:
+        store_links(rig, take.links)
+        rig.supple_retarget.source, rig.supple_retarget.show_links = source, True  # the rows offer its bones
+        raise

@@ -1,0 +1,36 @@
+"""Learned fields on disk. Each is named by the hash of its character, so a changed character finds none."""
+
+import os
+from pathlib import Path
+
+import bpy
+
+from ...blender.disk import whole_file
+from ...blender.preferences import ADDON
+from ...read.colliders import Collider
+
+
+def field_path(collider: Collider) -> Path:
+    from supple.tools.untangle.body import body_fingerprint
+
+    return _folder() / f"{body_fingerprint(collider.character, collider.excluded)[:32]}.safetensors"
+
+
+def read_field(collider: Collider) -> bytes | None:
+    try:
+        return field_path(collider).read_bytes()
+    except OSError:
+        return None
+
+
+def write_field(collider: Collider, data: bytes) -> None:
+    with whole_file(field_path(collider)) as partial:
+        partial.write_bytes(data)
+
+
+def _folder() -> Path:
+    if chosen := os.environ.get("SUPPLE_CACHE"):
+        return Path(chosen)
+    if ADDON.startswith("bl_ext."):
+        return Path(bpy.utils.extension_path_user(ADDON, path="fields"))
+    return Path(bpy.utils.user_resource("DATAFILES", path="supple/fields"))

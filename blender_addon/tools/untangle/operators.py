@@ -1,0 +1,147 @@
+"""Untangle's buttons."""
+
+import bpy
+from bpy.props import BoolProperty, FloatProperty, IntProperty
+
+from supple.core.errors import SuppleError
+from supple.core.progress import Job
+
+from ...blender.objects import selected_rig
+from ...blender.preferences import preferred_device
+from ...blender.runner import JobOperator, Report, SuppleOperator
+from ...results.untangled import playing_fix, remove_fix
+from ..retarget.preview import stop_preview
+from . import findings
+from .jobs import find_job, fix_clip_job, fix_pose_job, learn_job
+
+
+class SUPPLE_OT_find_collisions(JobOperator):
+    """Mark the frames on which the character passes through itself, and show the places as red dots"""
+
+    bl_idname = "supple.find_collisions"
+    bl_label = "Find Collisions"
+
+    def start(self, context: bpy.types.Context) -> Job[Report]:
+        return find_job(selected_rig(context), preferred_device(context))
+
+
+class SUPPLE_OT_clear_collisions(SuppleOperator):
+    """Remove the collisions' markers and red dots"""
+
+    bl_idname = "supple.clear_collisions"
+    bl_label = "Clear Collisions"
+
+    @classmethod
+    def require(cls, context: bpy.types.Context) -> None:
+        if not findings.is_shown():
+            raise SuppleError("No collisions are shown: press Find Collisions first")
+
+    def run(self, context: bpy.types.Context) -> Report:
+        findings.clear()
+        return Report("Cleared the collisions")
+
+
+class SUPPLE_OT_show_frame(SuppleOperator):
+    """Jump to this frame"""
+
+    bl_idname = "supple.show_frame"
+    bl_label = "Go to Frame"
+    bl_options = {"INTERNAL"}
+
+    frame: IntProperty(name="Frame", description="The frame to show")
+
+    @classmethod
+    def require(cls, context: bpy.types.Context) -> None:
+        """Any scene has frames."""
+
+    def run(self, context: bpy.types.Context) -> Report:
+        context.scene.frame_set(self.frame)
+        return Report(f"Frame {self.frame}")
+
+
+class SUPPLE_OT_fix_pose(JobOperator):
+    """Take the limbs out of the body in the current pose. With Auto Keying, the bones that turn are keyed"""
+
+    bl_idname = "supple.fix_pose"
+    bl_label = "Fix Pose"
+
+    def start(self, context: bpy.types.Context) -> Job[Report]:
+        return fix_pose_job(selected_rig(context), preferred_device(context))
+
+
+class SUPPLE_OT_fix_clip(JobOperator):
+    """Take the limbs out of the body throughout the clip that is playing, as a new action or layer"""
+
+    bl_idname = "supple.fix_clip"
+    bl_label = "Fix Clip"
+
+    def start(self, context: bpy.types.Context) -> Job[Report]:
+        stop_preview(rig := selected_rig(context))
+        return fix_clip_job(rig, preferred_device(context))
+
+
+class SUPPLE_OT_remove_untangle(SuppleOperator):
+    """Remove the untangled action or layer that is playing, and give back what played before"""
+
+    bl_idname = "supple.remove_untangle"
+    bl_label = "Remove Untangle"
+
+    @classmethod
+    def require(cls, context: bpy.types.Context) -> None:
+        super().require(context)
+        if not playing_fix(rig := selected_rig(context)):
+            raise SuppleError(f"{rig.name!r} is not playing an untangled clip: choose one in the Clips list")
+
+    def run(self, context: bpy.types.Context) -> Report:
+        rig = selected_rig(context)
+        name = playing_fix(rig).name
+        is_gone = remove_fix(rig, playing_fix(rig))
+        findings.clear()
+        return Report.of_removal(name, is_gone)
+
+
+class SUPPLE_OT_learn_character(JobOperator):
+    """Train a collision field for this character, in a few minutes. It helps with deep tangles, and is kept on disk"""
+
+    bl_idname = "supple.learn_character"
+    bl_label = "Learn Character"
+    bl_options = set()  # it changes nothing in the scene, and is too slow for a redo panel
+
+    effort: FloatProperty(
+        name="Effort", description="Scales the poses and the training", default=1.0, min=0.01, max=20.0
+    )
+
+    def start(self, context: bpy.types.Context) -> Job[Report]:
+        return learn_job(selected_rig(context), preferred_device(context), self.effort)
+
+
+class SUPPLE_OT_lock_bones(SuppleOperator):
+    """Choose whether Untangle may turn the selected bones"""
+
+    bl_idname = "supple.lock_bones"
+    bl_label = "Lock Bones"
+
+    lock: BoolProperty(name="Lock", description="Lock the bones, or else unlock them", default=True)
+
+    @classmethod
+    def require(cls, context: bpy.types.Context) -> None:
+        super().require(context)
+        if not context.selected_pose_bones:
+            raise SuppleError("No bone is selected: select some in Pose Mode")
+
+    def run(self, context: bpy.types.Context) -> Report:
+        for bone in context.selected_pose_bones:
+            bone.supple_locked = self.lock
+        return Report(f"{'Locked' if self.lock else 'Unlocked'} {len(context.selected_pose_bones)} bones")
+
+
+CLASSES = (
+    SUPPLE_OT_find_collisions,
+    SUPPLE_OT_clear_collisions,
+    SUPPLE_OT_show_frame,
+    SUPPLE_OT_fix_pose,
+    SUPPLE_OT_fix_clip,
+    SUPPLE_OT_remove_untangle,
+    SUPPLE_OT_learn_character,
+    SUPPLE_OT_lock_bones,
+)
