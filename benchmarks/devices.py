@@ -4,15 +4,13 @@ import sys
 import time
 
 from supple.core.devices import usable_devices
-from supple.tools.jiggle.body import forget_body as forget_flesh
-from supple.tools.untangle.body import forget_body as forget_skin
+from supple.rig.character import forget_derived
 from tests.workloads import WORKLOADS
 
 
 def _seconds(name: str, device: str, size: int) -> float:
     """Results are arrays, so a GPU has finished by the time that they are back."""
-    forget_flesh()
-    forget_skin()
+    forget_derived()
     started = time.perf_counter()
     WORKLOADS[name](device, size)
     return time.perf_counter() - started

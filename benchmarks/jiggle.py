@@ -16,9 +16,10 @@ import torch
 from supple.core.arrays import Floats
 from supple.core.linalg.sparse import row_argmax
 from supple.core.progress import finish
+from supple.rig.character import forget_derived
 from supple.rig.skinning import Skinning
 from supple.tools.jiggle.bake import JiggleSurface
-from supple.tools.jiggle.body import JiggleBody, forget_body, prepare_body
+from supple.tools.jiggle.body import FleshModel, prepare_flesh
 from supple.tools.jiggle.settings import PRESETS, JiggleSettings
 from supple.tools.jiggle.simulate import Drive, find_drive, simulate
 from supple_addon.blender.actions import Assignment
@@ -46,12 +47,12 @@ def reference_job(frames: int = 250) -> bpy.types.Object:
     return rig
 
 
-def solve(rig: bpy.types.Object, basis: str = "RESPONSES") -> tuple[JiggleBody, Drive, JiggleSurface]:
+def solve(rig: bpy.types.Object, basis: str = "RESPONSES") -> tuple[FleshModel, Drive, JiggleSurface]:
     """The solver's own output for the rig's clip, with the Natural preset."""
     settings, cpu = JiggleSettings(loop=rig.supple_jiggle.loop), torch.device("cpu")
     character, timing = finish(read_character(rig)), read_timing(rig, None, settings.loop)
     motion = finish(read_motion(character, timing.frames, timing.fps))
-    body = finish(prepare_body(character.arrays, None, cpu, basis))
+    body = finish(prepare_flesh(character.arrays, None, cpu, basis))
     drive = find_drive(body.flesh, character.arrays.size, motion, settings)
     track = finish(simulate(body, drive, settings.loop, [])) * PRESETS[settings.preset].amount
     return body, drive, JiggleSurface(body, track, Skinning(character.arrays, motion, cpu))
@@ -99,7 +100,7 @@ def _first_bake(frames: int = 250, subdivisions: int = 0) -> float:
         mesh.modifiers.new("Subdivision", "SUBSURF").levels = subdivisions
         mesh.modifiers.move(1, 0)
         bpy.ops.object.modifier_apply(modifier="Subdivision")
-    forget_body()
+    forget_derived()
     return seconds(bpy.ops.supple.bake_jiggle)
 
 
@@ -134,7 +135,7 @@ def memory() -> None:
 
 def accuracy() -> None:
     rig, reference = reference_job(60), None
-    as_many_as_joined = patch("supple.tools.jiggle.body._RESPONSES", (168, 168, 162, 162))
+    as_many_as_joined = patch("supple.tools.jiggle.body.RESPONSES", (168, 168, 162, 162))
     for index, basis in enumerate(("RESPONSES", "NEURAL", "JOINED", "RESPONSES")):
         started = time.perf_counter()
         with as_many_as_joined if index == 3 else nullcontext():

@@ -26,7 +26,7 @@ from supple.learned.fitting.body import JOINTS, LENGTHS, POINT_JOINTS, leg_lengt
 from supple.learned.fitting.network import FPS, KinematicNetwork
 from supple.learned.fitting.sources import figure_lengths
 from supple.learned.fitting.trained import FORMAT_VERSION, trained_network
-from supple.rig.character import Motion
+from supple.rig.clip import Clip
 from supple_addon.blender.disk import quiet
 from supple_addon.blender.sampling import set_scene_fps
 from supple_addon.read.figures import read_figure
@@ -128,7 +128,7 @@ def scenarios() -> None:
                 for name, method in methods.items():
                     rows = [_judge(method, take, targets[at % len(targets)], noise) for at, take in enumerate(takes)]
                     table.setdefault(name, []).append(" / ".join(f"{mean:.2f}" for mean in np.nanmean(rows, 0)))
-        print("| Motion, character | seen, seen | seen, new | new, seen | new, new |")
+        print("| Clip, character | seen, seen | seen, new | new, seen | new, new |")
         for name, cells in table.items():
             print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
@@ -174,7 +174,7 @@ def _judge(method: Method, take: Take, lengths: Floats, noise: float) -> tuple[f
 def speed() -> None:
     figure, motion = read_bvh(clip_file("cmu/02_06"))
     there_and_back = np.concatenate([motion.transforms, motion.transforms[::-1]])[:1000]
-    joints = estimate(figure, Motion("Long", there_and_back, 30), "SMPL", 22, 0.02)
+    joints = estimate(figure, Clip("Long", there_and_back, 30), "SMPL", 22, 0.02)
     np.save(path := Path(_SCRATCH.name) / "long.npy", joints)
     for _ in range(2):  # the first warms up
         rig = open_character("makehuman_heavy.blend")

@@ -14,8 +14,9 @@ import numpy as np
 from supple.core.arrays import Floats, unit
 from supple.core.progress import finish
 from supple.humanoid.body_parts import find_parts
-from supple.humanoid.parts import ARM, LEG, SIDES, Figure
-from supple.tools.retarget.contacts import contact_mask
+from supple.humanoid.parts import ARM, LEG, SIDES
+from supple.rig.character import Character
+from supple.rig.clip import contact_mask
 from supple.tools.retarget.solve import retarget_motion
 from supple_addon.blender.actions import animated_range
 from supple_addon.blender.disk import quiet
@@ -90,7 +91,7 @@ def retarget(rig: bpy.types.Object, clip: str | Path, **settings: object) -> Non
     bpy.ops.supple.retarget()
 
 
-def scrambled(figure: Figure) -> Figure:
+def scrambled(figure: Character) -> Character:
     names = tuple(f"Bone.{number:03}" for number in np.random.default_rng(0).permutation(len(figure.skeleton.names)))
     return replace(figure, skeleton=replace(figure.skeleton, names=names), hints={})
 

@@ -15,7 +15,7 @@ from supple.learned.skinning.network import SkinningNetwork
 from supple.learned.skinning.prediction import Prediction
 from supple.learned.skinning.spectrum import Spectrum, gram_figures
 from supple.learned.skinning.trained import trained_network
-from supple.tools.jiggle.body import prepare_body
+from supple.tools.jiggle.body import prepare_flesh
 from supple.tools.jiggle.learned import learn_fields
 from supple_addon.read.characters import read_character
 
@@ -133,7 +133,7 @@ def million() -> None:
 def complementary() -> None:
     for name in ("makehuman_heavy.blend", "mannequiny.glb", "barbarian.glb", "sintel.glb", "horse.glb", "fox.glb"):
         character = finish(read_character(open_character(name))).arrays
-        flesh = finish(prepare_body(character, None, _CPU)).flesh
+        flesh = finish(prepare_flesh(character, None, _CPU)).flesh
         with_term = finish(learn_fields(character, flesh, _CPU)).rig_share
         without = finish(learn_fields(character, flesh, _CPU, rig_term=0.0)).rig_share
         print(f"{name}: the rig's share is {with_term:.1%} (target 5%), and {without:.0%} without its term", flush=True)

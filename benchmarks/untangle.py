@@ -17,12 +17,12 @@ from mathutils import Matrix
 
 from supple.core.arrays import Floats, unit
 from supple.core.progress import finish
-from supple.rig.character import Motion
-from supple.tools.untangle.body import prepare_body
+from supple.rig.clip import Clip
+from supple.tools.untangle.body_clip import BodyClip
 from supple.tools.untangle.detector import Detector
 from supple.tools.untangle.field import CollisionField
 from supple.tools.untangle.learning import LabelledPoses, label_poses, sample_poses, score_field, train_field
-from supple.tools.untangle.poses import Poses
+from supple.tools.untangle.model import prepare_collisions
 from supple_addon.blender.actions import animated_range
 from supple_addon.blender.disk import quiet
 from supple_addon.blender.sampling import pose_reader, set_scene_fps
@@ -62,8 +62,8 @@ def _unseen_clips(name: str) -> list[str]:
 def _unseen_poses(name: str) -> Iterator[tuple[Object, bool]]:
     """Poses the character, without end: a frame of retargeted capture, then the same with the paper's noise."""
     rig, random = _open(name), np.random.default_rng(BODIES.index(name))
-    body = finish(prepare_body(read_collider(rig).character))
-    joints, captured = [body.segment_name(joint) for joint in range(1, len(body.joints.bones))], []
+    body = finish(prepare_collisions(read_collider(rig).character))
+    joints, captured = [body.segment_name(joint) for joint in range(1, len(body.segments.bones))], []
     for clip in _unseen_clips(name)[:16]:
         with quiet():
             retarget(rig, cut_clip(clip, 400))
@@ -106,7 +106,7 @@ def learning() -> None:
         rig = _open(name, *_TRAINING)
         figures = finish(learn_job(rig, "cpu")).figures
         collider = read_collider(rig)
-        body = finish(prepare_body(collider.character))
+        body = finish(prepare_collisions(collider.character))
         field, unseen = CollisionField.from_bytes(read_field(collider), body, _CPU), _labelled_poses(name)
         scores = [score_field(each, unseen) for each in (field, CollisionField(body, field.pairs, _CPU))]
         print(
@@ -123,12 +123,14 @@ def _labelled_poses(name: str, each: int = 250) -> LabelledPoses:
     for rig, _ in _unseen_poses(name):
         if collider is None:
             collider = read_collider(rig)
-            detector = Detector(finish(prepare_body(collider.character)), _CPU)
-        poses = Poses(
+            detector = Detector(finish(prepare_collisions(collider.character)), _CPU)
+        poses = BodyClip(
             detector.body, collider.motion("", pose_reader(rig)(bpy.context.evaluated_depsgraph_get())[None], 1)
         )
         frames = np.zeros(1, int)
-        labelled = label_poses(detector, poses, frames, poses.bend(frames, 0 * poses.lowest).corrections)
+        labelled = label_poses(
+            detector, poses, frames, poses.joints.configure(frames, 0 * poses.joints.lowest).corrections
+        )
         kept[bool(labelled.colliding.any())].append(labelled)
         if min(map(len, kept.values())) >= each:
             break
@@ -138,8 +140,8 @@ def _labelled_poses(name: str, each: int = 250) -> LabelledPoses:
 def eikonal() -> None:
     """The two forms of the regulariser, on the same labels."""
     for name in _CHOSEN[:1]:
-        body = finish(prepare_body(read_collider(_open(name)).character))
-        labelled = finish(sample_poses(Detector(body, _CPU), list[Motion](), 9000))
+        body = finish(prepare_collisions(read_collider(_open(name)).character))
+        labelled = finish(sample_poses(Detector(body, _CPU), list[Clip](), 9000))
         for form in ("gradient", "difference"):
             field = finish(train_field(body, labelled.take(slice(1500, None)), 1500, _CPU, form))
             print(name, form, "accuracy {:.3f}, slope {:.2f}".format(*score_field(field, labelled.take(slice(1500)))))

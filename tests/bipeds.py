@@ -3,14 +3,17 @@
 from itertools import pairwise
 
 import numpy as np
+import roma
 import torch
 from scipy import sparse
 from scipy.spatial.transform import Rotation
+from torch.linalg import cross
+from torch.nn.functional import normalize
 
 from supple import Character, Figure, Motion
 from supple.core.arrays import smoothstep, unit
 from supple.humanoid.parts import ARM, LEG
-from supple.rig.kinematics import ForwardKinematics, two_bone_ik
+from supple.rig.kinematics import ForwardKinematics
 from tests.shapes import skeleton, tube
 
 
@@ -74,6 +77,42 @@ def doll(waist=0.13):
         parts.append((vertices, triangles + sum(len(part[0]) for part in parts), weights))
     vertices, triangles, weights = map(np.concatenate, zip(*parts, strict=True))
     return Character("Doll", figure.skeleton, vertices, triangles, sparse.csr_array(weights)), bones
+
+
+def swing(start, stop):
+    """(..., 3, 3) shortest rotations from one direction to another; undefined between opposite ones."""
+    start, stop = normalize(start, dim=-1), normalize(stop, dim=-1)
+    quaternions = torch.cat([cross(start, stop), 1 + (start * stop).sum(-1, keepdim=True)], -1)
+    rotations = roma.unitquat_to_rotmat(normalize(quaternions, dim=-1))
+    return rotations
+
+
+def two_bone_ik(base, middle, end, hinge, goal):
+    """World rotations of the upper and the lower bone that bring `end` to `goal`, or as near as it can get.
+
+    The limb bends in the plane that it is already in; about `hinge` where it is straight. All inputs are (..., 3).
+    """
+    upper, lower = middle - base, end - middle
+    a, b = upper.norm(dim=-1, keepdim=True), lower.norm(dim=-1, keepdim=True)
+    normal = cross(upper, lower) / (a * b)
+    # An overstretched limb must not bend further backwards, so the normal keeps to the hinge's side.
+    side = torch.where(((normal * hinge).sum(-1, keepdim=True) < 0) & (normal.norm(dim=-1, keepdim=True) < 0.3), -1, 1)
+    axis = normalize(side * normal + 0.02 * hinge, dim=-1)
+
+    def flatten(vector):
+        along = (vector * axis).sum(-1, keepdim=True)
+        return vector - along * axis, along
+
+    (upper_flat, upper_along), (lower_flat, lower_along) = flatten(upper), flatten(lower)
+    a, b = upper_flat.norm(dim=-1, keepdim=True), lower_flat.norm(dim=-1, keepdim=True)
+    bend = torch.atan2(
+        (cross(upper_flat, lower_flat) * axis).sum(-1, keepdim=True), (upper_flat * lower_flat).sum(-1, keepdim=True)
+    )
+    reach = (goal - base).square().sum(-1, keepdim=True) - (upper_along + lower_along).square()
+    wanted = torch.acos(((reach - a * a - b * b) / (2 * a * b)).clamp(-0.98, 1 - 1e-6))
+    flex = roma.rotvec_to_rotmat(axis * (wanted - bend))
+    aim = swing(upper + (flex @ lower[..., None])[..., 0], goal - base)
+    return aim, aim @ flex
 
 
 def perform(figure, bones, path, turns=(), planted=False, fps=30.0):

@@ -24,8 +24,8 @@ from supple import SuppleError, finish
 from supple.io.tracks.files import parse_motion_file
 from supple.io.tracks.names import LAYOUTS
 from supple.tools.retarget.presets import dump_links, parse_links
-from supple.tools.untangle.body import prepare_body
 from supple.tools.untangle.field import CollisionField
+from supple.tools.untangle.model import prepare_collisions
 from tests import bipeds, props, shapes, smpl
 from tests.footage import write_footage
 from tools.estimates import estimate
@@ -152,7 +152,7 @@ def presets(folder):
 
 
 def caches(folder):
-    body, shape = finish(prepare_body(shapes.grub(), None)), props.box(cuts=2)
+    body, shape = finish(prepare_collisions(shapes.grub(), None)), props.box(cuts=2)
     field = CollisionField(body, np.array([[0, 2], [0, 3]]), torch.device("cpu")).to_bytes()
     soft = supple.SoftBody(shape, supple.SoftSettings(handles=3))
     simulated = finish(supple.simulate_soft_bodies([soft], 3, device="cpu")).deformations[0].to_bytes()

@@ -4,10 +4,10 @@ import numpy as np
 
 from supple.core.arrays import Floats
 from supple.humanoid.body_parts import find_parts
-from supple.humanoid.parts import Figure
 from supple.humanoid.stance import Stance
 from supple.io.tracks.names import LAYOUTS
-from supple.rig.character import Motion
+from supple.rig.character import Character
+from supple.rig.clip import Clip
 from supple.rig.rotations import transform_points
 
 LEG_METRES = 0.83  # of a person of 175 cm
@@ -27,11 +27,11 @@ _LANDMARKS = {
 }
 
 
-def estimate(figure: Figure, motion: Motion, layout: str, count: int, noise: float = 0.0) -> Floats:
+def estimate(figure: Character, motion: Clip, layout: str, count: int, noise: float = 0.0) -> Floats:
     """(F, count, 3) in metres on a person's scale, with white noise of that deviation on each axis."""
     parts = find_parts(figure, motion).parts
     stance = Stance(figure, parts, figure.skeleton.heads, four_legged=False)
-    scale, back, columns = LEG_METRES / stance.leg_length, figure.path(parts["hips"], parts["chest"]), []
+    scale, back, columns = LEG_METRES / stance.leg_length, figure.skeleton.path(parts["hips"], parts["chest"]), []
     spine = {"spine1": back[0], "spine2": back[len(back) // 2], "spine": back[len(back) // 2], "spine3": back[-1]}
     for name in LAYOUTS[layout][count]:
         side = "L" if "left" in name else "R"

@@ -12,12 +12,12 @@ from bpy.types import Object
 
 from supple.core.errors import SuppleError
 from supple.core.progress import Job, finish
-from supple.humanoid.parts import Figure
 from supple.io.tracks.files import parse_motion_file, read_bytes, rewrite_smpl_file
 from supple.io.tracks.settings import TrackSettings
 from supple.io.tracks.smpl import SmplClip, smpl_figure
 from supple.io.tracks.smpl_body import read_smpl_body
 from supple.io.tracks.smpl_joints import stand_in_joints
+from supple.released import Figure
 
 from ..blender.armatures import add_armature, add_skin
 from ..blender.objects import ObjectRef

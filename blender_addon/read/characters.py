@@ -14,7 +14,8 @@ from supple.core.errors import SuppleError
 from supple.core.limits import check_size
 from supple.core.linalg.sparse import normalise_rows
 from supple.core.progress import Job, Progress
-from supple.rig.character import Character, Skeleton
+from supple.rig.character import Character
+from supple.rig.skeleton import Skeleton
 
 from ..blender.actions import driven_paths
 from ..blender.meshes import added_keys, read_groups, read_offsets, read_points, read_triangles

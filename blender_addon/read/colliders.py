@@ -8,7 +8,10 @@ from bpy.types import Action, Object
 from supple.core.arrays import Bools, Floats
 from supple.core.errors import SuppleError
 from supple.core.progress import finish
-from supple.rig.character import Character, Motion, ShapeKeys, Skeleton
+from supple.released import Motion
+from supple.rig.character import Character
+from supple.rig.clip import ShapeKeys
+from supple.rig.skeleton import Skeleton
 
 from ..blender.control_rigs import body_bone, body_parents, is_rigify
 from ..blender.copies import as_shown

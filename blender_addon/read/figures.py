@@ -14,8 +14,8 @@ from supple.core.errors import SuppleError
 from supple.core.limits import check_size
 from supple.core.linalg.sparse import group_sums
 from supple.core.progress import Job
-from supple.humanoid.parts import Figure
-from supple.rig.character import Motion, Skeleton
+from supple.released import Figure, Motion
+from supple.rig.skeleton import Skeleton
 
 from ..blender.actions import Assignment, animated_range, assigned, curves_of, playing_strips, rig_slot
 from ..blender.control_rigs import body_bone, body_parents

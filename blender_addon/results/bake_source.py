@@ -13,7 +13,8 @@ from supple.core.arrays import Floats
 from supple.core.errors import SuppleError
 from supple.core.limits import MOST_BYTES, check_size
 from supple.core.progress import Job, span
-from supple.rig.character import MeasuredSkinning, Motion
+from supple.released import Motion
+from supple.rig.skinning import MeasuredSkinning
 
 from ..blender.actions import Assignment, animated_channels, animated_range, assigned, is_mixed
 from ..blender.curves import new_curve, write_keyframes

@@ -4,7 +4,7 @@ import bpy
 from bpy.props import CollectionProperty, EnumProperty, IntProperty, PointerProperty, StringProperty
 from bpy.types import Action, Object
 
-from supple.tools.retarget.contacts import CONTACT_PARTS, Contact
+from supple.rig.clip import CONTACT_PARTS, Contact
 
 from ..blender.actions import Assignment, drop_empty_animation, keep_from_purge
 from ..write.posing import read_pose, write_pose

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from supple.humanoid.parts import Figure
 from supple.io.tracks.orientation import UP_AXES
-from supple.rig.character import Motion, Skeleton
+from supple.rig.character import Character
+from supple.rig.clip import Clip
+from supple.rig.skeleton import Skeleton
 
 
-def read_bvh(path: Path) -> tuple[Figure, Motion]:
+def read_bvh(path: Path) -> tuple[Character, Clip]:
     """A .bvh or a .bvh.gz, turned as Blender's importer turns it."""
     data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     hierarchy, _, rest_of_file = data.decode(errors="replace").partition("Frame Time:")
@@ -34,10 +35,10 @@ def read_bvh(path: Path) -> tuple[Figure, Motion]:
 
     rest = np.tile(np.eye(4), (len(names), 1, 1))
     rest[:, :3, 3] = np.array(heads) @ UP_AXES["Y"].T
-    figure = Figure(path.name.split(".")[0], Skeleton(tuple(names), np.array(parents), rest))
+    figure = Character.bare(path.name.split(".")[0], Skeleton(tuple(names), np.array(parents), rest))
     turned = UP_AXES["Y"] @ np.stack(rotations, 1) @ UP_AXES["Y"].T
     transforms = figure.transforms(turned, np.stack(joints, 1) @ UP_AXES["Y"].T)
-    return figure, Motion(figure.name, transforms, round(1 / float(frame_time), 1))
+    return figure, Clip(figure.name, transforms, round(1 / float(frame_time), 1))
 
 
 def _read_hierarchy(text: str) -> tuple[list[str], list[int], list[np.ndarray], list[list[str]]]:

@@ -10,11 +10,11 @@ from supple.core.arrays import Bools, Floats
 from supple.core.errors import SuppleError
 from supple.core.progress import finish
 from supple.humanoid.body_parts import find_parts
-from supple.humanoid.parts import Figure
 from supple.learned.fitting.body import CONTACTS, JOINTS, body_figure, leg_length
 from supple.learned.fitting.network import FPS
 from supple.learned.fitting.sources import figure_lengths
-from supple.tools.retarget.contacts import contact_mask
+from supple.rig.character import Character
+from supple.rig.clip import contact_mask
 from supple.tools.retarget.settings import RetargetSettings
 from supple.tools.retarget.solve import retarget_motion
 
@@ -72,5 +72,5 @@ def read_take(path: Path) -> Take:
     return Take(figure.name, lengths / leg_length(lengths), rotations, root.astype(np.float32), contacts)
 
 
-def _driver(joint: int, driven: list[int], body: Figure) -> int:
+def _driver(joint: int, driven: list[int], body: Character) -> int:
     return next(driven.index(bone) for bone in (joint, *body.skeleton.ancestors(joint)) if bone in driven)

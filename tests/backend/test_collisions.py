@@ -9,9 +9,6 @@ from supple import Figure, find_collisions, finish
 from supple.core.linalg.banded import Program, solve_program
 from supple.core.linalg.tensors import to_tensor
 from supple.geometry.crossings import BoxTree
-from supple.tools.untangle.body import prepare_body
-from supple.tools.untangle.gaps import Gaps
-from supple.tools.untangle.poses import Poses
 from tests.bipeds import doll, perform
 
 
@@ -74,20 +71,6 @@ def test_excluded_skin_collides_with_nothing():
     character, bones = doll()
     is_leg = (character.vertices[:, 0] > 0) & (character.vertices[:, 2] < 0.84)
     assert not collisions(character, bones, {"thigh.L": [0, 0.3, 0]}, excluded=is_leg).events
-
-
-def test_gaps_have_the_derivatives_that_differences_give():
-    character, bones = doll()
-    body, random = finish(prepare_body(character)), np.random.default_rng(0)
-    joints, frames = body.joints, np.zeros(1, int)
-    poses = Poses(body, perform(Figure("", character.skeleton), bones, np.ones((1, 3)), {"forearm.L": [0, 0, -1.0]}))
-    segments, rows = random.integers(len(joints.bones), size=(30, 2)), np.zeros(30, int)
-    shares = np.eye(len(joints.bones))[segments]
-    gaps = Gaps(rows, segments, random.normal(size=(30, 2, 3)), shares, random.normal(size=(30, 3)), np.zeros(30))
-    angles, step = random.normal(0, 0.4, (2, *poses.lowest.shape))
-    ahead, behind = (gaps.measure(joints, poses.bend(frames, angles + h * step), rows)[0] for h in (1e-5, -1e-5))
-    derivatives = gaps.measure(joints, poses.bend(frames, angles), rows)[1]
-    assert np.abs((ahead - behind) / 2e-5 - derivatives @ step[0]).max() < 1e-4
 
 
 def test_the_banded_program_agrees_with_a_dense_solver():

@@ -7,8 +7,7 @@ import pytest
 import torch
 
 from supple.core import devices
-from supple.tools.jiggle.body import forget_body as forget_flesh
-from supple.tools.untangle.body import forget_body as forget_skin
+from supple.rig.character import forget_derived
 from tests.workloads import WORKLOADS
 
 from .strict_device import AWAY, StrictDevice
@@ -21,8 +20,7 @@ def test_no_tool_makes_a_tensor_on_the_wrong_device(name, monkeypatch):
         with StrictDevice() as strict:
             assert np.isfinite(WORKLOADS[name]("auto", 1)).all()
     finally:
-        forget_flesh()
-        forget_skin()
+        forget_derived()
     assert strict.used
 
 

@@ -10,7 +10,8 @@ from supple import Character, JiggleSettings, Motion, SuppleError, bake_jiggle, 
 from supple.baking import keys as baking
 from supple.core import devices, limits
 from supple.core.linalg.tensors import to_array
-from supple.tools.jiggle.body import forget_body, prepare_body
+from supple.rig.character import forget_derived
+from supple.tools.jiggle.body import prepare_flesh
 from supple.tools.jiggle.learned import learn_fields
 from supple.tools.jiggle.simulate import find_drive, simulate
 from tests.shapes import carried, grub, offsets_of, relative_rms, shake
@@ -32,7 +33,7 @@ def peak(offsets):
 
 
 def test_reduced_solve_matches_the_unreduced_one_and_leaves_the_rig_its_motion(device):
-    body = finish(prepare_body(GRUB, None, device))
+    body = finish(prepare_flesh(GRUB, None, device))
     flesh = body.flesh
     drive = find_drive(flesh, GRUB.size, shake(GRUB, 14), JiggleSettings())
     nodes = to_array(body.shapes @ finish(simulate(body, drive, False, [])).T)
@@ -55,7 +56,7 @@ def test_a_still_or_coasting_character_gets_no_keys(speed, device):
 
 def test_runs_repeat_exactly_on_the_cpu():
     first = finish(bake_jiggle(GRUB, shake(GRUB), device="cpu"))
-    forget_body()
+    forget_derived()
     second = finish(bake_jiggle(GRUB, shake(GRUB), device="cpu"))
     assert np.array_equal(first.keys, second.keys)
     assert np.array_equal(first.values, second.values)
@@ -193,7 +194,7 @@ def test_a_gpu_that_torch_cannot_use_is_reported(monkeypatch):
 
 
 def test_the_rig_term_keeps_the_rigs_motion_out_of_the_learned_fields(device):
-    flesh = finish(prepare_body(GRUB, None, device)).flesh
+    flesh = finish(prepare_flesh(GRUB, None, device)).flesh
     with_term, without = (finish(learn_fields(GRUB, flesh, device, **term)) for term in ({}, {"rig_term": 0.0}))
     assert with_term.rig_share < 0.05 < 0.15 < without.rig_share
 

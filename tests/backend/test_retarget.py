@@ -13,7 +13,7 @@ from supple.core.arrays import unit
 from supple.humanoid.body_parts import find_parts
 from supple.humanoid.bone_names import part_of, side_of
 from supple.io.vrm import humanoid_table
-from supple.rig.kinematics import ForwardKinematics, two_bone_ik
+from supple.rig.kinematics import ForwardKinematics
 from supple.tools.retarget.mapping import updated_links
 from supple.tools.retarget.presets import dump_links, parse_links
 from tests.bipeds import biped, perform, posed_joints, sway
@@ -59,18 +59,6 @@ def test_kinematics_are_batched_and_differentiable(device):
     joints = kinematics(quarter, torch.zeros(2, 4, 3, device=device)).joints
     assert joints[1, 3].tolist() == [[0, 0, 0], [0, 1, 0], [-1, 1, 0]]
     assert torch.autograd.grad(joints.sum(), quarter)[0].abs().sum() > 0
-
-
-def test_ik_reaches_its_goal_with_true_gradients():
-    base, middle, end, hinge = torch.tensor([[0, 0, 1.0], [0, -0.1, 0.5], [0, 0, 0], [1, 0, 0]], dtype=torch.float64)
-
-    def reached(goal):
-        upper, lower = two_bone_ik(base, middle, end, hinge, goal)
-        return base + upper @ (middle - base) + lower @ (end - middle)
-
-    goal = torch.tensor([0.2, -0.1, 0.3], dtype=torch.float64, requires_grad=True)
-    assert torch.allclose(reached(goal), goal)
-    assert torch.autograd.gradcheck(reached, goal)
 
 
 @pytest.mark.parametrize("shape", [{}, {"arm_drop": 1.5}, {"spread": 0.35}, {"spine": 5}, {"thigh": 0.28}])

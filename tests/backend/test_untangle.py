@@ -18,10 +18,10 @@ from supple import (
     untangle_motion,
 )
 from supple.rig.rotations import transform_points
-from supple.tools.untangle.body import prepare_body
 from supple.tools.untangle.detector import Detector
 from supple.tools.untangle.field import CollisionField
 from supple.tools.untangle.learning import sample_poses, score_field
+from supple.tools.untangle.model import prepare_collisions
 from tests.bipeds import doll, perform
 from tests.shapes import grub
 
@@ -198,7 +198,7 @@ def learned(device):
 
 
 def test_the_field_learns_what_an_untrained_one_does_not_know(learned, device):
-    body = finish(prepare_body(DOLL))
+    body = finish(prepare_collisions(DOLL))
     field = CollisionField.from_bytes(learned.data, body, device)
     unseen = finish(sample_poses(Detector(body, device), [dipping()], 300))
     accuracy, slope = score_field(field, unseen)

@@ -6,13 +6,13 @@ from scipy import sparse
 
 from supple import Character, finish
 from supple.geometry.volume import build_volume
-from supple.rig.anatomy import find_anatomy
+from supple.rig.flesh_tree import find_flesh_tree
 from supple.tools.jiggle.softness import find_softness
 from tests.shapes import grub, skeleton, tube
 
 
 def volume_of(character):
-    return finish(build_volume(character, find_anatomy(character)))
+    return finish(build_volume(character, find_flesh_tree(character)))
 
 
 def of_parts(bones, *parts):
@@ -64,7 +64,7 @@ def test_parts_thinner_than_a_cell_are_kept():
 def test_flesh_joins_bones_that_the_rig_leaves_loose():
     character = grub()
     loose = replace(character, skeleton=replace(character.skeleton, parents=np.full(5, -1)))
-    assert find_anatomy(loose).parents.tolist() == [1, 2, -1, 2, 3]
+    assert find_flesh_tree(loose).parents.tolist() == [1, 2, -1, 2, 3]
 
 
 def test_a_long_ear_is_soft_and_its_skull_is_not():

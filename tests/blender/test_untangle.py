@@ -11,9 +11,9 @@ from benchmarks import retarget as benchmark
 from benchmarks.common import load_yardstick, open_character
 from supple import SuppleError, finish
 from supple.rig.rotations import transform_points
-from supple.tools.untangle.body import prepare_body
+from supple.tools.untangle.body_clip import BodyClip
 from supple.tools.untangle.detector import Detector
-from supple.tools.untangle.poses import Poses
+from supple.tools.untangle.model import prepare_collisions
 from supple_addon.blender import sampling
 from supple_addon.blender.actions import Assignment, playing_strips
 from supple_addon.blender.objects import character_meshes
@@ -217,8 +217,10 @@ def test_the_detector_sees_the_skin_that_blender_shows(man, preserve_volume, sca
     turn(man.pose.bones["lowerarm_r"], (1, 1, 0), 1.5)
     man.pose.bones["spine_02"].scale, man.location = (scale,) * 3, (1, 2, 3)
     shown, collider = skin_points(man, [1])[0], read_collider(man)
-    body = finish(prepare_body(collider.character))
-    poses = Poses(body, collider.motion("", sampling.pose_reader(man)(bpy.context.evaluated_depsgraph_get())[None], 24))
+    body = finish(prepare_collisions(collider.character))
+    poses = BodyClip(
+        body, collider.motion("", sampling.pose_reader(man)(bpy.context.evaluated_depsgraph_get())[None], 24)
+    )
     samples = Detector(body, torch.device("cpu"))._vertices(poses.transforms, poses.key_values)[:, 0].numpy()
     assert np.abs(transform_points(poses.to_world[0], samples) - shown).max() < tolerance
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.arrays import Floats
 from ..core.progress import Job, Progress
-from ..rig.character import ShapeKeys
+from ..rig.clip import ShapeKeys
 
 _TOLERANCE = 0.03
 _STAGE = "Sharing the shape keys"

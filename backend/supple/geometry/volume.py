@@ -15,8 +15,8 @@ from scipy.spatial import KDTree
 from ..core.arrays import Bools, Floats, Ints
 from ..core.linalg.sparse import group_sums, normalise_rows, row_argmax, table_to_matrix
 from ..core.progress import Job, Progress
-from ..rig.anatomy import Anatomy
 from ..rig.character import Character
+from ..rig.skeleton import Skeleton
 from .grid import CORNERS, Grid, corner_weights, inner_cells, share_nodes
 from .surface import sample_surface
 
@@ -71,7 +71,7 @@ class Volume:
         return distances
 
 
-def build_volume(character: Character, anatomy: Anatomy) -> Job[Volume]:
+def build_volume(character: Character, tree: Skeleton) -> Job[Volume]:
     vertices = character.vertices
     on_surface = vertices[character.vertex_areas > 0]
     spacing = max(
@@ -110,7 +110,7 @@ def build_volume(character: Character, anatomy: Anatomy) -> Job[Volume]:
     piece_cells = np.concatenate([keys // bone_count, inner])
     is_inner = np.arange(len(source)) >= len(keys)
     positions = grid.cell_positions(piece_cells)
-    nodes = _share_nodes(positions, (skin @ character.weights)[source], (keys % bone_count)[source], is_inner, anatomy)
+    nodes = _share_nodes(positions, (skin @ character.weights)[source], (keys % bone_count)[source], is_inner, tree)
 
     # Pieces of one cell that came to share all their nodes are one element.
     elements, first, piece_elements = np.unique(nodes, axis=0, return_index=True, return_inverse=True)
@@ -125,10 +125,10 @@ def build_volume(character: Character, anatomy: Anatomy) -> Job[Volume]:
     return Volume(grid, elements, node_positions, ~is_inner[first], depths, from_vertices, to_vertices)
 
 
-def _share_nodes(positions: Ints, weights: sparse.csr_array, bones: Ints, is_inner: Bools, anatomy: Anatomy) -> Ints:
+def _share_nodes(positions: Ints, weights: sparse.csr_array, bones: Ints, is_inner: Bools, tree: Skeleton) -> Ints:
     """(P, 8) node numbers for the corners of P pieces."""
     first, second = KDTree(positions).query_pairs(1.0, p=np.inf, output_type="ndarray").T
-    joined = (is_inner[first] & is_inner[second]) | anatomy.are_jointed(bones[first], bones[second])
+    joined = (is_inner[first] & is_inner[second]) | tree.are_jointed(bones[first], bones[second])
     unsure = np.flatnonzero(~joined)
     joined[unsure] = weights[first[unsure]].minimum(weights[second[unsure]]).sum(axis=1) > _SAME_FLESH
     return share_nodes(positions, first[joined], second[joined])

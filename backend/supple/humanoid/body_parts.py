@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.arrays import Floats, unit
-from ..rig.character import Motion
+from ..rig.character import Character
+from ..rig.clip import Clip
 from .bone_names import part_of, side_of
-from .bone_tree import BoneTree, Branches
+from .branching import Branches, Branching
 from .limb_joints import choose_animal_joints, choose_joints, find_fingers
-from .parts import ARM, LEG, SIDES, Figure, Parts, limb_bones, pair
+from .parts import ARM, LEG, SIDES, Parts, limb_bones, pair
 
 _SAMPLE_POSES = 24
 
@@ -20,13 +21,13 @@ class FoundParts:
     doubtful: set[str]
 
 
-def find_parts(figure: Figure, motion: Motion | None = None) -> FoundParts:
+def find_parts(figure: Character, motion: Clip | None = None) -> FoundParts:
     """A motion helps: it shows which joints bend, and which way. Parts that are not found are left out."""
     poses = figure.skeleton.heads[None]
     if motion is not None:
         stride = max(1, len(motion.transforms) // _SAMPLE_POSES)
-        poses = np.concatenate([poses, figure.joints(Motion(motion.name, motion.transforms[::stride], motion.fps))])
-    tree, found = BoneTree(figure, poses), FoundParts({}, set())
+        poses = np.concatenate([poses, figure.joints(Clip(motion.name, motion.transforms[::stride], motion.fps))])
+    tree, found = Branching(figure, poses), FoundParts({}, set())
     legs, arms = _choose_limbs(tree)
     is_animal = bool(
         legs and arms and _is_on_all_fours(*(tree.heads[[[c[0], c[-1]] for c in b.chains]] for b in (legs, arms)))
@@ -46,7 +47,7 @@ def find_parts(figure: Figure, motion: Motion | None = None) -> FoundParts:
     return FoundParts(found.parts | declared, found.doubtful - set(declared))
 
 
-def stands_on_four_legs(figure: Figure, parts: Parts) -> bool:
+def stands_on_four_legs(figure: Character, parts: Parts) -> bool:
     ends = ([limb_bones(parts, limb, side)[::2] for side in SIDES] for limb in (LEG, ARM))
     return _is_on_all_fours(*(figure.skeleton.heads[bones] for bones in ends))
 
@@ -58,7 +59,7 @@ def _is_on_all_fours(legs: Floats, arms: Floats) -> bool:
     return bool(abs(trunk @ down) < 0.6 and front @ down > 0.7)
 
 
-def _choose_limbs(tree: BoneTree) -> tuple[Branches | None, Branches | None]:
+def _choose_limbs(tree: Branching) -> tuple[Branches | None, Branches | None]:
     """Legs are the first long branches from the root, and arms the next; ears, hair and breasts are neither."""
 
     def weight(branches: Branches) -> float:
@@ -81,7 +82,7 @@ def _choose_limbs(tree: BoneTree) -> tuple[Branches | None, Branches | None]:
     return legs, first_long(above or beside, 0.5)
 
 
-def _with_loose_ends(tree: BoneTree, branches: Branches) -> Branches:
+def _with_loose_ends(tree: Branching, branches: Branches) -> Branches:
     chains = []
     for chain in branches.chains:
         if len(chain) == 2:
@@ -89,12 +90,16 @@ def _with_loose_ends(tree: BoneTree, branches: Branches) -> Branches:
             loose = [bone for bone in tree.bones if tree.depths[bone] <= tree.depths[chain[0]] and bone != chain[0]]
             nearest = min(loose, key=lambda bone: float(np.linalg.norm(tree.heads[bone] - beyond)))
             is_near = np.linalg.norm(tree.heads[nearest] - beyond) < 0.7 * tree.distance(*chain)
-            chain = chain + tree.chain(nearest) if is_near and not tree.figure.lineage[chain[0], nearest] else chain
+            chain = (
+                chain + tree.chain(nearest)
+                if is_near and not tree.figure.skeleton.lineage[chain[0], nearest]
+                else chain
+            )
         chains.append(chain)
     return Branches(branches.base, (chains[0], chains[1]), sum(map(tree.distance, chains[0], chains[0][1:])))
 
 
-def _add_limbs(tree: BoneTree, branches: Branches, limb: tuple[str, ...], is_animal: bool, found: FoundParts) -> None:
+def _add_limbs(tree: Branching, branches: Branches, limb: tuple[str, ...], is_animal: bool, found: FoundParts) -> None:
     """Under either side's name, for now."""
     for side, chain, other in zip(SIDES, branches.chains, branches.chains[::-1], strict=True):
         joints, is_doubtful = (
@@ -116,21 +121,21 @@ def _add_limbs(tree: BoneTree, branches: Branches, limb: tuple[str, ...], is_ani
         found.doubtful.update(f"{part}.{side}" for part in limb if is_doubtful)
 
 
-def _lower_trunk(tree: BoneTree, parts: Parts) -> None:
+def _lower_trunk(tree: Branching, parts: Parts) -> None:
     """3ds Max's Biped hangs the thighs from the spine and the clavicles from the neck: each one bone too high."""
-    hips, chest, parents, weights = parts["hips"], parts["chest"], tree.figure.skeleton.parents, tree.figure.weights
+    figure, hips, chest, parents = tree.figure, parts["hips"], parts["chest"], tree.figure.skeleton.parents
     thighs, shoulders = (tree.heads[pair(parts, part)].mean(0) for part in ("thigh", "upper_arm"))
     trunk = shoulders - thighs
     heights = (tree.heads - thighs) @ trunk / max(trunk @ trunk, 1e-30)
-    if (pelvis := int(parents[hips])) >= 0 and (weights is None or weights[:, [pelvis]].sum() > 0):
+    if (pelvis := int(parents[hips])) >= 0 and (not figure.has_skin or figure.weights[:, [pelvis]].sum() > 0):
         is_nearer = np.linalg.norm(tree.heads[pelvis] - thighs) < 0.5 * np.linalg.norm(tree.heads[hips] - thighs)
         parts["hips"] = pelvis if is_nearer and heights[hips] > 0.1 else hips
     if hips not in (chest, parents[chest]) and (part_of(tree.names[chest]) == "neck" or heights[chest] > 1.03):
         parts["chest"] = int(parents[chest])
 
 
-def _add_head(tree: BoneTree, legs: Branches, arms: Branches, found: FoundParts) -> None:
-    chest, lineage = arms.base, tree.figure.lineage
+def _add_head(tree: Branching, legs: Branches, arms: Branches, found: FoundParts) -> None:
+    chest, lineage = arms.base, tree.figure.skeleton.lineage
     starts = [
         bone
         for bone in tree.children[chest]
@@ -155,12 +160,12 @@ def _add_head(tree: BoneTree, legs: Branches, arms: Branches, found: FoundParts)
         found.parts["neck"] = chain[0]
 
 
-def _head_by_shape(tree: BoneTree, chain: list[int], shoulders: int) -> int:
+def _head_by_shape(tree: Branching, chain: list[int], shoulders: int) -> int:
     """Where the face's bones fork; else the last bone, unless that only marks the crown."""
     fork = next((bone for bone in chain if len(tree.children[bone]) > 1 and bone != shoulders), None)
     if fork is not None:  # or the bone before, if the fork is only a holder for the face in the same place
         return next(bone for bone in chain if tree.distance(bone, fork) <= 1e-3 * tree.reach[chain[0]])
-    if tree.figure.weights is not None and tree.figure.vertices is not None:
+    if tree.figure.has_skin:
         skin, up = tree.figure.weights[:, chain].T, unit(tree.heads[chain[-1]] - tree.heads[chain[0]])
         across = np.cross(tree.figure.vertices - tree.heads[chain[-1]], up)
         totals = skin.sum(axis=1)[:, None] + 1e-12
@@ -173,9 +178,9 @@ def _head_by_shape(tree: BoneTree, chain: list[int], shoulders: int) -> int:
     return chain[-2] if is_crown else chain[-1]
 
 
-def _add_tail(tree: BoneTree, legs: Branches, arms: Branches, found: FoundParts) -> None:
+def _add_tail(tree: Branching, legs: Branches, arms: Branches, found: FoundParts) -> None:
     lineage, paired = (
-        tree.figure.lineage,
+        tree.figure.skeleton.lineage,
         {chain[0] for branches in tree.mirrored_branches for chain in branches.chains},
     )
     children = (child for bone in {legs.base, found.parts["hips"]} for child in tree.children[bone])
@@ -184,7 +189,7 @@ def _add_tail(tree: BoneTree, legs: Branches, arms: Branches, found: FoundParts)
         found.parts["tail"] = max(starts, key=lambda bone: tree.reach[bone])
 
 
-def _with_true_sides(tree: BoneTree, found: FoundParts, poses: Floats) -> FoundParts:
+def _with_true_sides(tree: Branching, found: FoundParts, poses: Floats) -> FoundParts:
     parts, poses = found.parts, poses[1:] if len(poses) > 1 else poses
     hip_line, shoulder_line = (-np.diff(poses[:, pair(parts, part)], axis=1)[:, 0] for part in ("thigh", "upper_arm"))
     arms_agree = (hip_line * shoulder_line).sum() > 0
@@ -204,7 +209,7 @@ def _with_true_sides(tree: BoneTree, found: FoundParts, poses: Floats) -> FoundP
         foot = parts[f"foot.{side}"]
         if len(toes := tree.chain(foot)) > 1:
             evidence += (unit(poses[:, toes[-1]] - ankle) * forward).sum(-1).mean()
-        elif tree.figure.weights is not None and (skin := tree.figure.weights[:, [foot]]).nnz and len(poses) == 1:
+        elif tree.figure.has_skin and (skin := tree.figure.weights[:, [foot]]).nnz and len(poses) == 1:
             evidence += unit((skin.T @ tree.figure.vertices)[0] / skin.sum() - ankle[0]) @ forward[0]
     evidence -= 0.02 * forward[0, 1]  # all else being equal, characters face -Y
 

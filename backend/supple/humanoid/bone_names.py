@@ -2,8 +2,6 @@
 
 import re
 
-from ..rig.anatomy import name_words
-
 _NOISE = {"def", "org", "cc", "base", "j", "bip", "c", "b", "mixamorig", "bone", "jnt", "joint"}
 _SIDES = {"l": "L", "left": "L", "r": "R", "right": "R"}
 _SPELLINGS = {
@@ -21,6 +19,11 @@ _SPELLINGS = {
     "helper": ".*(twist|roll|share).*",
 }
 _CONTROLS = {"ik", "pole", "ctrl", "control", "target", "mch", "prop", "weapon"}
+
+
+def name_words(name: str) -> list[str]:
+    """'mixamorig:LeftUpLeg_01' gives left, up, leg."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name.rpartition(":")[2])]
 
 
 def side_of(name: str) -> str | None:

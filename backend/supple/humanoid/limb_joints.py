@@ -6,11 +6,11 @@ import numpy as np
 
 from ..core.arrays import unit
 from .bone_names import part_of
-from .bone_tree import BoneTree
+from .branching import Branching
 from .parts import ARM, FINGERS, LEG
 
 
-def choose_joints(tree: BoneTree, chain: list[int], other: list[int], limb: tuple[str, ...]) -> tuple[list[int], bool]:
+def choose_joints(tree: Branching, chain: list[int], other: list[int], limb: tuple[str, ...]) -> tuple[list[int], bool]:
     """Shoulder, elbow and wrist, or hip, knee and ankle; and whether another choice came close.
 
     The two segments are about equally long, make up most of the chain, and do not bend in between.
@@ -49,7 +49,7 @@ def choose_joints(tree: BoneTree, chain: list[int], other: list[int], limb: tupl
     return [joints[at] for at in best], bool(others) and score(best) - score(others[0]) < 0.15
 
 
-def choose_animal_joints(tree: BoneTree, chain: list[int]) -> list[int]:
+def choose_animal_joints(tree: Branching, chain: list[int]) -> list[int]:
     """A leg of many segments bends at its outermost joint, between its top and the start of its paw or hoof."""
     points = tree.heads[chain]
     way = np.append(0.0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1)))
@@ -58,7 +58,7 @@ def choose_animal_joints(tree: BoneTree, chain: list[int]) -> list[int]:
     return [chain[0], chain[1 + int((aside * way[1:end] * (way[end] - way[1:end])).argmax())], chain[end]]
 
 
-def find_fingers(tree: BoneTree, hand: int) -> dict[str, int]:
+def find_fingers(tree: Branching, hand: int) -> dict[str, int]:
     """Parts without their side. None for a hand of fewer than three digits, which capture only pretends to move."""
     chains = [tree.chain(start) for start in _digit_starts(tree, hand)]
     chains = sorted((chain for chain in chains if len(chain) > 1), key=lambda chain: -tree.reach[chain[0]])[:5]
@@ -73,13 +73,13 @@ def find_fingers(tree: BoneTree, hand: int) -> dict[str, int]:
     return {f"{name}{number}": bone for name, chain in digits for number, bone in enumerate(chain[:3], 1)}
 
 
-def _is_palm(tree: BoneTree, bone: int, limb_length: float) -> bool:
+def _is_palm(tree: Branching, bone: int, limb_length: float) -> bool:
     children = tree.children[bone]
     is_forked = sum(bool(tree.children[child]) for child in children) > 1
     return (is_forked or len(children) > 1) and tree.reach[bone] < (0.42 if is_forked else 0.2) * limb_length
 
 
-def _digit_starts(tree: BoneTree, bone: int) -> list[int]:
+def _digit_starts(tree: Branching, bone: int) -> list[int]:
     """The first bone of each unbranched chain below a bone."""
     starts = []
     for child in tree.children[bone]:
@@ -88,7 +88,7 @@ def _digit_starts(tree: BoneTree, bone: int) -> list[int]:
     return starts
 
 
-def _without_metacarpal(tree: BoneTree, hand: int, chain: list[int]) -> list[int]:
+def _without_metacarpal(tree: Branching, hand: int, chain: list[int]) -> list[int]:
     return (
         chain[1:] if len(chain) > 3 and tree.distance(hand, chain[0]) < 0.55 * tree.distance(hand, chain[1]) else chain
     )

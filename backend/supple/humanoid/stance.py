@@ -11,7 +11,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..core.arrays import Floats, unit
-from .parts import ARM, FINGERS, LEG, SIDES, Figure, Parts, limb_bones, pair
+from ..rig.character import Character
+from .body_parts import find_parts, stands_on_four_legs
+from .parts import ARM, FINGERS, LEG, SIDES, Parts, limb_bones, missing_parts, pair
 
 _NEARLY_AN_AXIS = np.cos(np.radians(18))
 _BENT = np.sin(np.radians(15))
@@ -36,10 +38,18 @@ def snap_to_axis(direction: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Stance:
-    figure: Figure
+    figure: Character
     parts: Parts
     joints: Floats  # (B, 3) in the reference pose
     four_legged: bool
+
+    @classmethod
+    def of(cls, figure: Character) -> "Stance | None":
+        """At rest; None unless it has four limbs."""
+        parts = find_parts(figure).parts
+        if missing_parts(parts):
+            return None
+        return cls(figure, parts, figure.skeleton.heads, stands_on_four_legs(figure, parts))
 
     def middle(self, part: str) -> Floats:
         centre: Floats = self.joints[pair(self.parts, part)].mean(0)
@@ -74,17 +84,17 @@ class Stance:
     def ankle_height(self) -> float:
         """Above the sole, when standing."""
         up, feet = self.body[:, 2], pair(self.parts, "foot")
-        if self.figure.vertices is not None and self.figure.weights is not None:
-            below = self.figure.lineage[:, feet + pair(self.parts, "shin")].any(1)
+        if self.figure.has_skin:
+            below = self.figure.skeleton.lineage[:, feet + pair(self.parts, "shin")].any(1)
             if len(skin := self.figure.vertices[self.figure.weights @ below > 0.5]):
                 return float(self.middle("foot") @ up - (skin @ up).min())
-        lowest = (self.joints[self.figure.lineage[:, feet].any(1)] @ up).min()
+        lowest = (self.joints[self.figure.skeleton.lineage[:, feet].any(1)] @ up).min()
         return max(float(self.middle("foot") @ up - lowest), 0.07 * self.leg_length)
 
     @cached_property
     def floor(self) -> float:
         """The height that the figure stands at: under its skin, or else at its origin."""
-        if self.figure.vertices is None or self.body[2, 2] < _NEARLY_AN_AXIS:
+        if not self.figure.has_skin or self.body[2, 2] < _NEARLY_AN_AXIS:
             return float(self.figure.origin[2])
         soles = float(self.middle("foot")[2] - self.ankle_height)
         near = (float(level) for level in (self.figure.origin[2], 0.0) if abs(level - soles) < 0.08 * self.leg_length)
@@ -130,9 +140,7 @@ class Stance:
         head, (left, back, _) = self.parts["head"], self.body.T
         neck = self.joints[head] - self.joints[self.figure.skeleton.parents[head]]
         return (
-            frame_from(neck - left * (neck @ left), left)
-            if self.figure.vertices is None and neck @ back > 0
-            else self.body
+            frame_from(neck - left * (neck @ left), left) if not self.figure.has_skin and neck @ back > 0 else self.body
         )
 
     def _outwards(self, side: str) -> Floats:
@@ -164,9 +172,9 @@ class Stance:
         """Up is the normal of the sole."""
         hip, _, ankle = limb_bones(self.parts, LEG, side)
         left, back, up = self.body.T
-        if self.figure.vertices is None:  # a bare skeleton's feet roll with its spread legs
+        if not self.figure.has_skin:  # a bare skeleton's feet roll with its spread legs
             leg = self.joints[hip] - self.joints[ankle]
             up = unit(leg - back * (leg @ back))
-        toes = self.joints[self.figure.lineage[:, ankle]].mean(0) - self.joints[ankle]
+        toes = self.joints[self.figure.skeleton.lineage[:, ankle]].mean(0) - self.joints[ankle]
         is_forward = -toes @ back > 0.03 * self.leg_length
         return frame_from(up, np.cross(up, toes) if is_forward else left)

@@ -1,12 +1,14 @@
-"""A skinned character and its motion, as plain arrays.
+"""A character: its skeleton and its skin, if it has one, with what is costly to derive from them.
 
 *Rest space* is the frame in which the unposed character is given. It may lie anywhere, in any unit, but it shares that
-unit with the world.
+unit with the world. Retarget and Catch take a character that is `standing`: its rest space is the world, with Z up.
 """
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,39 +16,15 @@ from scipy import sparse
 from ..core.arrays import Bools, Floats, Ints
 from ..core.errors import SuppleError
 from ..core.limits import check_size
+from ..core.linalg.sparse import group_sums, normalise_rows
+from ..core.progress import Job, Result
+from .clip import Clip
+from .rotations import rigid_transforms, transform_points
+from .skeleton import Skeleton
 
+_MOST_PROPS = 0.8  # share of the vertices beyond which parts that are parented to bones are the body itself
 
-@dataclass(frozen=True, eq=False)
-class Skeleton:
-    names: tuple[str, ...]
-    parents: Ints  # (B,), -1 for a root
-    rest: Floats  # (B, 4, 4), bone to rest space
-    stands_for: Ints | None = None  # (B,) on a control rig: the bone of the body whose flesh each one carries
-
-    @property
-    def heads(self) -> Floats:
-        """(B, 3) joint positions in rest space. Tails are not kept, because importers guess them."""
-        return self.rest[:, :3, 3]
-
-    def ancestors(self, bone: int) -> list[int]:
-        """From the parent up to the root."""
-        chain = []
-        while (bone := int(self.parents[bone])) >= 0:
-            chain.append(bone)
-            if len(chain) > len(self.parents):
-                raise SuppleError(f"The bone {self.names[bone]!r} is its own ancestor: correct the parents")
-        return chain
-
-
-def lineage_of(parents: Ints) -> Bools:
-    """(B, B): whether the second bone is the first or one of its ancestors."""
-    lineage, bones, above = np.eye(len(parents), dtype=bool), np.arange(len(parents)), np.asarray(parents)
-    for _ in parents:
-        if not (has_more := above >= 0).any():
-            break
-        bones, above = bones[has_more], above[has_more]
-        lineage[bones, above], above = True, np.asarray(parents)[above]
-    return lineage
+_derived: dict[str, tuple[bytes, Any]] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +38,9 @@ class Character:
     weights: sparse.csr_array  # (V, B), each row sums to 1
     dual_quaternion: Bools | None = None  # (V,), where skinning preserves volume; linear elsewhere
     props: Bools | None = None  # (V,), vertices of parts that are parented to a bone instead of skinned
+    _: KW_ONLY
+    origin: Floats = field(default_factory=lambda: np.zeros(3))  # of its object, rest space
+    hints: Mapping[str, str] = field(default_factory=dict)  # part to bone name, as a VRM file declares them
 
     def __post_init__(self) -> None:
         check_size(repr(self.name), vertices=len(self.vertices), bones=len(self.skeleton.names))
@@ -67,8 +48,76 @@ class Character:
             raise SuppleError(f"{self.name!r} has vertices, bones or weights that are not numbers (NaN): repair them")
         if not np.allclose(self.weights.sum(axis=1), 1.0, atol=1e-3):
             raise SuppleError(f"{self.name!r} has vertices whose weights do not sum to 1: normalise them")
-        if not self.vertex_areas.sum() > 1e-10 * np.square(self.vertices).max(initial=0.0):
+        if self.has_skin:
+            self.check_skin()
+
+    @staticmethod
+    def bare(name: str, skeleton: Skeleton, **more: Any) -> "Character":
+        """One without skin."""
+        weights = sparse.csr_array((0, len(skeleton.names)))
+        return Character(name, skeleton, np.zeros((0, 3)), np.zeros((0, 3), np.int64), weights, **more)
+
+    @property
+    def has_skin(self) -> bool:
+        return len(self.vertices) > 0
+
+    def check_skin(self) -> None:
+        if not (self.has_skin and self.vertex_areas.sum() > 1e-10 * np.square(self.vertices).max()):
             raise SuppleError(f"{self.name!r} has no faces with any area: give it a mesh with a surface")
+
+    def joints(self, clip: Clip) -> Floats:
+        """(F, B, 3) in the world."""
+        return transform_points(clip.transforms, self.skeleton.heads)
+
+    def transforms(self, rotations: Floats, joints: Floats) -> Floats:
+        """(F, B, 4, 4) that turn the bones by (F, B, 3, 3) and bring their heads to (F, B, 3)."""
+        return rigid_transforms(rotations, self.skeleton.heads, joints)
+
+    def carried_by(self, carriers: Ints, count: int) -> sparse.csr_array:
+        """(V, count) weights, with each bone's handed to its one of (B,) carriers. -1 drops them."""
+        return sparse.csr_array(self.weights @ group_sums(carriers + 1, count + 1).T[:, 1:])
+
+    def only(self, kept: Bools) -> "Character":
+        """With some of its (V,) vertices."""
+        if kept.all():
+            return self
+        triangles = (np.cumsum(kept) - 1)[self.triangles[kept[self.triangles].all(1)]]
+        dual, props = (None if mask is None else mask[kept] for mask in (self.dual_quaternion, self.props))
+        skin = {"vertices": self.vertices[kept], "triangles": triangles, "weights": self.weights[kept]}
+        return replace(self, **skin, dual_quaternion=dual, props=props)
+
+    def standing(self, placement: Floats) -> "Character":
+        """Its body alone, placed in the world by (4, 4): without controls, the nameless bone and what a hand holds."""
+        whole, bones = self.skeleton, np.arange(len(self.skeleton.names))
+        is_body, carriers = np.array([bool(name) for name in whole.names]), bones
+        if whole.stands_for is not None:
+            carriers = whole.stands_for
+            is_body &= (carriers == bones) & ((whole.parents >= 0) | np.isin(bones, whole.parents))
+        skeleton, within = whole.reduced(np.flatnonzero(is_body))
+        weights = self.carried_by(within[carriers], len(skeleton.names))
+        kept = weights.sum(axis=1) > 0.99
+        if self.has_skin and self.props is not None and self.props.mean() < _MOST_PROPS:
+            kept &= ~self.props
+        skin = self.only(kept)
+        return Character(
+            self.name,
+            replace(skeleton, rest=placement @ skeleton.rest),
+            transform_points(placement, skin.vertices),
+            skin.triangles,
+            normalise_rows(weights[kept]),
+            origin=transform_points(placement, self.origin),
+            hints=self.hints,
+        )
+
+    def derived(self, kind: str, make: Callable[[], Job[Result]], *inputs: object) -> Job[Result]:
+        """The latest of each kind is kept, and served again for as long as the character and `inputs` are the same."""
+        parts = (each.tobytes() if isinstance(each, np.ndarray) else repr(each).encode() for each in inputs)
+        key = hashlib.sha256(b"|".join([self.fingerprint, *parts])).digest()
+        if _derived.get(kind, (None,))[0] != key:
+            _derived.pop(kind, None)  # before another is made
+            _derived[kind] = key, (yield from make())
+        kept: Result = _derived[kind][1]
+        return kept
 
     @cached_property
     def area_vectors(self) -> Floats:
@@ -101,35 +150,5 @@ class Character:
         return digest.digest()
 
 
-@dataclass(frozen=True, eq=False)
-class Motion:
-    name: str
-    transforms: Floats  # (F, B, 4, 4): rest space to the world, for what each bone carries
-    fps: float
-
-    def __post_init__(self) -> None:
-        check_size(repr(self.name), frames=len(self.transforms), bones=self.transforms.shape[1])
-        if not np.isfinite(self.transforms).all():
-            raise SuppleError(f"{self.name!r} has poses that are not numbers (NaN): delete or correct those keys")
-        if not 0 < self.fps < np.inf:
-            raise SuppleError(f"{self.name!r} has a frame rate of {self.fps}: set a positive one")
-
-    def check_moves(self, name: str, skeleton: Skeleton) -> None:
-        if self.transforms.shape[1] != len(skeleton.names) or not len(self.transforms):
-            raise SuppleError(f"{self.name!r} does not move the bones of {name!r}: retarget it first")
-
-
-@dataclass(frozen=True, eq=False)
-class ShapeKeys:
-    """What changes a character's rest shape while a motion plays."""
-
-    offsets: Floats  # (K, V, 3), rest space
-    values: Floats  # (F, K)
-
-
-@dataclass(frozen=True)
-class MeasuredSkinning:
-    """The deformation of vertices whose modifiers the backend cannot model, as the host application measured it."""
-
-    vertices: Ints  # (P,), ascending
-    jacobians: Floats  # (F, P, 3, 3): world offset per rest-space offset
+def forget_derived() -> None:
+    _derived.clear()

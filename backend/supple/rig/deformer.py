@@ -1,6 +1,7 @@
 """Where skinning puts points, in many poses at once."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -21,6 +22,24 @@ class SkinnedPoints:
     dual_quaternion: Bools  # (N,)
     key_offsets: Floats  # (K, N, 3)
 
+    @classmethod
+    def linear(cls, points: Floats, weights: sparse.csr_array) -> "SkinnedPoints":
+        return cls(points, weights, np.zeros(len(points), bool), np.zeros((0, len(points), 3)))
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        """(N, 4B). Linear skinning is one product of this with the columns of the bones' matrices."""
+        weights, (count, bones) = self.weights, self.weights.shape
+        homogeneous = np.repeat(np.column_stack([self.points, np.ones(count)]), np.diff(weights.indptr), axis=0)
+        entries = (weights.data[:, None] * homogeneous).ravel(), (4 * weights.indices[:, None] + np.arange(4)).ravel()
+        return sparse.csr_array((*entries, 4 * weights.indptr), (count, 4 * bones), np.float32)
+
+    def posed(self, transforms: Floats, which: Bools, axes: slice = slice(3)) -> Floats:
+        """(f, n, axes) some of the points under (f, B, 4, 4) transforms, by linear skinning."""
+        columns = transforms[..., axes, :].transpose(1, 3, 0, 2).astype(np.float32)
+        posed: Floats = self.matrix[which] @ columns.reshape(self.matrix.shape[1], -1)
+        return posed.reshape(-1, *columns.shape[2:]).swapaxes(0, 1)
+
     def mixed(self, interpolation: sparse.csr_array) -> "SkinnedPoints":
         """Other points, each an average of these."""
         offsets = [interpolation @ key for key in self.key_offsets]
@@ -35,15 +54,12 @@ class SkinnedPoints:
 class Deformer:
     def __init__(self, skin: SkinnedPoints, heads: Floats, device: torch.device) -> None:
         self._heads, self._device = heads, device
-        weights, count = skin.weights, len(skin.points)
+        weights = skin.weights
         self._points, self._blend = to_tensor(skin.points, device), SparseMatrix(weights, device)
         self._key_offsets = to_tensor(skin.key_offsets, device)
         self._dual_rows = to_indices(np.flatnonzero(skin.dual_quaternion), device)
         self._dual_weights = weights[np.flatnonzero(skin.dual_quaternion)]
-        # Without shape keys, linear skinning is one product with the columns of the bones' matrices.
-        homogeneous = np.repeat(np.column_stack([skin.points, np.ones(count)]), np.diff(weights.indptr), axis=0)
-        entries = (weights.data[:, None] * homogeneous).ravel(), (4 * weights.indices[:, None] + np.arange(4)).ravel()
-        self._linear = SparseMatrix(sparse.csr_array((*entries, 4 * weights.indptr), (count, 4 * len(heads))), device)
+        self._linear = SparseMatrix(skin.matrix, device)
 
     def __call__(self, transforms: Floats, key_values: Floats) -> Tensor:
         """(N, f, 3) for (f, B, 4, 4) transforms and (f, K) values."""

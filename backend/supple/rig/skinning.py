@@ -11,11 +11,20 @@ from torch.linalg import cross
 from ..core.arrays import Floats, Ints
 from ..core.linalg.sparse import row_argmax
 from ..core.linalg.tensors import SparseMatrix, to_indices, to_tensor
-from .character import Character, MeasuredSkinning, Motion
+from .character import Character
+from .clip import Clip
 from .rotations import nearest_rotations, to_quaternions, uniform_scales
 
 # Skinning that keeps less than this share of the volume has collapsed: inverting it would make spikes.
 _COLLAPSED = 0.25
+
+
+@dataclass(frozen=True)
+class MeasuredSkinning:
+    """The deformation of vertices whose modifiers the backend cannot model, as the host application measured it."""
+
+    vertices: Ints  # (P,), ascending
+    jacobians: Floats  # (F, P, 3, 3): world offset per rest-space offset
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,7 @@ class Skinning:
     """Linear and dual-quaternion skinning of a character through a motion."""
 
     def __init__(
-        self, character: Character, motion: Motion, device: torch.device, measured: MeasuredSkinning | None = None
+        self, character: Character, motion: Clip, device: torch.device, measured: MeasuredSkinning | None = None
     ) -> None:
         self._character, self._measured, self._device = character, measured, device
         linear = motion.transforms[..., :3, :3]
@@ -74,6 +83,12 @@ class Skinning:
             measured = np.moveaxis(self._measured.jacobians[frames, there], 0, -1)
             jacobians[to_indices(here, self._device)] = to_tensor(measured, self._device)
         return LocalFrames(rotations, blend @ self._scales[..., frames], jacobians)
+
+
+def blend_transforms(weights: sparse.csr_array | Floats, transforms: Floats) -> Floats:
+    """(..., n, 4, 4) by linear skinning, from (..., n, B) weights and (..., B, 4, 4) transforms."""
+    blended: Floats = weights @ transforms.reshape(*transforms.shape[:-2], 16)
+    return blended.reshape(*blended.shape[:-1], 4, 4)
 
 
 def blend_quaternions(weights: sparse.csr_array, quaternions: Tensor) -> Tensor:

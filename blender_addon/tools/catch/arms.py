@@ -8,9 +8,10 @@ from bpy.types import Object
 from supple.core.arrays import Floats
 from supple.core.errors import SuppleError
 from supple.humanoid.body_parts import find_parts, stands_on_four_legs
-from supple.humanoid.parts import SIDES, Figure, missing_parts
-from supple.rig.character import Skeleton
+from supple.humanoid.parts import SIDES, missing_parts
+from supple.released import Figure
 from supple.rig.rotations import uniform_scales
+from supple.rig.skeleton import Skeleton
 from supple.tools.catch.arms import Hinges
 
 from ...blender.control_rigs import body_bone, body_parents, controls, ik_end

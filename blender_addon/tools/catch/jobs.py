@@ -14,7 +14,7 @@ from supple.core.arrays import Floats
 from supple.core.errors import SuppleError
 from supple.core.limits import check_size
 from supple.core.progress import Job, finish, span
-from supple.rig.character import Motion
+from supple.released import Motion
 
 from ...blender.objects import ObjectRef, all_meshes, check_editable, check_posed, lineage, rig_of
 from ...blender.properties import read_settings

@@ -10,8 +10,8 @@ from bpy.types import Object
 from supple.core.arrays import Floats
 from supple.core.errors import SuppleError
 from supple.core.progress import Job
-from supple.rig.character import Skeleton
 from supple.rig.rotations import transform_points
+from supple.rig.skeleton import Skeleton
 
 from ...blender.control_rigs import body_parents, follows_its_parents
 from ...write.posing import BoneKeys, Trial

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from supple.core.arrays import Floats
-from supple.rig.character import ShapeKeys
-from supple.tools.retarget.contacts import Contact
+from supple.rig.clip import Contact, ShapeKeys
 
 from ...blender.disk import whole_file
 from ...write.posing import BoneKeys

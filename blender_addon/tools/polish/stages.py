@@ -16,8 +16,8 @@ from supple.baking.sharing import SharedKeys, energy, share_keys
 from supple.core.arrays import Floats
 from supple.core.errors import SuppleError
 from supple.core.progress import Job, span
-from supple.humanoid.parts import Figure
-from supple.rig.character import Motion, ShapeKeys
+from supple.released import Figure, Motion
+from supple.rig.clip import ShapeKeys
 from supple.rig.rotations import nearest_rotations
 from supple.tools.jiggle.settings import JiggleSettings
 from supple.tools.untangle.settings import UntangleSettings

@@ -13,7 +13,8 @@ from bpy.types import Object
 from supple.baking.keyframes import needed_frames
 from supple.core.arrays import Floats, Ints
 from supple.core.progress import Job, span
-from supple.humanoid.parts import PARTS, Figure
+from supple.humanoid.parts import PARTS
+from supple.released import Figure
 from supple.tools.retarget.mapping import match_bones
 
 from ...blender.actions import animated_range

@@ -10,7 +10,7 @@ from bpy.types import Depsgraph, Object, Scene
 from supple.core.arrays import Floats
 from supple.core.errors import SuppleError
 from supple.core.progress import Job, span
-from supple.humanoid.parts import Figure
+from supple.released import Figure
 from supple.tools.retarget.mapping import updated_links
 
 from ...blender.objects import ObjectRef

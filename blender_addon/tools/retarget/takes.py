@@ -8,10 +8,9 @@ from bpy.types import Object
 
 from supple.core.errors import SuppleError
 from supple.core.progress import Job, span
-from supple.humanoid.parts import Figure
 from supple.io.tracks.track import JointTrack
-from supple.rig.character import Motion
-from supple.tools.retarget.contacts import Contact
+from supple.released import Figure, Motion
+from supple.rig.clip import Contact
 from supple.tools.retarget.mapping import BoneLink, resolve, updated_links
 from supple.tools.retarget.settings import RetargetSettings
 

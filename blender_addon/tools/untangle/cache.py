@@ -11,7 +11,7 @@ from ...read.colliders import Collider
 
 
 def field_path(collider: Collider) -> Path:
-    from supple.tools.untangle.body import body_fingerprint
+    from supple.tools.untangle.model import body_fingerprint
 
     return _folder() / f"{body_fingerprint(collider.character, collider.excluded)[:32]}.safetensors"
 

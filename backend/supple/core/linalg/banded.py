@@ -51,6 +51,11 @@ def solve_program(program: Program) -> Floats:
         total: Floats = ((along_rows[:, None] @ rows)[:, 0] + up - down) * free
         return total
 
+    if (program.slacks >= 0).all():  # then nothing may bind, and one factorisation tells
+        band.factorise(np.zeros_like(blocks), np.zeros(free.shape))
+        if (constraints(x := band.solve(-program.gradient * free)) + slacks >= 0).all():
+            return x
+
     # Each constraint has room to spare or a shortfall, a force, and the reserve of its strength beyond that force.
     room = _START / strengths + slacks / 2 + np.hypot(slacks / 2, _START / strengths)
     force = _START / room

@@ -14,8 +14,8 @@ import numpy as np
 
 from ...core.errors import SuppleError
 from ...core.limits import MOST_BYTES
-from ...humanoid.parts import Figure
-from ...rig.character import Motion
+from ...rig.character import Character
+from ...rig.clip import Clip
 from .archives import parse_numpy, with_arrays
 from .arrangement import arrange, is_humanml3d
 from .contents import Contents, plain_key
@@ -62,7 +62,7 @@ def parse_motion_file(file: str, data: bytes, settings: TrackSettings) -> Motion
     return MotionFile(clip, contents.fps is not None, notes)
 
 
-def rewrite_smpl_file(file: str, data: bytes, settings: TrackSettings, figure: Figure, motion: Motion) -> bytes:
+def rewrite_smpl_file(file: str, data: bytes, settings: TrackSettings, figure: Character, motion: Clip) -> bytes:
     """A .npy or .npz of SMPL parameters, with the same arrays, shapes and types, but this motion."""
     clip = parse_motion_file(file, data, settings).clip
     if not isinstance(clip, SmplClip) or Path(file).suffix.lower() not in (".npy", ".npz"):

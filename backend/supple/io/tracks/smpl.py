@@ -11,9 +11,10 @@ from scipy.spatial.transform import Rotation
 from ...core.arrays import Floats, unit
 from ...core.errors import SuppleError
 from ...core.limits import check_size
-from ...humanoid.parts import Figure
-from ...rig.character import Motion, Skeleton
+from ...rig.character import Character
+from ...rig.clip import Clip
 from ...rig.rotations import nearest_rotations, to_quaternions
+from ...rig.skeleton import Skeleton
 from .arrangement import one_take
 from .contents import Contents
 from .gaps import describe_gaps, longest_gap
@@ -56,7 +57,7 @@ class SmplClip:
     def frame_count(self) -> int:
         return len(self.rotations)
 
-    def motion(self, figure: Figure) -> Motion:
+    def motion(self, figure: Character) -> Clip:
         """On a figure from `smpl_figure`, which may have other joints than the clip."""
         skeleton, rest = figure.skeleton, UP_AXES["Y"]
         rotations, joints = np.empty((2, len(self.rotations), len(skeleton.names), 3, 3))
@@ -71,15 +72,15 @@ class SmplClip:
                 joints[:, bone] = joints[:, parent] + rotations[:, parent] @ (
                     skeleton.heads[bone] - skeleton.heads[parent]
                 )
-        return Motion(self.name, figure.transforms(rotations, joints), self.fps)
+        return Clip(self.name, figure.transforms(rotations, joints), self.fps)
 
 
-def smpl_figure(name: str, joints: Floats) -> Figure:
+def smpl_figure(name: str, joints: Floats) -> Character:
     """From (J, 3) rest joints as a model gives them. It stands upright about SMPL's own origin."""
     rest = np.tile(np.eye(4), (len(joints), 1, 1))
     rest[:, :3, :3], rest[:, :3, 3] = UP_AXES["Y"], joints @ UP_AXES["Y"].T
     names = JOINT_NAMES[len(joints)]
-    return Figure(name, Skeleton(names, parents_of(names), rest), hints=BODY_PARTS)
+    return Character.bare(name, Skeleton(names, parents_of(names), rest), hints=BODY_PARTS)
 
 
 def find_layout(contents: Contents, settings: TrackSettings) -> SmplLayout | None:
@@ -133,7 +134,7 @@ def read_parameters(
 
 
 def changed_arrays(
-    file: str, contents: Contents, settings: TrackSettings, clip: SmplClip, figure: Figure, motion: Motion
+    file: str, contents: Contents, settings: TrackSettings, clip: SmplClip, figure: Character, motion: Clip
 ) -> dict[str, Floats]:
     """The file's arrays with `motion` in place of the clip. What has not moved keeps its very numbers."""
     layout, rest, skeleton = find_layout(contents, settings), UP_AXES["Y"], figure.skeleton
@@ -160,7 +161,7 @@ def changed_arrays(
     return arrays
 
 
-def _pelvis(figure: Figure) -> Floats:
+def _pelvis(figure: Character) -> Floats:
     """At rest, in SMPL's own axes."""
     pelvis: Floats = figure.skeleton.heads[0] @ UP_AXES["Y"]
     return pelvis

@@ -7,9 +7,10 @@ from torch import Tensor
 
 from ...core.arrays import Floats, Ints
 from ...core.linalg.tensors import to_tensor
-from ...humanoid.parts import ARM, LEG, SIDES, Figure, Parts
-from ...rig.character import Skeleton, lineage_of
+from ...humanoid.parts import ARM, LEG, SIDES, Parts
+from ...rig.character import Character
 from ...rig.kinematics import Pose
+from ...rig.skeleton import Skeleton, lineage_of
 
 LENGTHS = ("hip", "thigh", "shin", "foot", "trunk", "shoulder", "upper_arm", "forearm", "neck")
 USUAL_LENGTHS = np.array(
@@ -80,14 +81,14 @@ def rest_joints(lengths: Floats) -> Floats:
     return joints
 
 
-def body_figure(name: str, lengths: Floats, *, leaning: bool = False) -> Figure:
+def body_figure(name: str, lengths: Floats, *, leaning: bool = False) -> Character:
     """Standing on the origin. If it is `leaning` as people stand, its rotations must be multiplied by UNLEAN."""
     rest, joints = np.tile(np.eye(4), (len(JOINTS), 1, 1)), rest_joints(lengths)
     if leaning:
         upper = slice(JOINTS.index("thigh.L"))
         joints[upper] = joints[upper] @ UNLEAN[0]
     rest[:, :3, 3] = joints - [0, 0, joints[:, 2].min()]
-    return Figure(name, Skeleton(JOINTS, PARENTS, rest), hints={part: part for part in PARTS})
+    return Character.bare(name, Skeleton(JOINTS, PARENTS, rest), hints={part: part for part in PARTS})
 
 
 def measure_lengths(points: Floats, seen: Floats) -> Floats:

@@ -11,9 +11,10 @@ import torch
 
 from ...core.linalg.smoothing import without_noise
 from ...core.progress import Job
-from ...humanoid.parts import Figure, Parts, joined_parents
+from ...humanoid.parts import Parts, joined_parents
 from ...io.tracks.track import JointTrack
-from ...rig.character import Motion
+from ...rig.character import Character
+from ...rig.clip import Clip
 from ...rig.rotations import nearest_rotations, turn_vectors
 from .body import JOINTS, PARTS
 from .fit import FittedBody, fit_body
@@ -21,7 +22,7 @@ from .sources import point_bones, track_names
 
 
 def denoise_motion(
-    figure: Figure, parts: Parts, motion: Motion, device: torch.device, notes: list[str]
+    figure: Character, parts: Parts, motion: Clip, device: torch.device, notes: list[str]
 ) -> Job[FittedBody]:
     joints, bones = figure.joints(motion), point_bones(figure, parts)
     track = JointTrack(motion.name, track_names(bones), joints[:, list(bones.values())], motion.fps)

@@ -12,10 +12,10 @@ from ...core.errors import SuppleError
 from ...core.linalg.smoothing import without_noise
 from ...core.linalg.tensors import to_array, to_tensor
 from ...core.progress import Job, Progress
-from ...humanoid.parts import Figure
 from ...io.tracks.gaps import bridge_gaps
 from ...io.tracks.track import JointTrack
-from ...rig.character import Motion
+from ...rig.character import Character
+from ...rig.clip import Clip
 from .analytic import rotations_from, solve_analytically
 from .body import ESSENTIAL_POINTS, JOINTS, UNLEAN, BodyKinematics, body_figure, both, leg_length, measure_lengths
 from .extremities import with_extremities
@@ -32,8 +32,8 @@ _SETTLING = 15.0  # frames of smoothing after the network, for each leg length o
 
 @dataclass(frozen=True)
 class FittedBody:
-    figure: Figure
-    motion: Motion
+    figure: Character
+    motion: Clip
     planted: Bools | None  # (F, 4) CONTACTS, where the network has judged them
     method: str  # DIRECT or NEURAL
     is_noisy: bool = False  # what it was fitted to
@@ -85,7 +85,7 @@ def fit_body(
     if centred and finds_travel:
         joints += _travel(joints, figure.skeleton.heads / leg, solved.contacts, track.fps)[:, None]
         notes.append(f"The hips of {track.name!r} stay in one place, so its travel was found from its feet")
-    motion = Motion(track.name, figure.transforms(to_array(pose.rotations[0]) @ UNLEAN, leg * joints), track.fps)
+    motion = Clip(track.name, figure.transforms(to_array(pose.rotations[0]) @ UNLEAN, leg * joints), track.fps)
     planted = None if solved.contacts is None else solved.contacts > 0.5
     return FittedBody(figure, motion, planted, method, noise > _NOISY)
 

@@ -5,18 +5,23 @@ import torch
 
 from ...core.arrays import Bools, Floats
 from ...core.linalg.tensors import to_array
-from ...humanoid.parts import Figure, Parts
+from ...humanoid.parts import Parts
 from ...io.tracks.names import LIMB_ROLES
-from ...rig.character import Motion
+from ...rig.character import Character
+from ...rig.clip import Clip
 from .analytic import trunk_frames
 from .body import POINT_JOINTS, POINTS, both, measure_lengths, rest_joints
 
 _TRUNK_POINTS = slice(POINTS.index("spine"), None)
 
 
-def point_bones(figure: Figure, parts: Parts) -> dict[str, int]:
+def point_bones(figure: Character, parts: Parts) -> dict[str, int]:
     """The bone at each of POINTS that the figure has."""
-    back = figure.path(parts["hips"], parts["chest"]) if parts.get("chest", parts["hips"]) != parts["hips"] else []
+    back = (
+        figure.skeleton.path(parts["hips"], parts["chest"])
+        if parts.get("chest", parts["hips"]) != parts["hips"]
+        else []
+    )
     bones = parts | ({"spine": back[(len(back) - 1) // 2]} if back else {})
     return {name: bones[name] for name in POINTS if name in bones}
 
@@ -36,7 +41,7 @@ def as_points(joints: Floats, roles: dict[str, int]) -> tuple[Floats, Bools]:
     return points, seen
 
 
-def figure_lengths(figure: Figure, parts: Parts, motion: Motion | None = None) -> Floats:
+def figure_lengths(figure: Character, parts: Parts, motion: Clip | None = None) -> Floats:
     joints = figure.skeleton.heads[None] if motion is None else figure.joints(motion)
     return measure_lengths(*as_points(joints, point_bones(figure, parts)))
 

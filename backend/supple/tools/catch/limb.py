@@ -1,27 +1,33 @@
-"""A character's arm: Retarget's two-bone IK, with an elbow that hangs, a wrist within its range, and fingers."""
+"""A character's arm: it reaches with an elbow that hangs, a wrist within its range, and fingers."""
 
 import numpy as np
-import torch
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 from ...core.arrays import Floats, unit
-from ...core.linalg.tensors import to_array, to_tensor
-from ...humanoid.parts import ARM, FINGERS, Figure, Parts, limb_bones
+from ...core.progress import finish
+from ...humanoid.parts import ARM, FINGERS, Parts, limb_bones
 from ...humanoid.stance import Stance
-from ...rig.character import Motion
-from ...rig.kinematics import two_bone_ik
+from ...posing.articulation import Hinge, articulate
+from ...posing.solver import PoseSolver, Schedule
+from ...posing.tasks import Task
+from ...posing.timeline import Timeline
+from ...rig.character import Character
+from ...rig.clip import Clip
 from ...rig.rotations import nearest_rotations, rigid_transforms, transform_points, turn_vectors
 from .arms import Reach
 
 _WRIST_BEND = np.radians(60)
 _OPEN, _CLOSED = np.radians(4), np.radians(65)  # of each finger joint
 _ROUNDS = 12
+_STEPS = Schedule(ease=0.02, damping=10.0, settled=0.01, most_steps=20, error_damping=0.5)
+_WRIST_WEIGHT = 1e5  # of a squared arm's length, beside 1 for a squared radian
+_MOST_FLEXION, _FIRST_FLEXION = np.radians(168), np.radians(20)  # a straight elbow would not know to bend
 _STEADINESS = 0.07  # seconds over which the elbow and the wrist settle on how to turn
 
 
 class Limb:
-    def __init__(self, figure: Figure, parts: Parts, side: str, motion: Motion, pad: float) -> None:
+    def __init__(self, figure: Character, parts: Parts, side: str, motion: Clip, pad: float) -> None:
         self._figure, self._clip, self._parts, self._side = figure, motion.transforms, parts, side
         self._fps = motion.fps
         stance = Stance(figure, parts, figure.skeleton.heads, False)
@@ -40,7 +46,10 @@ class Limb:
         )
         chest = nearest_rotations(self._clip[:, parts.get("chest", parts["hips"]), :3, :3])
         left, self._back, self._up = np.moveaxis(chest @ stance.body, -1, 0)
-        self._outwards = left if side == "L" else -left
+        self._outwards, self._scale = left if side == "L" else -left, self.length or 1.0
+        pivots, turns = self._joints[:, [0, 0, 1, 2]] / self._scale, self._turns[:, [0, 0, 1, 2]]
+        hinges, ranges = [Hinge(2, 3, self._hinge)], np.array([0.0, np.pi, np.pi, 0.0])
+        self._arm = articulate(np.arange(-1, 3), pivots, turns, hinges, ranges, np.ones(4), _MOST_FLEXION)
 
     def discomfort(self, places: Floats) -> Floats:
         offsets = (places - self.shoulders) / self.length
@@ -51,10 +60,10 @@ class Limb:
 
     def solve(self, reach: Reach) -> dict[int, Floats]:
         weights, offset = reach.weights[:, None], turn_vectors(self._clip[:, self.hand], self.point - self._rest[2])
-        wrists = reach.places - offset
+        wrists, angles = reach.places - offset, (weights * [0, 0, 0, _FIRST_FLEXION]).clip(None, self._arm.highest)
         # Where the wrist must be depends on how the hand is turned, and that on where the wrist is.
         for _ in range(_ROUNDS):
-            upper, lower, elbow, wrist = self._reach_wrist(wrists, weights)
+            upper, lower, elbow, wrist = self._reach_wrist(wrists, weights, angles)
             twist, hand = self._turn_hand(lower, unit(wrist - elbow), reach.facings, weights)
             wrists = wrists + 0.7 * (reach.places - turn_vectors(hand, offset) - wrists)
         changes = [
@@ -70,8 +79,11 @@ class Limb:
         }
         return moved | self._curl_fingers(moved[self.hand] @ np.linalg.pinv(self._clip[:, self.hand]), reach.grips)
 
-    def _reach_wrist(self, goals: Floats, weights: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """The changes of the upper arm's and the forearm's rotation, and where the elbow and the wrist come to."""
+    def _reach_wrist(self, goals: Floats, weights: Floats, angles: Floats) -> tuple[Floats, ...]:
+        """The changes of the upper arm's and the forearm's rotation, and where the elbow and the wrist come to.
+
+        The (F, 4) `angles` of the shoulder and the elbow are improved in place.
+        """
         shoulder, elbow, wrist = self._joints.swapaxes(0, 1)
         hinge, line = turn_vectors(self._turns[:, 0], self._hinge), unit(goals - shoulder)
         # An elbow snaps as it straightens, unless the last of the reach is eased.
@@ -79,11 +91,10 @@ class Limb:
         share = np.linalg.norm(goals - shoulder, axis=1, keepdims=True) / span
         eased = np.minimum(share, 0.96) + 0.035 * np.tanh((share - 0.96).clip(0) / 0.035)
         goals = shoulder + line * span * (share + weights * (eased - share))
-        given = (
-            to_tensor(each, torch.device("cpu"))
-            for each in (0 * hinge, elbow - shoulder, wrist - shoulder, hinge, goals - shoulder)
-        )
-        upper, lower = (to_array(each).astype(float) for each in two_bone_ik(*given))
+        task = Task(2, wrist / self._scale, goals / self._scale, np.full_like(weights, _WRIST_WEIGHT))
+        solver, is_used = PoseSolver(self._arm, Timeline(len(goals), self._fps), _STEPS, [task]), weights[:, 0] > 0
+        finish(solver.improve(angles, np.tile(is_used[:, None], 4), is_used))
+        upper, lower = self._arm.configure(np.arange(len(goals)), angles).corrections[:, 1:3, :3, :3].swapaxes(0, 1)
         hanging = 0.5 * self._outwards + 0.4 * self._back - self._up
         now = turn_vectors(upper, hinge)
         angles = _angle_about(line, now, np.cross(hanging, line))

@@ -9,7 +9,7 @@ from scipy.interpolate import Akima1DInterpolator
 
 from ...core.arrays import Floats, unit
 from ...learned.world.filming import Prop
-from ...rig.character import Motion
+from ...rig.clip import Clip
 from ...rig.rotations import transform_points, turn_vectors
 from .arms import Arm, Reach
 from .moves import GRAVITY, REACH, Move
@@ -38,7 +38,7 @@ class Encounter:
     """An arm and an object over the same frames. Times are seconds from the first."""
 
     arm: Arm
-    motion: Motion
+    motion: Clip
     prop: Prop
     move: Move
     speed: float  # of the hand, in the world's unit

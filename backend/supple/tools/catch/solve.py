@@ -10,11 +10,12 @@ from ...core.devices import on_device
 from ...core.errors import SuppleError
 from ...core.progress import Job, Progress, span
 from ...humanoid.body_parts import find_parts, stands_on_four_legs
-from ...humanoid.parts import SIDES, Figure, missing_parts
+from ...humanoid.parts import SIDES, missing_parts
 from ...learned.world.cameras import Footage
 from ...learned.world.filming import Prop
 from ...learned.world.staging import Studio, Take, shoot, within
-from ...rig.character import Motion
+from ...rig.character import Character
+from ...rig.clip import Clip
 from ...rig.rotations import transform_points
 from .arms import Arm, Hinges
 from .carrying import caught, dropped, in_hand_from
@@ -46,8 +47,8 @@ class CatchResult:
 
 
 def catch_object(
-    figure: Figure,
-    motion: Motion,
+    figure: Character,
+    motion: Clip,
     target: Prop | Footage,
     settings: CatchSettings | None = None,
     *,
@@ -117,7 +118,7 @@ def catch_object(
     )
 
 
-def _arms(figure: Figure, motion: Motion, arm: str | Hinges | None, pad: float) -> list[Arm]:
+def _arms(figure: Character, motion: Clip, arm: str | Hinges | None, pad: float) -> list[Arm]:
     if isinstance(arm, Hinges):
         if not (np.diff(arm.limits) > 0).any():
             raise SuppleError(f"Every joint of {figure.name!r}'s arm is locked: unlock the axes that may turn")

@@ -3,14 +3,13 @@
 import numpy as np
 
 from ...core.arrays import Floats
-from ...rig.character import Motion
+from ...rig.clip import Clip, find_period
 from ...rig.rotations import nearest_rotations, uniform_scales
 from .flesh import Flesh
+from .tuning import CUT_SPEED
 
-_CUT_SPEED = 5.0  # body sizes a second, by which a teleport outruns the frames on both sides
 
-
-def bone_poses(flesh: Flesh, motion: Motion) -> Floats:
+def bone_poses(flesh: Flesh, motion: Clip) -> Floats:
     """(F, b, 3, 4) transforms of the bones' flesh, about its centres, in the form that `Flesh.loads` expects."""
     linear, translation = np.split(motion.transforms[:, flesh.bones, :3].astype(np.float64), [3], axis=-1)
     return np.concatenate([linear * flesh.radii[:, None, None], linear @ flesh.centres[..., None] + translation], -1)
@@ -18,21 +17,12 @@ def bone_poses(flesh: Flesh, motion: Motion) -> Floats:
 
 def close_cycle(poses: Floats) -> Floats:
     """Return poses whose last repeats the first, apart from travel. Some cycles end on that frame, some just before."""
+    if find_period(nearest_rotations(poses[..., :3]), poses[..., 3], is_loop=True) < len(poses):
+        return poses
     middles = poses[..., 3].mean(1)
     steps, net = np.diff(middles, axis=0), middles[-1] - middles[0]
-    travels = np.linalg.norm(net) > 3 * np.linalg.norm(steps, axis=1).max()
-    shapes = poses.copy()
-    shapes[..., 3] -= middles[:, None]
-    shapes = nearest_rotations(poses[:, :1, :, :3]).swapaxes(-1, -2) @ shapes  # a cycle may turn
-    # Compare the ends by the body's shape; if that is rigid, by its place; if that travels, by its velocity.
-    track = shapes
-    if np.ptp(shapes, axis=0).max() < 1e-4 * np.abs(shapes).max():
-        track = np.gradient(poses, axis=0, edge_order=2) if travels else poses
-    step = max(np.abs(track[1] - track[0]).max(), np.abs(track[-1] - track[-2]).max())
-    if np.abs(track[-1] - track[0]).max() <= 0.4 * step:  # a cycle that ends early leaves about one step
-        return poses
     closing = poses[:1].copy()
-    if travels:
+    if np.linalg.norm(net) > 3 * np.linalg.norm(steps, axis=1).max():  # it travels
         closing[..., 3] += net + np.array([-1, 4, 4, -1]) / 6 @ steps[[-2, -1, 0, 1]]  # the missing step, by a cubic
     return np.concatenate([poses, closing])
 
@@ -52,8 +42,8 @@ def felt_accelerations(poses: Floats, radii: Floats, fps: float, size: float, mo
     velocities = steps[..., 3].mean(1)
     jumps = np.linalg.norm(np.diff(velocities, axis=0), axis=1)
     speeds = np.linalg.norm(velocities, axis=1)
-    sudden = np.pad(jumps > _CUT_SPEED * size, 1, constant_values=True)
-    cuts = np.flatnonzero(sudden[:-1] & sudden[1:] & (speeds > _CUT_SPEED * size))
+    sudden = np.pad(jumps > CUT_SPEED * size, 1, constant_values=True)
+    cuts = np.flatnonzero(sudden[:-1] & sudden[1:] & (speeds > CUT_SPEED * size))
     accelerations[cuts] = accelerations[cuts + 1] = 0.0
 
     # Sharpen towards the second derivative of a cubic spline, or low frame rates would blunt every impact.

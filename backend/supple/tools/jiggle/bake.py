@@ -15,15 +15,14 @@ from ...core.limits import check_size
 from ...core.linalg.tensors import SparseMatrix
 from ...core.progress import Job, span
 from ...geometry.obstacles import Obstacle
-from ...rig.character import Character, MeasuredSkinning, Motion
-from ...rig.skinning import Skinning
-from .body import JiggleBody, prepare_body
+from ...rig.character import Character
+from ...rig.clip import Clip
+from ...rig.skinning import MeasuredSkinning, Skinning
+from .body import FleshModel, prepare_flesh
 from .contact import SkinContact
 from .settings import PRESETS, JiggleSettings
 from .simulate import find_drive, simulate
-
-_KEY_TOLERANCE = 0.04  # asked of a sample of the vertices, so that all of them stay within 5%
-_NOISE = 1e-6  # body sizes
+from .tuning import KEY_TOLERANCE, NOISE
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class JiggleResult:
 
 def bake_jiggle(
     character: Character,
-    motion: Motion,
+    motion: Clip,
     settings: JiggleSettings | None = None,
     *,
     softness: Floats | None = None,
@@ -68,7 +67,7 @@ def bake_jiggle(
     notes: list[str] = []
 
     def bake(on: torch.device) -> Job[JiggleResult]:
-        body = yield from span(prepare_body(character, softness, on, settings.basis), 0.0, 0.55)
+        body = yield from span(prepare_flesh(character, softness, on, settings.basis), 0.0, 0.55)
         drive = find_drive(body.flesh, character.size, motion, settings)
         amount = PRESETS[settings.preset].amount
         contact = SkinContact(character, body, motion, obstacles, amount) if obstacles and settings.collide else None
@@ -86,10 +85,10 @@ def bake_jiggle(
         if settings.keys == "PER_FRAME":
             keys = yield from span(per_frame_keys(offsets), 0.85, 1.0)
         else:
-            search = principal_keys(offsets, reusable, _KEY_TOLERANCE, settings.most_keys, _NOISE * character.size)
+            search = principal_keys(offsets, reusable, KEY_TOLERANCE, settings.most_keys, NOISE * character.size)
             keys = yield from span(search, 0.85, 1.0)
         if keys.error > 0.05:
-            notes.append(f"The shape keys miss {keys.error:.0%} of the jiggle: raise Most New Keys")
+            notes.append(f"The shape keys miss {keys.error:.0%} of the jiggle: allow more keys")
         return JiggleResult(
             keys.offsets, keys.values * settings.amount, keys.error, surface.peak * settings.amount, notes
         )
@@ -100,7 +99,7 @@ def bake_jiggle(
 class JiggleSurface:
     """The simulated motion of the skin."""
 
-    def __init__(self, body: JiggleBody, track: Tensor, skinning: Skinning) -> None:
+    def __init__(self, body: FleshModel, track: Tensor, skinning: Skinning) -> None:
         self._body, self._track, self._skinning = body, track, skinning
         self.peak = 0.0  # of the offsets that were asked for so far
 

@@ -1,6 +1,5 @@
 """A character made ready to jiggle: its flesh reduced to a few hundred modes, which serve every clip and slider."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,65 +15,52 @@ from ...core.progress import Job, Progress, span
 from ...geometry.volume import build_volume
 from ...physics.modal import ModalBody
 from ...physics.responses import response_modes
-from ...rig.anatomy import find_anatomy
 from ...rig.character import Character
+from ...rig.flesh_tree import find_flesh_tree
 from .flesh import MATERIAL, Flesh, model_flesh
 from .learned import learn_fields
 from .softness import automatic_softness
-
-_RESPONSES = (144, 96, 48)  # of the first, second and third order
-_CLUSTER_WIDTH = 5  # cells
+from .tuning import CLUSTER_WIDTH, RESPONSES
 
 
 @dataclass(frozen=True, eq=False)
-class JiggleBody:
+class FleshModel:
     flesh: Flesh
     modal: ModalBody
     shapes: Tensor  # (n, 3, R) the modes at the free nodes
     loads: Tensor  # (12 b, R) modal force per acceleration of the bones
 
 
-_latest: dict[tuple[bytes, torch.device, str], JiggleBody] = {}
-
-
-def prepare_body(
+def prepare_flesh(
     character: Character, painted_softness: Floats | None, device: torch.device, basis: str = "RESPONSES"
-) -> Job[JiggleBody]:
-    """The latest body is kept, and served again for as long as the character and its paint are the same."""
-    paint = b"" if painted_softness is None else painted_softness.tobytes()
-    key = hashlib.sha256(character.fingerprint + paint).digest(), device, basis
-    if key not in _latest:
-        forget_body()
+) -> Job[FleshModel]:
+    def prepare() -> Job[FleshModel]:
+        character.check_skin()
         modelled, learned = (0.3, 0.3) if basis == "RESPONSES" else (0.05, 0.85)
-        flesh = yield from span(_model(character, painted_softness), 0.0, modelled)
-        fields = None
+        flesh, fields = (yield from span(_model(character, painted_softness), 0.0, modelled)), None
         if basis != "RESPONSES":
             motions = (yield from span(learn_fields(character, flesh, device), modelled, learned)).motions
             fields = torch.kron(motions, torch.eye(3, device=device))
-        reducing = _reduce(flesh, () if basis == "NEURAL" else _RESPONSES, fields, device)
-        _latest[key] = yield from span(reducing, learned, 1.0)
-    return _latest[key]
+        return (yield from span(_reduce(flesh, () if basis == "NEURAL" else RESPONSES, fields, device), learned, 1.0))
 
-
-def forget_body() -> None:
-    _latest.clear()
+    return character.derived("flesh", prepare, painted_softness, device, basis)
 
 
 def _model(character: Character, painted: Floats | None) -> Job[Flesh]:
-    anatomy = find_anatomy(character)
-    volume = yield from span(build_volume(character, anatomy), 0.0, 0.6)
+    tree = find_flesh_tree(character)
+    volume = yield from span(build_volume(character, tree), 0.0, 0.6)
     yield Progress(0.6, "Finding the soft flesh")
-    softness = automatic_softness(character, anatomy, volume)
+    softness = automatic_softness(character, tree, volume)
     if painted is not None:
         softness = np.where(np.isnan(painted), softness, painted.clip(0.0, 1.0))
     yield Progress(0.8, "Finding the soft flesh")
-    flesh = model_flesh(character, anatomy, volume, softness)
+    flesh = model_flesh(character, tree, volume, softness)
     if flesh is None or not flesh.to_vertices.nnz:
         raise SuppleError(f"No part of {character.name!r} is soft: paint some weight into its softness group")
     return flesh
 
 
-def _reduce(flesh: Flesh, counts: tuple[int, ...], fields: Tensor | None, device: torch.device) -> Job[JiggleBody]:
+def _reduce(flesh: Flesh, counts: tuple[int, ...], fields: Tensor | None, device: torch.device) -> Job[FleshModel]:
     def dense(matrix: sparse.csr_array) -> Tensor:
         return to_tensor(matrix.astype(np.float32).toarray(), device)
 
@@ -85,9 +71,9 @@ def _reduce(flesh: Flesh, counts: tuple[int, ...], fields: Tensor | None, device
         solver, stiffness, masses, dense(flesh.typical_loads), dense(flesh.constraints), counts, fields
     )
     modes = yield from span(search, 0.3, 1.0)
-    gradients, moduli = flesh.clusters(_CLUSTER_WIDTH)
+    gradients, moduli = flesh.clusters(CLUSTER_WIDTH)
     modal = ModalBody(
         modes.stiffnesses, SparseMatrix(gradients, device) @ modes.shapes, to_tensor(moduli, device), MATERIAL
     )
     loads = SparseMatrix(-flesh.loads.T, device) @ modes.shapes
-    return JiggleBody(flesh, modal, modes.shapes.unflatten(0, (-1, 3)), loads)
+    return FleshModel(flesh, modal, modes.shapes.unflatten(0, (-1, 3)), loads)

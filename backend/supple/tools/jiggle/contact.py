@@ -13,18 +13,17 @@ from ...geometry.shape import Shape
 from ...geometry.surface import far_apart
 from ...geometry.voxels import voxelise
 from ...physics.integrator import Pressure
-from ...rig.character import Character, Motion
+from ...rig.character import Character
+from ...rig.clip import Clip
 from ...rig.rotations import nearest_rotations, transform_points, turn_vectors, uniform_scales
-from .body import JiggleBody
-
-_PROBES = 1500
-# In body sizes:
-_MARGIN, _REACH, _MOST_GIVE = 0.002, 0.05, 0.06
+from ...rig.skinning import blend_transforms
+from .body import FleshModel
+from .tuning import CONTACT_MARGIN, CONTACT_REACH, MOST_GIVE, PROBES
 
 
 class SkinContact:
     def __init__(
-        self, character: Character, body: JiggleBody, motion: Motion, obstacles: Sequence[Obstacle], amount: float
+        self, character: Character, body: FleshModel, motion: Clip, obstacles: Sequence[Obstacle], amount: float
     ) -> None:
         """The skin is shown moving `amount` times as far as the solver moves it."""
         self._motion, self._obstacles, self._size, flesh = motion, obstacles, character.size, body.flesh
@@ -32,12 +31,12 @@ class SkinContact:
         softness = flesh.to_vertices @ flesh.softness / flesh.volume.grid.spacing
         vertices = np.flatnonzero((softness > 0.05) & (field.at(character.vertices)[0] > -field.spacing))
         vertices = vertices[:: len(vertices) // 20_000 + 1]
-        if len(vertices) > _PROBES:
-            vertices = vertices[far_apart(character.vertices[vertices], _PROBES)]
+        if len(vertices) > PROBES:
+            vertices = vertices[far_apart(character.vertices[vertices], PROBES)]
         self._points, self._weights = character.vertices[vertices], character.weights[vertices]
         self._normals = field.normals(self._points)
         self._depths = 0.45 * field.thickness(self._points, self._normals)
-        self._give = np.minimum(0.6 * self._depths, _MOST_GIVE * character.size * np.sqrt(softness[vertices]))
+        self._give = np.minimum(0.6 * self._depths, MOST_GIVE * character.size * np.sqrt(softness[vertices]))
         self._shapes = amount * (SparseMatrix(flesh.to_vertices[vertices], body.shapes.device) @ body.shapes)
 
     def pressure(self, frame: int) -> Pressure | None:
@@ -50,21 +49,24 @@ class SkinContact:
         normals, came = turn_vectors(now, self._normals) / scale, points - transform_points(before, self._points)
         parts = []
         for obstacle in self._obstacles:
-            frames, reach = (float(frame), max(frame - 1.0, 0.0)), scale * max(_REACH * self._size, self._depths.max())
+            frames, reach = (
+                (float(frame), max(frame - 1.0, 0.0)),
+                scale * max(CONTACT_REACH * self._size, self._depths.max()),
+            )
             facing = obstacle.facing(points, normals, scale * self._depths, frames, reach)
             which = facing.which
             earlier = facing.gaps - ((came[which] + facing.moved) * facing.normals).sum(1)
             gaps = np.maximum(np.stack([earlier, facing.gaps], 1) / scale, -self._give[which, None])
             local = np.einsum("nij,ni->nj", nearest_rotations(now[which, :3, :3]), facing.normals)
             # What faces away from a surface is behind other skin, or already through it.
-            counts = (gaps.min(1) < 0.5 * _REACH * self._size) & ((facing.normals * normals[which]).sum(1) < 0)
+            counts = (gaps.min(1) < 0.5 * CONTACT_REACH * self._size) & ((facing.normals * normals[which]).sum(1) < 0)
             parts.append((which[counts], local[counts], gaps[counts]))
         which, local, gaps = map(np.concatenate, zip(*parts, strict=True))
         if not len(which):
             return None
-        device, margin = self._shapes.device, _MARGIN * self._size
+        device, margin = self._shapes.device, CONTACT_MARGIN * self._size
         rows = torch.einsum("ni,nir->nr", to_tensor(local / margin, device), self._shapes[to_indices(which, device)])
         return Pressure(rows, *to_tensor(gaps.T / margin + 1, device))
 
     def _skinning(self, frame: int) -> Floats:
-        return (self._weights @ self._motion.transforms[frame].reshape(-1, 16)).reshape(-1, 4, 4)
+        return blend_transforms(self._weights, self._motion.transforms[frame])

@@ -20,18 +20,12 @@ from ...core.linalg.sparse import group_sums, normalise_rows
 from ...geometry.volume import Volume
 from ...physics.hexahedra import gradient_matrix, stiffness_matrix
 from ...physics.material import NeoHookean
-from ...rig.anatomy import Anatomy
 from ...rig.character import Character
+from ...rig.flesh_tree import flesh_bones
+from ...rig.skeleton import Skeleton
+from .tuning import CORE_STIFFENING, FIRM, LEAST_CORE, MOST_CARRIERS, TETHER, WAVE_SPEED
 
 MATERIAL = NeoHookean(poisson_ratio=0.45)
-
-_WAVE_SPEED = 0.03  # of shear waves in the softest flesh, in body sizes per radian of the nominal frequency
-_CORE_STIFFENING = 6.0  # muscle near the bone against fat under the skin
-# A weak spring to the rig stands for the fascia. It holds loose shells and thin sheets, which would otherwise drift.
-_TETHER = 0.3
-_FIRM = 0.02  # softer than this is simulated
-_LEAST_CORE = 0.04  # a bone whose flesh has less mean D, such as a breast or belly bone, does not hold it
-_MOST_CARRIERS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,32 +64,32 @@ class Flesh:
         return gradients[:, self.unknowns], sums.sum(axis=1)
 
 
-def model_flesh(character: Character, anatomy: Anatomy, volume: Volume, vertex_softness: Floats) -> Flesh | None:
+def model_flesh(character: Character, tree: Skeleton, volume: Volume, vertex_softness: Floats) -> Flesh | None:
     """None if nothing is soft."""
     spacing, node_count = volume.grid.spacing, len(volume.node_positions)
     node_softness = volume.to_nodes @ (volume.from_vertices @ vertex_softness)
-    free = np.flatnonzero(node_softness > _FIRM)
+    free = np.flatnonzero(node_softness > FIRM)
     if not len(free):
         return None
 
-    core = _momentum_leak(character, anatomy, volume)
-    firmness = 1 / np.maximum(volume.to_elements @ node_softness, _FIRM)
-    moduli = (_WAVE_SPEED * character.size / spacing) ** 2 * volume.fill * firmness * (1 + _CORE_STIFFENING * core)
+    core = _momentum_leak(character, tree, volume)
+    firmness = 1 / np.maximum(volume.to_elements @ node_softness, FIRM)
+    moduli = (WAVE_SPEED * character.size / spacing) ** 2 * volume.fill * firmness * (1 + CORE_STIFFENING * core)
     node_masses = (volume.to_elements.T @ volume.fill)[free]
     elasticity = stiffness_matrix(volume.elements, moduli, MATERIAL.lame_ratio, node_count)[_unknowns(free)][
         :, _unknowns(free)
     ]
-    tether = sparse.diags_array(np.repeat(_TETHER * node_masses / node_softness[free], 3))
+    tether = sparse.diags_array(np.repeat(TETHER * node_masses / node_softness[free], 3))
 
     points = volume.node_positions[free] + volume.grid.origin / spacing
     shares = sparse.diags_array(node_masses) @ volume.to_nodes[free] @ (volume.from_vertices @ character.weights)
     bones = np.flatnonzero(shares.sum(axis=0) > 0)
     loads, centres, radii = _moments(shares[:, bones], points)
 
-    carried = shares @ _merge_light_bones(anatomy, shares.sum(axis=0))
+    carried = shares @ _merge_light_bones(character, tree, shares.sum(axis=0))
     leak = (volume.to_nodes @ core)[free]
     held = sparse.diags_array(leak) @ carried
-    holding = held[:, np.flatnonzero(held.sum(axis=0) > _LEAST_CORE * carried.sum(axis=0))]
+    holding = held[:, np.flatnonzero(held.sum(axis=0) > LEAST_CORE * carried.sum(axis=0))]
 
     # Passing through the element centres smooths away the cells' edges and the flutter of their lightest corners.
     fade = sparse.diags_array(spacing * smoothstep(0.0, 0.15, vertex_softness))
@@ -124,11 +118,11 @@ def _unknowns(nodes: Ints) -> Ints:
     return (3 * nodes[:, None] + np.arange(3)).ravel()
 
 
-def _momentum_leak(character: Character, anatomy: Anatomy, volume: Volume) -> Floats:
+def _momentum_leak(character: Character, tree: Skeleton, volume: Volume) -> Floats:
     """(E,) D: 1 on the skeleton, falling to 0 at the skin."""
-    bones, children = anatomy.bones, anatomy.bones[1:]
-    heads = character.skeleton.heads
-    starts = np.concatenate([heads[bones], heads[anatomy.parents[children]]])
+    bones = flesh_bones(character, tree)
+    children, heads = bones[1:], character.skeleton.heads
+    starts = np.concatenate([heads[bones], heads[tree.parents[children]]])
     stops = np.concatenate([heads[bones], heads[children]])
     skeleton = np.linspace(starts, stops, 32).reshape(-1, 3)
     from_skeleton = KDTree(skeleton).query(volume.centres)[0]
@@ -136,13 +130,13 @@ def _momentum_leak(character: Character, anatomy: Anatomy, volume: Volume) -> Fl
     return leak
 
 
-def _merge_light_bones(anatomy: Anatomy, masses: Floats) -> sparse.csr_array:
+def _merge_light_bones(character: Character, tree: Skeleton, masses: Floats) -> sparse.csr_array:
     """(B, carriers): hands the flesh of the lightest bones to their parents, which bounds the cost of a dense rig."""
-    least = max(2e-3 * masses.sum(), np.sort(masses)[::-1][_MOST_CARRIERS:].max(initial=0.0))
+    least = max(2e-3 * masses.sum(), np.sort(masses)[::-1][MOST_CARRIERS:].max(initial=0.0))
     carriers = np.arange(len(masses))
-    for bone in anatomy.bones[1:]:
+    for bone in flesh_bones(character, tree)[1:]:
         if masses[bone] <= least:
-            carriers[bone] = carriers[anatomy.parents[bone]]
+            carriers[bone] = carriers[tree.parents[bone]]
     merge = group_sums(carriers, len(masses))
     return sparse.csr_array(merge[np.flatnonzero(merge @ masses > 0)].T)
 

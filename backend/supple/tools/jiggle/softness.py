@@ -8,60 +8,59 @@ from ...core.arrays import Bools, Floats, Ints, smoothstep
 from ...core.linalg.sparse import row_argmax
 from ...core.progress import Job
 from ...geometry.volume import Volume, build_volume
-from ...rig.anatomy import Anatomy, find_anatomy, name_words
+from ...humanoid.bone_names import name_words
 from ...rig.character import Character
+from ...rig.flesh_tree import find_flesh_tree, flesh_bones
+from ...rig.skeleton import Skeleton
+from .tuning import EAR_SOFTNESS, EXTREMITY_NECK, EXTREMITY_REACH, THIN_SOFTNESS
 
 _FIRM_WORDS = {"head", "skull", "hand", "wrist", "foot", "ankle", "paw", "hoof"}
-_EXTREMITY_REACH = 0.14  # of the body's size: the joints of a hand, foot or face lie within this of its base
-_EXTREMITY_NECK = 0.3  # its cross-section there is at most this share of its skin; a breast's or a belly's is more
-_THIN_SOFTNESS = 0.35
-_EAR_SOFTNESS = 0.5
 
 
 def find_softness(character: Character) -> Job[Floats]:
     """The (V,) softness that a bake uses where none is painted."""
-    anatomy = find_anatomy(character)
-    volume = yield from build_volume(character, anatomy)
-    return automatic_softness(character, anatomy, volume)
+    tree = find_flesh_tree(character)
+    volume = yield from build_volume(character, tree)
+    return automatic_softness(character, tree, volume)
 
 
-def automatic_softness(character: Character, anatomy: Anatomy, volume: Volume) -> Floats:
+def automatic_softness(character: Character, tree: Skeleton, volume: Volume) -> Floats:
     """(V,) from 0, which follows the rig exactly, to 1."""
     owners = row_argmax(volume.from_vertices @ character.weights)
-    extremities = _extremities(character, anatomy, volume, owners)
-    firm_bones = anatomy.subtrees[extremities].any(0)
+    extremities = _extremities(character, tree, volume, owners)
+    firm_bones = tree.lineage.T[extremities].any(0)
     firm = firm_bones[owners]
 
     thickness = _thickness(volume) / character.size
-    softness = _taper(volume, firm, owners == anatomy.bones[0])
-    softness *= _THIN_SOFTNESS + (1 - _THIN_SOFTNESS) * smoothstep(0.005, 0.035, thickness)
+    softness = _taper(volume, firm, owners == flesh_bones(character, tree)[0])
+    softness *= THIN_SOFTNESS + (1 - THIN_SOFTNESS) * smoothstep(0.005, 0.035, thickness)
     on_vertices = volume.to_vertices @ (volume.to_nodes @ softness) * (1 - character.weights @ firm_bones).clip(0, 1)
 
     if len(extremities):
-        head = max((anatomy.subtrees[bone][owners] for bone in extremities), key=lambda part: volume.depths[part].max())
+        head = max((tree.lineage.T[bone][owners] for bone in extremities), key=lambda part: volume.depths[part].max())
         ears = volume.to_vertices @ (volume.to_nodes @ _ear_softness(volume, head, thickness, character.size))
         on_vertices = np.maximum(on_vertices, ears if character.props is None else ears * ~character.props)
     return np.where(on_vertices > 0.01, on_vertices, 0.0)
 
 
-def _extremities(character: Character, anatomy: Anatomy, volume: Volume, owners: Ints) -> Ints:
+def _extremities(character: Character, tree: Skeleton, volume: Volume, owners: Ints) -> Ints:
     """The bones at which heads, hands and feet begin."""
-    bones = anatomy.bones[1:]
-    below = anatomy.subtrees[bones]
-    reach = np.where(below, np.linalg.norm(anatomy.joints[bones, None] - anatomy.joints, axis=-1), 0.0).max(1)
+    bones = flesh_bones(character, tree)[1:]
+    below = tree.lineage.T[bones]
+    reach = np.where(below, np.linalg.norm(tree.heads[bones, None] - tree.heads, axis=-1), 0.0).max(1)
 
     touching = sparse.coo_array(volume.to_elements @ volume.to_elements.T)
     is_face = np.isclose(touching.data, 4 / 64)  # four nodes in common
     ends = (owners[touching.row[is_face]], owners[touching.col[is_face]])
-    faces = sparse.csr_array((np.ones(is_face.sum()), ends), shape=(len(anatomy.parents),) * 2)
+    faces = sparse.csr_array((np.ones(is_face.sum()), ends), shape=(len(tree.parents),) * 2)
     neck = ((below @ faces) * ~below).sum(1)
-    skin = below @ np.bincount(owners, volume.on_skin, len(anatomy.parents))
+    skin = below @ np.bincount(owners, volume.on_skin, len(tree.parents))
 
-    by_shape = (reach < _EXTREMITY_REACH * character.size) & (neck < _EXTREMITY_NECK * skin)
+    by_shape = (reach < EXTREMITY_REACH * character.size) & (neck < EXTREMITY_NECK * skin)
     by_name = np.array([not _FIRM_WORDS.isdisjoint(name_words(character.skeleton.names[bone])) for bone in bones], bool)
     found = bones[(by_shape | by_name) & (skin > 0)]
     # A body of a few bones can look like nothing but extremities.
-    return found if anatomy.subtrees[found].any(0)[owners].mean() < 0.9 else found[:0]
+    return found if tree.lineage.T[found].any(0)[owners].mean() < 0.9 else found[:0]
 
 
 def _taper(volume: Volume, firm: Bools, central: Bools) -> Floats:
@@ -95,5 +94,5 @@ def _ear_softness(volume: Volume, head: Bools, thickness: Floats, size: float) -
         distances, nearest = KDTree(volume.centres[skull]).query(volume.centres[head])
         beyond = (distances - volume.depths[skull][nearest]) / size
         is_thin = 1 - smoothstep(0.3, 0.5, thickness[head] / thickness[skull].max())  # a muzzle is not
-        softness[head] = _EAR_SOFTNESS * smoothstep(0.05, 0.12, beyond) * is_thin
+        softness[head] = EAR_SOFTNESS * smoothstep(0.05, 0.12, beyond) * is_thin
     return softness

@@ -1,169 +1,151 @@
-"""Holding contacts over a whole clip.
+"""Holding contacts over a whole clip, as tasks and limits on the pelvis and the four limbs.
 
-A planted foot keeps the rotation that it was given and rolls on its real sole without slipping. The pelvis takes up
-whatever would stretch a nearly straight limb, because that is what makes knees pop, and two-bone IK does the rest.
+A planted foot keeps the rotation that it was given, and rolls on its real sole without slipping.
 """
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
-import torch
-from scipy import ndimage, sparse
-from scipy.sparse.linalg import spsolve
+from scipy import ndimage
 
-from ...core.arrays import Bools, Floats, runs, smoothstep, unit
-from ...core.linalg.smoothing import ease_between, envelope, roughness
-from ...core.linalg.tensors import to_array, to_indices, to_tensor
-from ...core.progress import Job, Progress
+from ...core.arrays import UP, Bools, Floats, runs, unit
+from ...core.progress import Job, span
 from ...humanoid.parts import ARM, LEG, SIDES
-from ...rig.kinematics import Pose, two_bone_ik
-from .puppet import Puppet
+from ...posing.articulation import Hinge, articulate
+from ...posing.limits import Separations
+from ...posing.solver import PoseSolver
+from ...posing.tasks import Task
+from ...posing.timeline import Timeline
+from ...rig.rotations import transform_points
+from .proxy import Proxy
+from .tuning import (
+    FLEXION_COST,
+    FLOOR_STRENGTH,
+    HANDS_WEIGHT,
+    KNEE_WEIGHT,
+    LIMB_RANGE,
+    MOST_DRIFT,
+    MOST_FLEXION,
+    NEAR_THE_FLOOR,
+    OUT_OF_REACH,
+    PASSES,
+    PELVIS_COSTS,
+    PLANTED_WEIGHT,
+    SCHEDULE,
+    SWING_COST,
+)
 
-_EASE_SECONDS = 0.08
-_MOST_DRIFT = 0.14  # leg lengths: a foot that the source shuffles further than this has to follow
-_PASSES = 3
+LIMBS = tuple(product((LEG, ARM), SIDES))
+_PELVIS = 1  # the joint after the world's. Each of LIMBS then has three
+_PARENTS = np.array([-1, 0, *(joint for top in range(2, 14, 3) for joint in (_PELVIS, top, top + 1))])
 
 
 @dataclass(frozen=True)
-class Hold:
-    """When one foot, hand or knee is planted, and on what."""
+class Goals:
+    """What the source does, for the target's size."""
 
-    limb: tuple[str, ...]
-    side: str
-    planted: Bools  # (F,)
-    levels: Floats  # (F,) the height of what it rests on
+    levels: Floats  # (F, 6) the height that the end of each of LIMBS rests on, then each knee; NaN while it does not
+    closeness: Floats  # (F,) of the hands, from 0 to 1
+    hand_moves: Floats  # (F, 3) that bring the left hand to the right, and the other way
 
 
-class Holder:
-    def __init__(self, puppet: Puppet, floor: float, fps: float) -> None:
-        self._puppet, self._floor, self._ease = puppet, floor, _EASE_SECONDS * fps
-        self._leg = puppet.stance.leg_length
+def hold_contacts(proxy: Proxy, transforms: Floats, goals: Goals, fps: float) -> Job[Floats]:
+    """From the proxy's (F, n, 4, 4) transforms to those that meet the goals and keep out of the floor."""
+    leg, frames, timeline = proxy.stance.leg_length, np.arange(len(transforms)), Timeline(len(transforms), fps)
+    bones = [0, 0, *(proxy.part(f"{part}.{side}") for limb, side in LIMBS for part in limb)]
+    pivots = transform_points(transforms[:, bones], proxy.tree.heads[bones]) / leg
+    rotations = transforms[:, bones, :3, :3]
+    rotations[:, 0] = np.eye(3)
+    hinges = [Hinge(3 * index + 3, 3 * index + 4, proxy.stance.hinge(*limb)) for index, limb in enumerate(LIMBS)]
+    ranges = np.array([0, np.inf, *[LIMB_RANGE, np.pi, 0] * 4])
+    costs = np.array([0, 0, *[SWING_COST, FLEXION_COST, 0] * 4])
+    joints = articulate(_PARENTS, pivots, rotations, hinges, ranges, costs, MOST_FLEXION, sliding=[_PELVIS])
+    joints.costs[joints.slides] = PELVIS_COSTS
+    carriers = _PELVIS + proxy.tree.reduced(bones[_PELVIS:])[1]
+    skins = _skins(proxy, bones, carriers[proxy.owners])
 
-    def hold(self, pose: Pose, ends: list[Hold], knees: list[Hold]) -> Job[Pose]:
-        """`ends` has one entry for each foot and hand. Later passes correct for the skin that the first one moved."""
-        for number in range(_PASSES):
-            yield Progress(number / _PASSES, "Holding contacts")
-            moves = [self._planting(pose, end, self._end_skin(end)) for end in ends]
-            shift = self._pelvis_shift(pose, ends, moves, knees if number == 0 else [])
-            pose = Pose(pose.rotations, pose.joints + self._tensor(shift)[:, None])
-            for end, move in zip(ends, moves, strict=True):
-                eased = ease_between(move - shift, end.planted, self._ease)
-                lifted = eased + self._lift(pose, end, eased)
-                pose = self._reach(pose, end, lifted + self._rise(pose, end, lifted))
-        # The last IK may have swung a knee or an elbow into the floor.
-        rise = np.outer(envelope(self._trunk_depth(pose, ends), self._ease / 3), [0.0, 0.0, 1.0])
-        return Pose(pose.rotations, pose.joints + self._tensor(rise)[:, None])
+    def corrected(coordinates: Floats) -> tuple[Floats, Floats]:
+        """The joints' corrections, and the proxy's transforms. Hands and feet move without turning."""
+        corrections = joints.configure(frames, coordinates).corrections
+        moves = corrections.copy()
+        moves[:, 4::3, :3, 3] = transform_points(moves[:, 4::3], pivots[:, 4::3]) - pivots[:, 4::3]
+        moves[:, 4::3, :3, :3] = np.eye(3)
+        moves[..., :3, 3] *= leg
+        return corrections, moves[:, carriers] @ transforms
 
-    def join_hands(self, pose: Pose, gaps: Floats, closeness: Floats, palms: Floats) -> Pose:
-        """Bring the palms, at (2, 3) rest offsets from the wrists, to (F, 3) `gaps`, by (F,) `closeness`."""
-        hands = [self._puppet.part(f"hand.{side}") for side in SIDES]
-        left, right = to_array(
-            pose.joints[:, hands] + (pose.rotations[:, hands] @ self._tensor(palms)[..., None])[..., 0]
-        ).swapaxes(0, 1)
-        half = closeness[:, None] * (gaps - (left - right)) / 2
-        for side, move in zip(SIDES, (half, -half), strict=True):
-            pose = self._reach(pose, Hold(ARM, side, closeness > 0, closeness), move)
-        return pose
+    coordinates, is_down = np.zeros(joints.lowest.shape), np.isfinite(goals.levels)
+    for number in range(PASSES):
+        corrections, posed = corrected(coordinates)
+        places, needed = transform_points(corrections, pivots), np.zeros(pivots.shape[:2], bool)
+        tasks, floors = [], [Separations.none(joints)]
+        for column, (joint, weight) in enumerate(
+            [*((end, PLANTED_WEIGHT) for end in (4, 7, 10, 13)), (3, KNEE_WEIGHT), (6, KNEE_WEIGHT)]
+        ):
+            skin = skins[joint] | skins[joint - 1] & (column > 3)
+            if is_down[:, column].any() and skin.any():
+                moves = _planting(proxy.skin.posed(posed, skin) / leg, goals.levels[:, column] / leg, fps)
+                weights = weight * is_down[:, [column]] / (1 + bool(number) * (moves / OUT_OF_REACH) ** 2)
+                tasks.append(Task(joint, pivots[:, joint], places[:, joint] + moves, weights))
+                needed[:, joint] |= is_down[:, column]
+        for joint, sign in ((10, 1), (13, -1)):
+            weights, moves = HANDS_WEIGHT * goals.closeness[:, None] ** 2, sign * goals.hand_moves / leg
+            tasks.append(Task(joint, pivots[:, joint], pivots[:, joint] + moves, weights, anchors=_PELVIS))
+            needed[:, joint] |= goals.closeness > 0
+        for joint in np.flatnonzero(skins.any(1)).tolist():
+            heights = (proxy.skin.posed(posed, skins[joint], slice(2, 3))[..., 0] - proxy.stance.floor) / leg
+            is_end = joint > _PELVIS and joint % 3 == 1
+            near = np.flatnonzero((heights.min(1) < NEAR_THE_FLOOR) & ~(is_end and is_down[:, joint // 3 - 1]))
+            lowest = np.flatnonzero(skins[joint])[heights[near].argmin(1)]
+            points = transform_points(transforms[near, proxy.owners[lowest]], proxy.skin.points[lowest]) / leg
+            points = pivots[near, joint] if is_end else points
+            risen = transform_points(corrections[near, joint], points)[:, 2] - points[:, 2]
+            floors.append(Separations.from_plane(joints, joint, near, points, UP, risen - heights[near].min(1)))
+            needed[near, joint] |= heights[near].min(1) < 0
+        # A limb is free where it has something to do, and so is the pelvis.
+        wanted = needed @ (joints.carries > 0) | (coordinates != 0)
+        limbs = np.equal.outer((joints.freedoms + 1) // 3, (joints.freedoms + 1) // 3)
+        free = timeline.widen(needed @ (joints.carries > 0) @ limbs) | wanted
+        solver = PoseSolver(
+            joints, timeline, SCHEDULE, tasks, [Separations.joined(floors).limit(joints, FLOOR_STRENGTH)]
+        )
+        improving = solver.improve(coordinates, free, free.any(1), "Holding contacts")
+        yield from span(improving, number / PASSES, (number + 1) / PASSES)
+    return corrected(coordinates)[1]
 
-    def _tensor(self, values: Floats) -> torch.Tensor:
-        return to_tensor(values, self._puppet.device)
 
-    def _bones(self, hold: Hold) -> list[int]:
-        return [self._puppet.part(f"{part}.{hold.side}") for part in hold.limb]
+def hold_loop(proxy: Proxy, transforms: Floats, goals: Goals, fps: float) -> Job[Floats]:
+    """Solve the cycle between two copies of itself, so that contacts carry across its seam."""
+    period, travel = len(transforms) - 1, np.zeros((4, 4))
+    laps, frames = np.divmod(np.arange(3 * period + 1), period)
+    travel[:3, 3] = np.subtract(*transform_points(transforms[[-1, 0], 0], proxy.tree.heads[0]))
+    thrice = transforms[frames] + (laps - 1)[:, None, None, None] * travel
+    held = yield from hold_contacts(proxy, thrice, Goals(*(each[frames] for each in vars(goals).values())), fps)
+    return np.concatenate([held[period : 2 * period], held[period : period + 1] + travel])
 
-    def _end_skin(self, hold: Hold) -> Bools:
-        """The hand or foot, and the near half of the bone above, to which a heel is often weighted."""
-        puppet = self._puppet
-        _, middle, end = self._bones(hold)
-        to_middle, to_end = (np.linalg.norm(puppet.rest_points - puppet.heads[bone], axis=1) for bone in (middle, end))
-        lineage = puppet.kinematics.lineage[puppet.owners]
-        return lineage[:, end] | (lineage[:, middle] & (to_end < to_middle))
 
-    def _planting(self, pose: Pose, hold: Hold, skin: Bools) -> Floats:
-        """(F, 3) how far to move a part where it is planted, so that its lowest point stays put on its level."""
-        moves = np.zeros((len(hold.planted), 3))
-        if not (hold.planted.any() and skin.any()):
-            return moves
-        points = to_array(self._puppet.skin_points(pose, skin)).astype(np.float64)
-        heights = points[..., 2] - points[..., 2].min(1, keepdims=True)
-        moves[:, 2] = hold.levels - points[..., 2].min(1)
-        # The pivot is the point of skin nearest to the middle of what touches.
-        touching = np.exp(-heights[1:] / (0.002 * self._leg))
-        middle = (touching[..., None] * points[1:]).sum(1, keepdims=True) / touching.sum(1)[:, None, None]
-        pivots = (np.linalg.norm(points[1:] - middle, axis=-1) + 5 * heights[1:]).argmin(1)
-        slips = np.diff(points[..., :2], axis=0)[np.arange(len(pivots)), pivots]
-        for run in runs(hold.planted):
-            drift = np.vstack([np.zeros(2), np.cumsum(slips[run.start : run.stop - 1], axis=0)])
-            drift -= drift.mean(0)
-            slow = ndimage.gaussian_filter1d(drift, 4 * self._ease, axis=0, mode="nearest")
-            excess = np.maximum(np.linalg.norm(slow, axis=1, keepdims=True) - _MOST_DRIFT * self._leg, 0.0)
-            moves[run, :2] = excess * unit(slow) - drift
-        return moves
+def _skins(proxy: Proxy, bones: list[int], joints: np.ndarray) -> Bools:
+    """(J, N) the points that go with each joint. An end has the near half of the bone above, as heels often need."""
+    apart = np.linalg.norm(proxy.skin.points - proxy.tree.heads[bones, None], axis=-1)
+    is_nearer_the_end = (joints % 3 == 0) & (
+        np.take_along_axis(np.diff(apart, axis=0, append=0), joints[None], 0)[0] < 0
+    )
+    skins: Bools = np.arange(len(bones))[:, None] == joints + is_nearer_the_end
+    return skins
 
-    def _pelvis_shift(self, pose: Pose, ends: list[Hold], moves: list[Floats], knees: list[Hold]) -> Floats:
-        """(F, 3) smooth, small, and such that planted limbs keep their length: the more so the straighter they are."""
-        puppet, joints, count = self._puppet, to_array(pose.joints).astype(np.float64), len(pose.joints)
-        stiffness, pull = np.tile(np.diag([1.0, 1.0, 0.2]), (count, 1, 1)), np.zeros((count, 3))
-        for end, move in zip(ends, moves, strict=True):
-            base, middle, tip = joints[:, self._bones(end)].swapaxes(0, 1)
-            full = np.linalg.norm(middle - base, axis=1) + np.linalg.norm(tip - middle, axis=1)
-            now, needed = np.linalg.norm(tip - base, axis=1), np.linalg.norm(tip + move - base, axis=1)
-            weight = end.planted / (1.0 - np.minimum(np.maximum(now, needed) / full, 1.0) + 0.004) * 0.3
-            along = unit(tip + move - base)
-            stiffness += weight[:, None, None] * along[:, :, None] * along[:, None]
-            pull += (weight * (needed - np.minimum(now, 0.997 * full)))[:, None] * along
-        for knee in knees:
-            skin = puppet.below(f"thigh.{knee.side}")[puppet.owners] & ~self._end_skin(knee)
-            stiffness += 30.0 * knee.planted[:, None, None] * np.eye(3)
-            pull += 30.0 * knee.planted[:, None] * self._planting(pose, knee, skin)
-        blocks = sparse.bsr_array((stiffness, np.arange(count), np.arange(count + 1)))
-        system = blocks + sparse.kron(roughness(count, self._ease), sparse.eye_array(3))
-        shift = spsolve(sparse.csc_array(system), pull.ravel(), permc_spec="NATURAL").reshape(-1, 3)
 
-        depth = self._trunk_depth(pose, ends) - shift[:, 2]
-        # Easing a large lift in early would pull planted feet off the floor.
-        aloft = np.min([self._in_the_air(end) for end in ends if end.limb == LEG], axis=0)
-        tight = envelope(depth, self._ease / 3)
-        shift[:, 2] += np.maximum(tight, aloft * envelope(depth, 2 * self._ease))
-        return shift
-
-    def _trunk_depth(self, pose: Pose, ends: list[Hold]) -> Floats:
-        """(F,) how far the skin that IK cannot lift is below the floor."""
-        puppet = self._puppet
-        liftable = [self._end_skin(end) | puppet.below(f"forearm.{end.side}")[puppet.owners] for end in ends]
-        return self._floor - to_array(puppet.lowest(pose, ~np.any(liftable, axis=0)))
-
-    def _lift(self, pose: Pose, end: Hold, move: Floats) -> Floats:
-        """(F, 3) what keeps a swinging foot, or a hand and forearm, out of the floor."""
-        puppet = self._puppet
-        skin = self._end_skin(end) if end.limb == LEG else puppet.below(f"forearm.{end.side}")[puppet.owners]
-        depth = self._floor - to_array(puppet.lowest(pose, skin)) - move[:, 2]
-        lift = np.maximum(envelope(depth * ~end.planted, self._ease) * self._in_the_air(end), depth * (depth > 0))
-        return np.outer(lift, [0.0, 0.0, 1.0])
-
-    def _rise(self, pose: Pose, end: Hold, move: Floats) -> Floats:
-        """(F, 3) what brings a spot that is too far below into reach, for hovering over it shows less than skating."""
-        base, middle, tip = to_array(pose.joints[:, self._bones(end)]).swapaxes(0, 1)
-        full = np.linalg.norm(middle - base, axis=1) + np.linalg.norm(tip - middle, axis=1)
-        way = tip + move - base
-        aside = np.minimum(np.linalg.norm(way[:, :2], axis=1), 0.98 * full)
-        return np.outer(np.maximum(-way[:, 2] - np.sqrt(full**2 - aside**2), 0.0), [0.0, 0.0, 1.0])
-
-    def _in_the_air(self, end: Hold) -> Floats:
-        if not end.planted.any():
-            return np.ones(len(end.planted))
-        return smoothstep(0.0, 1.5 * self._ease, ndimage.distance_transform_edt(~end.planted))
-
-    def _reach(self, pose: Pose, end: Hold, move: Floats) -> Pose:
-        """Move a hand or foot by (F, 3), without turning it."""
-        if np.abs(move).max() < 1e-6 * self._leg:
-            return pose
-        puppet, bones = self._puppet, self._bones(end)
-        base, middle, tip = pose.joints[:, bones].unbind(1)
-        hinge = pose.rotations[:, bones[0]] @ self._tensor(puppet.stance.hinge(end.limb, end.side))
-        turns = two_bone_ik(base, middle, tip, hinge, tip + self._tensor(move))
-        rotations, lineage = pose.rotations.clone(), puppet.kinematics.lineage
-        for turn, top, bottom in zip(turns, bones, bones[1:], strict=False):
-            segment = to_indices(np.flatnonzero(lineage[:, top] & ~lineage[:, bottom]), puppet.device)
-            rotations[:, segment] = turn[:, None] @ rotations[:, segment]
-        return puppet.kinematics.place(rotations, pose.joints[:, 0])
+def _planting(points: Floats, levels: Floats, fps: float) -> Floats:
+    """(F, 3) how far to move (F, N, 3) points where they have a level, so that the lowest stays put on it."""
+    moves, heights = np.zeros((len(levels), 3)), points[..., 2] - points[..., 2].min(1, keepdims=True)
+    moves[:, 2] = np.nan_to_num(levels - points[..., 2].min(1))
+    # The pivot is the point of skin nearest to the middle of what touches.
+    touching = np.exp(-heights[1:] / 0.002)
+    middle = (touching[..., None] * points[1:]).sum(1, keepdims=True) / touching.sum(1)[:, None, None]
+    pivots = (np.linalg.norm(points[1:] - middle, axis=-1) + 5 * heights[1:]).argmin(1)
+    slips = np.diff(points[..., :2], axis=0)[np.arange(len(pivots)), pivots]
+    for run in runs(np.isfinite(levels)):
+        drift = np.vstack([np.zeros(2), np.cumsum(slips[run.start : run.stop - 1], axis=0)])
+        drift -= drift.mean(0)
+        slow = ndimage.gaussian_filter1d(drift, 4 * SCHEDULE.ease * fps, axis=0, mode="nearest")
+        moves[run, :2] = np.maximum(np.linalg.norm(slow, axis=1, keepdims=True) - MOST_DRIFT, 0.0) * unit(slow) - drift
+    return moves

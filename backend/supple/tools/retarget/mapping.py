@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 from ...core.errors import SuppleError
 from ...humanoid.body_parts import find_parts, stands_on_four_legs
-from ...humanoid.parts import ARM, ESSENTIAL_PARTS, LEG, PARTS, SIDES, Figure, Parts, missing_parts
-from ...rig.character import Motion
+from ...humanoid.parts import ARM, ESSENTIAL_PARTS, LEG, PARTS, SIDES, Parts, missing_parts
+from ...rig.character import Character
+from ...rig.clip import Clip
 
 EXTRA = "extra"  # a pair of bones that is no named part
 
@@ -32,19 +33,19 @@ class Mapping:
     def has(self, part: str) -> bool:
         return part in self.source and part in self.target
 
-    def check_two_legged(self, figure: Figure) -> None:
+    def check_two_legged(self, figure: Character) -> None:
         if self.four_legged:
             raise SuppleError(f"{figure.name!r} stands on four legs, and the network knows two: use the Direct method")
 
 
-def match_bones(source: Figure, target: Figure, motion: Motion | None = None) -> list[BoneLink]:
+def match_bones(source: Character, target: Character, motion: Clip | None = None) -> list[BoneLink]:
     """A link for every part that either has or needs, then the other bones that are the same in both."""
     theirs, ours = find_parts(source, motion), find_parts(target)
     if _is_same_rig(source, target):  # even where the parts are misjudged, they must be judged alike
         names = [target.skeleton.names[bone] for bone in ours.parts.values()]
         theirs = type(ours)(dict(zip(ours.parts, map(source.skeleton.names.index, names), strict=True)), ours.doubtful)
 
-    def name(figure: Figure, parts: Parts, part: str) -> str:
+    def name(figure: Character, parts: Parts, part: str) -> str:
         return figure.skeleton.names[parts[part]] if part in parts else ""
 
     links = [
@@ -63,7 +64,7 @@ def match_bones(source: Figure, target: Figure, motion: Motion | None = None) ->
     return links
 
 
-def updated_links(links: list[BoneLink], source: Figure, target: Figure, motion: Motion | None) -> list[BoneLink]:
+def updated_links(links: list[BoneLink], source: Character, target: Character, motion: Clip | None) -> list[BoneLink]:
     """An earlier list, if it suits these skeletons. Else a new one, with what the earlier says about the target."""
     theirs, ours = {"", *source.skeleton.names}, {"", *target.skeleton.names}
     fits_target = all(link.target in ours for link in links)
@@ -79,20 +80,20 @@ def updated_links(links: list[BoneLink], source: Figure, target: Figure, motion:
     return [replace(link, offset=offsets.get(link.target, link.offset)) for link in matched]
 
 
-def _has_limbs(links: list[BoneLink], source: Figure) -> bool:
+def _has_limbs(links: list[BoneLink], source: Character) -> bool:
     """Names alone can fit by chance: those of a failed match, or numbered bones."""
     bones = {link.part: source.skeleton.names.index(link.source) for link in links if link.source}
     return all(part in bones for part in ESSENTIAL_PARTS) and all(
-        source.lineage[bones[f"{lower}.{side}"], bones[f"{upper}.{side}"]]
+        source.skeleton.lineage[bones[f"{lower}.{side}"], bones[f"{upper}.{side}"]]
         for upper, lower, _ in (ARM, LEG)
         for side in SIDES
     )
 
 
-def resolve(links: list[BoneLink], source: Figure, target: Figure) -> Mapping:
-    def index(figure: Figure, name: str) -> int:
+def resolve(links: list[BoneLink], source: Character, target: Character) -> Mapping:
+    def index(figure: Character, name: str) -> int:
         if name not in figure.skeleton.names:
-            raise SuppleError(f"{figure.name!r} has no bone {name!r}: correct the bone list, or press Match Bones")
+            raise SuppleError(f"{figure.name!r} has no bone {name!r}: correct the bone list, or match the bones anew")
         return figure.skeleton.names.index(name)
 
     named = [link for link in links if link.part != EXTRA]
@@ -119,10 +120,10 @@ def resolve(links: list[BoneLink], source: Figure, target: Figure) -> Mapping:
     return Mapping(theirs, ours, extras, offsets, legs[0])
 
 
-def _is_same_rig(source: Figure, target: Figure) -> bool:
+def _is_same_rig(source: Character, target: Character) -> bool:
     """Whether the target's bones are all in the source, parented alike."""
 
-    def edges(figure: Figure) -> set[tuple[str, str]]:
+    def edges(figure: Character) -> set[tuple[str, str]]:
         names = figure.skeleton.names
         return {
             (name, names[parent] if parent >= 0 else "")

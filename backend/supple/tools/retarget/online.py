@@ -9,21 +9,22 @@ import torch
 from ...core.arrays import Floats
 from ...core.devices import choose_device, few_threads
 from ...core.errors import SuppleError
-from ...core.linalg.tensors import to_array, to_tensor
-from ...humanoid.parts import Figure, pair
+from ...core.linalg.tensors import to_tensor
+from ...humanoid.parts import pair
 from ...humanoid.stance import Stance
 from ...io.tracks.names import find_roles
 from ...io.tracks.track import check_roles
 from ...learned.fitting.body import PARTS, USUAL_LENGTHS, body_figure, leg_length
 from ...learned.fitting.online import OnlineFit
 from ...learned.fitting.sources import figure_lengths, point_bones
-from ...rig.character import Motion
-from ...rig.rotations import nearest_rotations, rigid_transforms, transform_points
-from .contacts import Ground
-from .copying import Copier
+from ...rig.character import Character
+from ...rig.clip import Clip
+from ...rig.rotations import nearest_rotations, transform_points
+from .ground import Ground
 from .mapping import BoneLink, match_bones, resolve
-from .performance import prepare_performance
+from .performer import prepare_performer
 from .settings import RetargetSettings
+from .transfer import PoseTransfer
 
 
 class OnlineRetarget:
@@ -33,8 +34,8 @@ class OnlineRetarget:
 
     def __init__(
         self,
-        source: Figure | Sequence[str],
-        target: Figure,
+        source: Character | Sequence[str],
+        target: Character,
         settings: RetargetSettings | None = None,
         *,
         links: list[BoneLink] | None = None,
@@ -42,35 +43,33 @@ class OnlineRetarget:
         device: str = "cpu",
     ) -> None:
         settings, self._device = settings or RetargetSettings(), choose_device(device)
-        self._figure = source if isinstance(source, Figure) else None
+        self._figure = source if isinstance(source, Character) else None
         performer = self._figure or body_figure("Joints", USUAL_LENGTHS)
         mapping = resolve(links or match_bones(performer, target), performer, target)
         self._fit, self._parts, self._origin = None, mapping.source, performer.origin
-        if not isinstance(source, Figure) or settings.solver == "NEURAL":
+        if not isinstance(source, Character) or settings.solver == "NEURAL":
             mapping.check_two_legged(target)
-            if not isinstance(source, Figure):
+            if not isinstance(source, Character):
                 check_roles("The source", source)
-            roles = point_bones(source, mapping.source) if isinstance(source, Figure) else find_roles(source)
+            roles = point_bones(source, mapping.source) if isinstance(source, Character) else find_roles(source)
             lengths = figure_lengths(target, mapping.target)
             self._fit = OnlineFit(roles, lengths, settings.solver != "DIRECT", self._device)
-            if isinstance(source, Figure):
+            if isinstance(source, Character):
                 self._fit.measure(source.skeleton.heads[None])
             self._parts, performer = roles, body_figure(performer.name, lengths / leg_length(lengths), leaning=True)
             mapping = replace(mapping, source=PARTS, extras={})
 
-        at_rest = Motion("Rest", np.tile(np.eye(4), (1, len(performer.skeleton.names), 1, 1)), 30.0)
-        performance = prepare_performance(performer, mapping.source, mapping.four_legged, at_rest, 30.0)
+        at_rest = Clip("Rest", np.tile(np.eye(4), (1, len(performer.skeleton.names), 1, 1)), 30.0)
+        ready = prepare_performer(performer, mapping.source, mapping.four_legged, at_rest, 30.0)
         self._source, self._target = (
-            performance.stance,
+            ready.stance,
             Stance(target, mapping.target, target.skeleton.heads, mapping.four_legged),
         )
-        self._copier = Copier(
-            performance, Ground(performance), self._target, mapping, settings.arm_spacing, self._device
-        )
+        self._transfer = PoseTransfer(ready, Ground(ready), self._target, mapping, settings.arm_spacing, self._device)
         self._floor, self._lowest = floor, np.inf
-        self._shape = (len(source.skeleton.names), 4, 4) if isinstance(source, Figure) else (len(source), 3)
+        self._shape = (len(source.skeleton.names), 4, 4) if isinstance(source, Character) else (len(source), 3)
         self._last: Floats | None = None
-        self.bones = np.array(self._copier.puppet.bones)  # of the target, parents first
+        self.bones = np.array(self._transfer.proxy.bones)  # of the target, parents first
 
     def step(self, pose: Floats) -> Floats:
         """(bones, 4, 4) from rest to posed, in the world, for a figure's (B, 4, 4) or for (N, 3) joints with Z up.
@@ -85,14 +84,12 @@ class OnlineRetarget:
             else:
                 rotations = to_tensor(nearest_rotations(pose[None, :, :3, :3]), self._device)
                 hips, leg = joints[pair(self._parts, "thigh")].mean(0), self._source.leg_length
-            copied = self._copier(rotations)
+            copied = self._transfer(rotations)
         ankle = self._source.ankle_height * leg / self._source.leg_length
         self._lowest = min(self._lowest, joints[pair(self._parts, "foot"), 2].min() - ankle)
         standing = (self._lowest if self._floor is None else self._floor) + ankle
-        place = self._copier.path(hips - [*self._origin[:2], standing], leg)
-        return rigid_transforms(
-            to_array(copied.rotations[0]), self._copier.puppet.heads, to_array(copied.joints[0]) + place
-        )
+        copied[..., :3, 3] += self._transfer.path(hips - [*self._origin[:2], standing], leg)
+        return copied[0]
 
     def reset(self) -> None:
         """Forget the past frames, after a cut or a jump in time."""

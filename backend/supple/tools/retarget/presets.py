@@ -27,7 +27,7 @@ def parse_links(contents: bytes, name: str) -> list[BoneLink]:
         return [_link(row) for row in preset["links"]]
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise SuppleError(f"{name!r} is not a bone list ({cause}): save it again from the Retarget panel") from error
+        raise SuppleError(f"{name!r} is not a bone list ({cause}): save the list again") from error
 
 
 def _link(row: Any) -> BoneLink:

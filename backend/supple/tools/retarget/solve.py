@@ -1,6 +1,7 @@
 """Retarget's entry points."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import torch
@@ -9,25 +10,26 @@ from scipy import ndimage
 from ...core.arrays import UP, Floats, Ints, runs, smoothstep, unit
 from ...core.devices import on_device
 from ...core.limits import check_size
-from ...core.linalg.tensors import to_array, to_indices, to_tensor
+from ...core.linalg.tensors import to_tensor
 from ...core.progress import Job, Progress, span
-from ...humanoid.parts import ARM, LEG, SIDES, Figure, limb_bones, pair
+from ...humanoid.parts import ARM, SIDES, pair
 from ...humanoid.stance import Stance, frame_from
 from ...io.tracks.track import JointTrack
 from ...learned.fitting.body import CONTACTS
 from ...learned.fitting.denoising import denoise_motion
 from ...learned.fitting.fit import FittedBody, fit_body
-from ...rig.character import Motion
-from ...rig.kinematics import Pose
-from ...rig.rotations import rigid_transforms
-from .contacts import Contact, Ground, contact_mask
-from .copying import Copier
+from ...rig.character import Character
+from ...rig.clip import Clip, Contact
+from ...rig.rotations import rigid_transforms, transform_points
 from .footing import Footing, measure_footing
-from .holding import Hold, Holder
+from .ground import Ground
+from .holding import Goals, hold_contacts, hold_loop
 from .mapping import BoneLink, Mapping, match_bones, resolve
-from .performance import Performance, prepare_performance
-from .puppet import Puppet
+from .performer import Performer, prepare_performer
+from .proxy import Proxy
 from .settings import RetargetSettings
+from .transfer import PoseTransfer
+from .tuning import HANDS_MEETING
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,9 @@ class RetargetResult:
 
 
 def retarget_motion(
-    source: Figure,
-    motion: Motion,
-    target: Figure,
+    source: Character,
+    motion: Clip,
+    target: Character,
     settings: RetargetSettings | None = None,
     *,
     fps: float | None = None,
@@ -73,7 +75,7 @@ def retarget_motion(
 
 def retarget_joints(
     track: JointTrack,
-    target: Figure,
+    target: Character,
     settings: RetargetSettings | None = None,
     *,
     fps: float | None = None,
@@ -99,7 +101,7 @@ def _check_size(name: str, frame_count: int, own_fps: float, fps: float | None, 
 
 def _retarget(
     source: FittedBody,
-    target: Figure,
+    target: Character,
     mapping: Mapping,
     settings: RetargetSettings,
     fps: float | None,
@@ -109,115 +111,75 @@ def _retarget(
 ) -> Job[RetargetResult]:
     yield Progress(0.2, "Copying the pose")
     motion = source.motion
-    performance = prepare_performance(source.figure, mapping.source, mapping.four_legged, motion, fps or motion.fps)
-    ground, stance = Ground(performance), Stance(target, mapping.target, target.skeleton.heads, mapping.four_legged)
+    performer = prepare_performer(source.figure, mapping.source, mapping.four_legged, motion, fps or motion.fps)
+    ground, stance = Ground(performer), Stance(target, mapping.target, target.skeleton.heads, mapping.four_legged)
     if contacts is None:
-        judged = () if source.planted is None else source.planted[np.rint(performance.source_frames).astype(int)].T
+        judged = () if source.planted is None else source.planted[np.rint(performer.source_frames).astype(int)].T
         contacts = ground.find_contacts(dict(zip(CONTACTS, judged, strict=False)))
-    copier = Copier(performance, ground, stance, mapping, settings.arm_spacing, device)
-    puppet, pose = copier.puppet, _copy(performance, ground, copier)
-    ends, knees = _holds(performance, ground, stance, contacts)
+    clip = replace(performer.clip, contacts=contacts)
+    transfer = PoseTransfer(performer, ground, stance, mapping, settings.arm_spacing, device)
+    proxy, pose = transfer.proxy, transfer(to_tensor(performer.rotations, device))
+    hips = performer.joints[:, pair(mapping.source, "thigh")].mean(1)
+    standing = [*performer.origin[:2], ground.floor + performer.stance.ankle_height]
+    pose[..., :3, 3] += transfer.path(hips - standing, performer.stance.leg_length)[:, None]
+    goals = Goals(_levels(clip, ground, performer.stance, stance), *_meeting_hands(performer, proxy, pose))
     if settings.contacts:
-        holder = Holder(puppet, stance.floor, performance.fps)
-        pose = _join_hands(holder, performance, stance, pose)
-        holding = (_hold_loop if performance.is_loop else Holder.hold)(holder, pose, ends, knees)
-        pose = yield from span(holding, 0.4, 0.9)
+        pose = yield from span((hold_loop if clip.is_loop else hold_contacts)(proxy, pose, goals, clip.fps), 0.4, 0.9)
     if settings.placement == "CHARACTER":
-        pose = _start_at_character(puppet, pose)
-    on_floor = [end.planted & (end.levels == stance.floor) for end in ends if end.limb == LEG]
-    footing = measure_footing(puppet, pose, performance.fps, on_floor)
-    bones, transforms = _with_root_motion(puppet, pose, performance, settings, notes)
+        pose = _start_at_character(proxy, pose)
+    footing = measure_footing(proxy, pose, clip.fps, list(goals.levels.T[:2] == stance.floor))
+    bones, transforms = _with_root_motion(proxy, pose, clip, settings, notes)
     return RetargetResult(
-        bones, transforms, performance.source_frames, performance.is_loop, contacts, footing, notes, source.method
+        bones, transforms, performer.source_frames, clip.is_loop, contacts, footing, notes, source.method
     )
 
 
-def _scale(source: Stance, target: Stance) -> float:
-    return target.leg_length / source.leg_length
+def _start_at_character(proxy: Proxy, transforms: Floats) -> Floats:
+    thighs = [proxy.part(f"thigh.{side}") for side in SIDES]
+    hips = transform_points(transforms[0, thighs], proxy.tree.heads[thighs])
+    turn = frame_from(UP, proxy.stance.body[:, 0]) @ frame_from(UP, hips[0] - hips[1]).T
+    moved: Floats = (
+        rigid_transforms(turn, hips.mean(0) * [1, 1, 0], proxy.stance.middle("thigh") * [1, 1, 0]) @ transforms
+    )
+    return moved
 
 
-def _copy(performance: Performance, ground: Ground, copier: Copier) -> Pose:
-    """The pose without contacts."""
-    source, device = performance.stance, copier.puppet.device
-    pose = copier(to_tensor(performance.rotations, device))
-    hips = performance.joints[:, pair(source.parts, "thigh")].mean(1)
-    path = copier.path(hips - [*performance.origin[:2], ground.floor + source.ankle_height], source.leg_length)
-    return Pose(pose.rotations, pose.joints + to_tensor(path, device)[:, None])
-
-
-def _start_at_character(puppet: Puppet, pose: Pose) -> Pose:
-    hips = to_array(pose.joints[0, [puppet.part(f"thigh.{side}") for side in SIDES]])
-    turn = frame_from(UP, puppet.stance.body[:, 0]) @ frame_from(UP, hips[0] - hips[1]).T
-    shift = (puppet.stance.middle("thigh") - turn @ hips.mean(0)) * [1, 1, 0]
-    turned = to_tensor(turn, puppet.device)
-    return Pose(turned @ pose.rotations, pose.joints @ turned.T + to_tensor(shift, puppet.device))
-
-
-def _holds(
-    performance: Performance, ground: Ground, stance: Stance, contacts: list[Contact]
-) -> tuple[list[Hold], list[Hold]]:
-    """Of the feet and hands, and of the knees."""
-    count, scale = len(performance.joints), _scale(performance.stance, stance)
-
-    def hold(limb: tuple[str, ...], side: str, *kinds: str) -> Hold:
+def _levels(clip: Clip, ground: Ground, source: Stance, target: Stance) -> Floats:
+    """As `Goals` has them."""
+    levels = np.full((len(clip.transforms), 6), np.nan)
+    for column, (kinds, side) in enumerate(product((("heel", "toe"), ("hand",), ("knee",)), SIDES)):
         parts = [f"{kind}.{side}" for kind in kinds]
-        planted, levels = contact_mask(contacts, count, *parts), np.full(count, stance.floor)
-        for run in runs(planted):
-            levels[run] += scale * ground.level(run, *parts)
-        return Hold(limb, side, planted, levels)
-
-    ends = [hold(LEG, side, "heel", "toe") for side in SIDES] + [hold(ARM, side, "hand") for side in SIDES]
-    return ends, [hold(LEG, side, "knee") for side in SIDES]
+        for run in runs(clip.planted(*parts)):
+            levels[run, column] = target.floor + ground.level(run, *parts) * target.leg_length / source.leg_length
+    return levels
 
 
-def _join_hands(holder: Holder, performance: Performance, target: Stance, pose: Pose) -> Pose:
+def _meeting_hands(performer: Performer, proxy: Proxy, transforms: Floats) -> tuple[Floats, Floats]:
     """Where the source's hands meet, the target's do, whatever its shoulders and arms."""
-    source = performance.stance
+    source, target = performer.stance, proxy.stance
 
-    def palms(stance: Stance) -> Floats:
-        forearms = np.diff(stance.joints[[limb_bones(stance.parts, ARM, side)[1:] for side in SIDES]], axis=1)[:, 0]
-        return 0.15 * stance.length(ARM) * unit(forearms)
+    def between_palms(stance: Stance, hands: Floats) -> Floats:
+        elbows, wrists = (stance.joints[pair(stance.parts, part)] for part in ARM[1:])
+        palms = transform_points(hands, wrists + 0.15 * stance.length(ARM) * unit(wrists - elbows))
+        return (palms[:, 0] - palms[:, 1]) / stance.length(ARM)
 
-    hands = pair(source.parts, "hand")
-    left, right = (
-        performance.joints[:, hands] + (performance.rotations[:, hands] @ palms(source)[..., None])[..., 0]
-    ).swapaxes(0, 1)
-    closeness = 1 - smoothstep(0.25, 0.55, np.linalg.norm(left - right, axis=1) / source.length(ARM))
-    if source.four_legged or not closeness.any():
-        return pose
-    gaps = (left - right) * target.length(ARM) / source.length(ARM)
-    return holder.join_hands(pose, gaps, closeness, palms(target))
-
-
-def _hold_loop(holder: Holder, pose: Pose, ends: list[Hold], knees: list[Hold]) -> Job[Pose]:
-    """Solve the cycle between two copies of itself, so that contacts carry across its seam."""
-    period, device = len(pose.joints) - 1, pose.joints.device
-    laps, frames = np.divmod(np.arange(3 * period + 1), period)
-    travel, rows = pose.joints[-1, 0] - pose.joints[0, 0], to_indices(frames, device)
-    thrice = Pose(pose.rotations[rows], pose.joints[rows] + to_tensor(laps - 1, device)[:, None, None] * travel)
-
-    def repeated(holds: list[Hold]) -> list[Hold]:
-        return [replace(hold, planted=hold.planted[frames], levels=hold.levels[frames]) for hold in holds]
-
-    held = yield from holder.hold(thrice, repeated(ends), repeated(knees))
-    rotations, joints = (values[period : 2 * period + 1].clone() for values in (held.rotations, held.joints))
-    rotations[-1], joints[-1] = rotations[0], joints[0] + travel
-    return Pose(rotations, joints)
+    theirs = between_palms(source, performer.clip.transforms[:, pair(source.parts, "hand")])
+    ours = between_palms(target, transforms[:, [proxy.part(f"hand.{side}") for side in SIDES]])
+    closeness = (1 - smoothstep(*HANDS_MEETING, np.linalg.norm(theirs, axis=1))) * (not source.four_legged)
+    return closeness, closeness[:, None] * (theirs - ours) * target.length(ARM) / 2
 
 
 def _with_root_motion(
-    puppet: Puppet, pose: Pose, performance: Performance, settings: RetargetSettings, notes: list[str]
+    proxy: Proxy, transforms: Floats, clip: Clip, settings: RetargetSettings, notes: list[str]
 ) -> tuple[Ints, Floats]:
-    figure, bones = puppet.stance.figure, puppet.bones
-    rotations, joints = to_array(pose.rotations).astype(np.float64), to_array(pose.joints).astype(np.float64)
-    transforms = rigid_transforms(rotations, puppet.heads, joints)
+    figure, bones = proxy.stance.figure, proxy.bones
 
     # Travel is the hips' path without their sway.
-    path = (joints[:, 0] - puppet.heads[0]) * [1, 1, 0]
+    path = (transform_points(transforms[:, 0], proxy.tree.heads[0]) - proxy.tree.heads[0]) * [1, 1, 0]
     straight = np.linspace(path[0], path[-1], len(path))
     padded = np.pad(path - straight, ((len(path) - 1,) * 2, (0, 0)), "reflect", reflect_type="odd")
-    bends = ndimage.gaussian_filter1d(padded, 0.35 * performance.fps, axis=0)[len(path) - 1 : 2 * len(path) - 1]
-    travel = straight if performance.is_loop else straight + bends
+    bends = ndimage.gaussian_filter1d(padded, 0.35 * clip.fps, axis=0)[len(path) - 1 : 2 * len(path) - 1]
+    travel = straight if clip.is_loop else straight + bends
     if settings.root_motion == "IN_PLACE":
         transforms[..., :3, 3] -= travel[:, None]
     elif settings.root_motion == "ROOT":

@@ -107,9 +107,9 @@ class Deformation:
         except SuppleError:
             raise
         except Exception as error:  # zipfile and numpy fail on damaged bytes in a dozen ways
-            raise SuppleError(f"The simulation that {name!r} holds is damaged: press Make Soft again") from error
+            raise SuppleError(f"The simulation that {name!r} holds is damaged: simulate it again") from error
         if len(deformation.owners) != len(points):
-            raise SuppleError(f"{name!r} has gained or lost points since it was simulated: press Make Soft again")
+            raise SuppleError(f"{name!r} has gained or lost points since it was simulated: simulate it again")
         return deformation
 
     def _check(self) -> None:

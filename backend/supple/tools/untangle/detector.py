@@ -1,6 +1,6 @@
-"""Finding tangles: places where two segments cross, and how deep they are in each other.
+"""Finding penetrations: places where two segments cross, and how deep they are in each other.
 
-Crossings are exact. A tangle's depth is the shortest slide that parts its two segments, measured on samples.
+Crossings are exact. A penetration's depth is the shortest slide that parts its two segments, measured on samples.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,8 @@ from ...core.linalg.tensors import to_array
 from ...geometry.crossings import Crossings
 from ...rig.deformer import Deformer, SkinnedPoints
 from ...rig.rotations import transform_points
-from .body import SAMPLE_SPACING, Body, pair_numbers
+from .model import CollisionModel, pair_numbers
+from .tuning import SAMPLE_SPACING
 
 _CELL, _CELLS = 1.2 * SAMPLE_SPACING, 40  # of a depth map
 _BLUR = 0.4 * _CELL  # by which a depth map overstates, since a column's two samples are not exactly in line
@@ -29,12 +30,12 @@ def _spread_directions(count: int) -> Floats:
 
 
 DIRECTIONS = _spread_directions(160)
-_PER_TANGLE = ("frames", "segments", "centres", "radii", "slides", "depths")
+_PER_PENETRATION = ("frames", "segments", "centres", "radii", "slides", "depths")
 
 
 @dataclass(frozen=True)
-class Tangles:
-    """G tangles and their C crossings. The first segment of each pair is the lighter, which gives way."""
+class Penetrations:
+    """G penetrations and their C crossings. The first segment of each pair is the lighter, which gives way."""
 
     frames: Ints  # (G,)
     segments: Ints  # (G, 2)
@@ -43,26 +44,29 @@ class Tangles:
     slides: Floats  # (G, directions): how far the first must go to leave the hull of the second
     depths: Floats  # (G,)
     crossings: Crossings
-    owners: Ints  # (C,) tangles
+    owners: Ints  # (C,) penetrations
     is_strict: Bools  # (C,) no overlap is allowed there
 
     def __len__(self) -> int:
         return len(self.frames)
 
-    def take(self, which: Bools, crossings: Bools | None = None) -> "Tangles":
+    def take(self, which: Bools, crossings: Bools | None = None) -> "Penetrations":
         kept = which[self.owners] & (True if crossings is None else crossings)
-        return Tangles(
-            **{name: getattr(self, name)[which] for name in _PER_TANGLE},
+        return Penetrations(
+            **{name: getattr(self, name)[which] for name in _PER_PENETRATION},
             crossings=self.crossings.take(kept),
             owners=(np.cumsum(which) - 1)[self.owners[kept]],
             is_strict=self.is_strict[kept],
         )
 
     @staticmethod
-    def joined(parts: "list[Tangles]") -> "Tangles":
+    def joined(parts: "list[Penetrations]") -> "Penetrations":
         starts = np.cumsum([0, *map(len, parts)])
-        return Tangles(
-            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in (*_PER_TANGLE, "is_strict")},
+        return Penetrations(
+            **{
+                name: np.concatenate([getattr(part, name) for part in parts])
+                for name in (*_PER_PENETRATION, "is_strict")
+            },
             crossings=Crossings.joined([part.crossings for part in parts]),
             owners=np.concatenate([part.owners + start for part, start in zip(parts, starts, strict=False)]),
         )
@@ -72,14 +76,16 @@ class Tangles:
 class Overlaps:
     """Pairs of samples that lie in line, with the first behind the second."""
 
-    owners: Ints  # (n,) tangles
+    owners: Ints  # (n,) penetrations
     samples: Ints  # (n, 2)
     depths: Floats  # (n,)
     allowed: Floats  # (n,)
 
 
 class Detector:
-    def __init__(self, body: Body, device: torch.device, key_offsets: Floats | None = None, clearance: float = 0.0):
+    def __init__(
+        self, body: CollisionModel, device: torch.device, key_offsets: Floats | None = None, clearance: float = 0.0
+    ):
         """`key_offsets` is (K, V, 3) in rest space. `clearance`, in body space, thickens all skin by its half."""
         self.body, character = body, body.character
         count = len(body.vertices)
@@ -93,17 +99,17 @@ class Detector:
         self._vertices, self._samples = (Deformer(each, heads, device) for each in (skin, skin.mixed(body.sampling)))
         self._rest_samples, self._bones = body.sampling @ body.vertices, row_argmax(character.weights)
         self._sample_bones = row_argmax(sparse.csr_array(body.sampling @ character.weights))
-        self._starts = np.searchsorted(body.sample_segments, np.arange(len(body.joints.bones) + 1))
-        self._bulk = np.where(body.joints.limbs > 0, body.joints.costs, np.inf)
+        self._starts = np.searchsorted(body.sample_segments, np.arange(len(body.segments.bones) + 1))
+        self._bulk = np.where(body.segments.limbs > 0, body.segments.costs, np.inf)
         self.batch = max(1, min(20, _POINTS_AT_ONCE // count))  # poses that are best given at once
 
     def samples(self, transforms: Floats, key_values: Floats) -> Floats:
         """(S, f, 3) for (f, B, 4, 4) transforms in body space."""
         return to_array(self._samples(transforms, key_values))
 
-    def tangles(self, transforms: Floats, key_values: Floats) -> Tangles:
+    def penetrations(self, transforms: Floats, key_values: Floats) -> Penetrations:
         """Their `frames` count from the first of the transforms."""
-        body, count = self.body, len(self.body.joints.bones)
+        body, count = self.body, len(self.body.segments.bones)
         crossings, allowed = self._crossings(transforms, key_values)
         sites, points = body.triangle_sites[crossings.triangles], crossings.points
         keys = crossings.poses * count**2 + body.site_segments[sites] @ [count, 1]
@@ -115,29 +121,34 @@ class Detector:
 
         samples, strictest = self.samples(transforms, key_values), ranks(owners, -allowed) == 0
         slides = self._slides(samples, frames, segments, sites[strictest][np.argsort(owners[strictest])])
-        tangles = Tangles(frames, segments, centres, radii, slides, depths, crossings, owners, allowed == 0)
+        penetrations = Penetrations(frames, segments, centres, radii, slides, depths, crossings, owners, allowed == 0)
         directions = shortest_slides(slides)
-        overlaps = self.overlaps(samples, frames, tangles, directions)
+        overlaps = self.overlaps(samples, frames, penetrations, directions)
         np.maximum.at(depths, overlaps.owners, overlaps.depths)
         np.maximum.at(depths, owners, np.minimum(crossings.separations(directions[owners]), _BLUR))
         counts = np.zeros(len(keys), bool)
-        counts[owners[tangles.is_strict]] = counts[overlaps.owners[overlaps.depths > overlaps.allowed + _BLUR]] = True
-        return tangles.take(counts)
+        counts[owners[penetrations.is_strict]] = counts[overlaps.owners[overlaps.depths > overlaps.allowed + _BLUR]] = (
+            True
+        )
+        return penetrations.take(counts)
 
-    def overlaps(self, samples: Floats, columns: Ints, tangles: Tangles, directions: Floats) -> Overlaps:
-        """Look at each tangle along a direction. `columns` says where its frame is in `samples`."""
+    def overlaps(self, samples: Floats, columns: Ints, penetrations: Penetrations, directions: Floats) -> Overlaps:
+        """Look at each penetration along a direction. `columns` says where its frame is in `samples`."""
         across = unit(np.cross(directions, np.eye(3)[np.abs(directions).argmin(1)]))
         views = np.stack([across, np.cross(directions, across), directions], -1).astype(np.float32)
 
         def nearest(side: int, sign: int) -> tuple[Ints, Ints, Floats]:
             """The occupied cells of a depth map, and the sample in each that is furthest towards the other side."""
-            starts, counts = self._starts[tangles.segments[:, side]], np.diff(self._starts)[tangles.segments[:, side]]
+            starts, counts = (
+                self._starts[penetrations.segments[:, side]],
+                np.diff(self._starts)[penetrations.segments[:, side]],
+            )
             owners = np.repeat(np.arange(len(counts)), counts)
             rows = starts[owners] + places_within(counts)
             offsets = samples.reshape(-1, 3).take(rows * samples.shape[1] + columns[owners], 0)
-            offsets -= tangles.centres.astype(np.float32).take(owners, 0)
+            offsets -= penetrations.centres.astype(np.float32).take(owners, 0)
             seen = np.einsum("ni,nij->jn", offsets, views.take(owners, 0))
-            radii = np.minimum(tangles.radii + _CELL, 0.49 * _CELL * _CELLS)
+            radii = np.minimum(penetrations.radii + _CELL, 0.49 * _CELL * _CELLS)
             near = np.flatnonzero(seen[0] ** 2 + seen[1] ** 2 < radii[owners] ** 2)
             x, y = (seen[:2, near] / _CELL + _CELLS / 2).astype(int)
             cells, heights = (owners[near] * _CELLS + x) * _CELLS + y, seen[2, near]
@@ -193,11 +204,11 @@ def shortest_slides(costs: Floats) -> Floats:
     return unit((near * np.exp((costs.min(1, keepdims=True) - costs) / 0.004)) @ DIRECTIONS)
 
 
-def _outward_normals(body: Body) -> Floats:
+def _outward_normals(body: CollisionModel) -> Floats:
     """(V, 3), equal across seams. Flipped faces are turned away from the middle of their segment."""
     corners, segments = body.vertices[body.triangles], body.site_segments[body.triangle_sites]
     normals, centres = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), corners.mean(1)
-    sums = group_sums(segments, len(body.joints.bones))
+    sums = group_sums(segments, len(body.segments.bones))
     middles = sums @ centres / np.maximum(sums.sum(axis=1), 1)[:, None]
     normals *= np.where(sums @ ((centres - middles[segments]) * normals).sum(1) < 0, -1, 1)[segments, None]
     places, welded = np.unique(body.vertices.round(5), axis=0, return_inverse=True)

@@ -16,7 +16,7 @@ from ...core.linalg.tensors import to_array, to_indices, to_tensor
 from ...core.weights import pack_weights, unpack_weights
 from ...geometry.surface import far_apart
 from ...rig.kinematics import ForwardKinematics
-from .body import Body
+from .model import CollisionModel
 
 FORMAT_VERSION = 1
 _ANCHORS, _WIDTH = 6, 192
@@ -27,13 +27,13 @@ _LENGTH = 0.05  # the unit of what is learned, so that one learning rate suits i
 class CollisionField(nn.Module):
     """Poses are (n, J, 3, 3) rotations of each joint against its parent."""
 
-    def __init__(self, body: Body, pairs: Ints, device: torch.device) -> None:
+    def __init__(self, body: CollisionModel, pairs: Ints, device: torch.device) -> None:
         """Untrained. `pairs` is (P, 2): the segments whose gaps it is to learn."""
         super().__init__()
-        joints, count = body.joints, len(body.joints.bones)
+        joints, count = body.segments, len(body.segments.bones)
         self.fingerprint, self.pairs, self.device = body.fingerprint, pairs, device
         self._joint_bones = repr(joints.bones.tolist())
-        self.kinematics = ForwardKinematics(joints.parents, joints.pivots, device)
+        self.kinematics = ForwardKinematics(joints.parents, joints.tree.heads, device)
         first, second = pairs.T[..., None] * _ANCHORS + np.arange(_ANCHORS)
         self._entries = to_indices((first[:, :, None] * count * _ANCHORS + second[:, None]).ravel(), device)
         self.anchors = nn.Parameter(torch.tensor(_first_anchors(body) / _LENGTH, dtype=torch.float32))
@@ -89,18 +89,18 @@ class CollisionField(nn.Module):
         return pack_weights(self.state_dict() | {"pairs": torch.tensor(self.pairs.tolist())}, about)
 
     @classmethod
-    def from_bytes(cls, data: bytes, body: Body, device: torch.device) -> "CollisionField":
+    def from_bytes(cls, data: bytes, body: CollisionModel, device: torch.device) -> "CollisionField":
         name = body.character.name
         try:
             tensors, about = unpack_weights(data)
             if int(about["version"]) > FORMAT_VERSION:
                 raise SuppleError(f"The field of {name!r} was learned by a newer Supple: update the add-on")
-            if (about["character"], about["joints"]) != (body.fingerprint, repr(body.joints.bones.tolist())):
+            if (about["character"], about["joints"]) != (body.fingerprint, repr(body.segments.bones.tolist())):
                 raise SuppleError(f"The field was learned for another character than {name!r}: learn it again")
             field = cls(body, tensors.pop("pairs").numpy(), device)
             field.load_state_dict(tensors)
         except (KeyError, ValueError, RuntimeError) as error:
-            raise SuppleError(f"The learned field of {name!r} is damaged: press Learn Character again") from error
+            raise SuppleError(f"The learned field of {name!r} is damaged: learn it again") from error
         return field
 
 
@@ -110,11 +110,11 @@ def turned(poses: Tensor, vectors: Tensor) -> Tensor:
     return rotations
 
 
-def _first_anchors(body: Body) -> Floats:
+def _first_anchors(body: CollisionModel) -> Floats:
     """(J, anchors, 3) from each joint: the middles of clusters of its segment's skin."""
-    anchors = np.zeros((len(body.joints.bones), _ANCHORS, 3))
+    anchors = np.zeros((len(body.segments.bones), _ANCHORS, 3))
     for segment in np.unique(body.site_segments):
-        points = body.folds.sites[body.site_segments == segment] - body.joints.pivots[segment]
+        points = body.folds.sites[body.site_segments == segment] - body.segments.tree.heads[segment]
         middles = points[far_apart(points, _ANCHORS)]
         for _ in range(3):
             nearness = np.exp(-np.square(points - middles[:, None]).sum(-1) / (2 * 0.03**2)) + 1e-12

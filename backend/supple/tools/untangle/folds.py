@@ -13,13 +13,8 @@ from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
 from ...core.arrays import Bools, Floats, Ints
-from .joints import Joints
-
-_LAYER_GAP, _TOUCH_GAP = 0.025, 0.01  # what is this near at rest is a layer of clothes or hair
-_NEAR, _FAR = 0.14, 0.32  # along the skin
-_DEEPEST = 0.03  # the allowance at _NEAR
-_FAR_BY_SKELETON = 0.447  # heights
-_LINK = 0.018  # samples this near are joined, though they be of separate shells
+from .segments import Segments
+from .tuning import DEEPEST_FOLD, FAR_BY_SKELETON, FAR_ON_SKIN, LAYER_GAP, NEAR_ON_SKIN, SHELL_LINK, TOUCH_GAP
 
 
 class SkeletonWays:
@@ -59,30 +54,36 @@ class Folds:
         is_far = (ways > self.far) & (self.segments[first] != self.segments[second])
         allowed = np.where(is_far, 0.0, self.by_skin[first, second])
         # Two boots that stand side by side are no layers, so between distant parts it takes a real touch.
-        is_layer = np.linalg.norm(points[:, 0] - points[:, 1], axis=1) < np.where(allowed, _LAYER_GAP, _TOUCH_GAP)
+        is_layer = np.linalg.norm(points[:, 0] - points[:, 1], axis=1) < np.where(allowed, LAYER_GAP, TOUCH_GAP)
         return np.where(is_layer, np.inf, allowed)
 
 
 def find_folds(
-    joints: Joints, ways: SkeletonWays, samples: Floats, sample_sites: Ints, sites: Floats, bones: Ints, segments: Ints
+    joints: Segments,
+    ways: SkeletonWays,
+    samples: Floats,
+    sample_sites: Ints,
+    sites: Floats,
+    bones: Ints,
+    segments: Ints,
 ) -> Folds:
     """Each of the dense `samples` belongs to one of the `sites`, which lie on these bones and segments."""
-    far, by_skeleton = _FAR_BY_SKELETON * joints.height, ways.between(sites[:, None], bones[:, None], sites, bones)
+    far, by_skeleton = FAR_BY_SKELETON * joints.height, ways.between(sites[:, None], bones[:, None], sites, bones)
     # Separate shells may have no way along the skin at all.
     distances = np.minimum(_along_skin(joints, samples, sample_sites, sites, segments), by_skeleton)
-    allowed = _DEEPEST * np.maximum(_FAR - distances, 0.0) / (_FAR - _NEAR)
-    allowed[(distances < _NEAR) | joints.fold_over[segments][:, segments]] = np.inf
+    allowed = DEEPEST_FOLD * np.maximum(FAR_ON_SKIN - distances, 0.0) / (FAR_ON_SKIN - NEAR_ON_SKIN)
+    allowed[(distances < NEAR_ON_SKIN) | joints.fold_over[segments][:, segments]] = np.inf
     may_collide = np.isfinite(allowed) | (by_skeleton > 0.8 * far) & (segments[:, None] != segments)
     return Folds(ways, far, sites, segments, allowed.astype(np.float32), may_collide)
 
 
-def _along_skin(joints: Joints, samples: Floats, sample_sites: Ints, sites: Floats, segments: Ints) -> Floats:
-    pairs = sample_sites[KDTree(samples).query_pairs(_LINK, output_type="ndarray")]
+def _along_skin(joints: Segments, samples: Floats, sample_sites: Ints, sites: Floats, segments: Ints) -> Floats:
+    pairs = sample_sites[KDTree(samples).query_pairs(SHELL_LINK, output_type="ndarray")]
     first, second = np.divmod(np.unique(pairs @ [len(sites), 1]), len(sites))
     # A hand that rests against the hip is not joined to it.
     joined = (joints.between & ~joints.is_trunk).sum(-1)[segments[first], segments[second]] <= 1
     first, second = first[joined], second[joined]
     lengths = np.linalg.norm(sites[first] - sites[second], axis=1)
     graph = sparse.csr_array((lengths, (first, second)), shape=(len(sites), len(sites)))
-    distances: Floats = csgraph.dijkstra(graph, directed=False, limit=_FAR)
+    distances: Floats = csgraph.dijkstra(graph, directed=False, limit=FAR_ON_SKIN)
     return distances

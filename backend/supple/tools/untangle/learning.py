@@ -14,12 +14,13 @@ from ...core.errors import SuppleError
 from ...core.linalg.tensors import to_tensor
 from ...core.progress import Job, Progress, span
 from ...core.weights import safetensors
-from ...rig.character import Character, Motion
+from ...rig.character import Character
+from ...rig.clip import Clip
 from ...rig.rotations import turn_vectors
-from .body import Body, prepare_body
+from .body_clip import BodyClip
 from .detector import Detector
 from .field import CollisionField, turned
-from .poses import Poses
+from .model import CollisionModel, prepare_collisions
 
 _POSES, _STEPS = 9000, 1500
 _FULL_TRIANGLES = 30_000  # a denser mesh gets fewer poses, so that it takes no longer
@@ -45,7 +46,7 @@ class LabelledPoses(Table):
 
 def learn_field(
     character: Character,
-    motions: Sequence[Motion] = (),
+    motions: Sequence[Clip] = (),
     *,
     excluded: Bools | None = None,
     effort: float = 1.0,
@@ -55,7 +56,7 @@ def learn_field(
     for motion in motions:
         motion.check_moves(character.name, character.skeleton)
     safetensors()  # before minutes of work
-    body = yield from span(prepare_body(character, excluded), 0.0, 0.01)
+    body = yield from span(prepare_collisions(character, excluded), 0.0, 0.01)
     count = max(200, round(effort * _POSES * np.clip(_FULL_TRIANGLES / len(body.triangles), 0.1, 1.0)))
 
     def learn(on: torch.device) -> Job[LearnedField]:
@@ -68,11 +69,11 @@ def learn_field(
     return (yield from on_device(device, learn, []))
 
 
-def sample_poses(detector: Detector, motions: Sequence[Motion], count: int) -> Job[LabelledPoses]:
-    body, joints, random = detector.body, detector.body.joints, np.random.default_rng(0)
+def sample_poses(detector: Detector, motions: Sequence[Clip], count: int) -> Job[LabelledPoses]:
+    body, joints, random = detector.body, detector.body.segments, np.random.default_rng(0)
     stride = sum(len(motion.transforms) for motion in motions) // _MOST_CLIP_FRAMES + 1
-    rest = np.tile(np.eye(4), (1, len(joints.segments), 1, 1))
-    bases = Poses(body, Motion("", np.concatenate([rest, *(motion.transforms[::stride] for motion in motions)]), 1.0))
+    rest = np.tile(np.eye(4), (1, len(joints.of_bones), 1, 1))
+    bases = BodyClip(body, Clip("", np.concatenate([rest, *(motion.transforms[::stride] for motion in motions)]), 1.0))
     spread = np.array([_SPREAD.get(kind, 0.12) for kind in joints.kinds])
     parts = []
     for start in range(0, count, detector.batch):
@@ -85,19 +86,19 @@ def sample_poses(detector: Detector, motions: Sequence[Motion], count: int) -> J
             flexion = at_rest * 2.4 * random.random(size) ** 2
             vectors[:, hinge.joint] += flexion[:, None] * turn_vectors(bases.rotations[frames, hinge.joint], hinge.axis)
         vectors[:, 0] = 0.0
-        parts.append(label_poses(detector, bases, frames, bases.turn(frames, vectors)))
+        parts.append(label_poses(detector, bases, frames, bases.joints.turn(frames, vectors)))
     return LabelledPoses.joined(parts)
 
 
-def label_poses(detector: Detector, poses: Poses, frames: Ints, corrections: Floats) -> LabelledPoses:
-    tangles = detector.tangles(poses.corrected(frames, corrections), poses.key_values[frames])
-    colliding = np.zeros((len(frames), *poses.joints.lineage.shape), bool)
-    colliding[tangles.frames, *tangles.segments.T] = True
+def label_poses(detector: Detector, poses: BodyClip, frames: Ints, corrections: Floats) -> LabelledPoses:
+    penetrations = detector.penetrations(poses.corrected(frames, corrections), poses.key_values[frames])
+    colliding = np.zeros((len(frames), *poses.segments.tree.lineage.shape), bool)
+    colliding[penetrations.frames, *penetrations.segments.T] = True
     return LabelledPoses(poses.local_rotations(frames, corrections).astype(np.float32), colliding)
 
 
 def train_field(
-    body: Body, poses: LabelledPoses, steps: int, device: torch.device, eikonal: str = "gradient"
+    body: CollisionModel, poses: LabelledPoses, steps: int, device: torch.device, eikonal: str = "gradient"
 ) -> Job[CollisionField]:
     """`eikonal` is "gradient" or "difference": PoseShield's two ways of asking for a slope of 1."""
     pairs = np.argwhere(poses.colliding.sum(0) > len(poses.colliding) // 4000)

@@ -8,11 +8,11 @@ import numpy as np
 from ...core.arrays import Floats, Ints, ranks, runs
 from ...core.progress import Job, Progress
 from ...rig.rotations import transform_points
-from .body import Body
-from .detector import Detector, Tangles
-from .poses import Poses
+from .body_clip import BodyClip
+from .detector import Detector, Penetrations
+from .model import CollisionModel
 
-_KEPT_CROSSINGS = 40  # of a tangle's hundreds
+_KEPT_CROSSINGS = 40  # of a penetration's hundreds
 
 
 @dataclass(frozen=True)
@@ -33,35 +33,41 @@ class Collisions:
     point_frames: Ints  # (N,)
 
 
-def batches(detector: Detector, poses: Poses, frames: Ints, angles: Floats) -> Iterator[tuple[Ints, Floats, Floats]]:
+def batches(detector: Detector, poses: BodyClip, frames: Ints, angles: Floats) -> Iterator[tuple[Ints, Floats, Floats]]:
     """Some frames at a time, with their corrections and corrected transforms."""
     for some in np.array_split(frames, -(-len(frames) // detector.batch)) if len(frames) else ():
-        corrections = poses.bend(some, angles[some]).corrections
+        corrections = poses.joints.configure(some, angles[some]).corrections
         yield some, corrections, poses.corrected(some, corrections)
 
 
-def scan(detector: Detector, poses: Poses, frames: Ints, angles: Floats) -> Job[Tangles]:
-    """The tangles on one or more frames, under the clip's (F, D) angles."""
-    found: list[Tangles] = []
+def scan(detector: Detector, poses: BodyClip, frames: Ints, angles: Floats) -> Job[Penetrations]:
+    """The penetrations on one or more frames, under the clip's (F, D) angles."""
+    found: list[Penetrations] = []
     for some, _, transforms in batches(detector, poses, frames, angles):
         yield Progress(len(found) * detector.batch / len(frames), "Finding collisions")
-        tangles = detector.tangles(transforms, poses.key_values[some])
-        scores = tangles.is_strict + np.random.default_rng(0).random(len(tangles.owners))
-        tangles = tangles.take(np.ones(len(tangles), bool), ranks(tangles.owners, scores) < _KEPT_CROSSINGS)
-        found.append(replace(tangles, frames=some[tangles.frames]))
-    return Tangles.joined(found)
+        penetrations = detector.penetrations(transforms, poses.key_values[some])
+        scores = penetrations.is_strict + np.random.default_rng(0).random(len(penetrations.owners))
+        penetrations = penetrations.take(
+            np.ones(len(penetrations), bool), ranks(penetrations.owners, scores) < _KEPT_CROSSINGS
+        )
+        found.append(replace(penetrations, frames=some[penetrations.frames]))
+    return Penetrations.joined(found)
 
 
-def summarise(body: Body, poses: Poses, tangles: Tangles) -> Collisions:
+def summarise(body: CollisionModel, poses: BodyClip, penetrations: Penetrations) -> Collisions:
     def deepest(which: Ints) -> Floats:
         depths = np.zeros(len(poses))
-        np.maximum.at(depths, tangles.frames[which], np.maximum(tangles.depths[which], 1e-6) * body.character.size)
+        np.maximum.at(
+            depths, penetrations.frames[which], np.maximum(penetrations.depths[which], 1e-6) * body.character.size
+        )
         return depths
 
     events = []
-    for pair in np.unique(tangles.segments, axis=0):
-        depths, (first, second) = deepest((tangles.segments == pair).all(1)), map(body.segment_name, pair)
+    for pair in np.unique(penetrations.segments, axis=0):
+        depths, (first, second) = deepest((penetrations.segments == pair).all(1)), map(body.segment_name, pair)
         events += [Collision((first, second), r.start, r.stop - 1, float(depths[r].max())) for r in runs(depths > 0)]
-    frames = tangles.frames[tangles.owners]
-    points = transform_points(poses.to_world[frames], tangles.crossings.points).astype(np.float32)
-    return Collisions(sorted(events, key=lambda event: event.first), deepest(np.arange(len(tangles))), points, frames)
+    frames = penetrations.frames[penetrations.owners]
+    points = transform_points(poses.to_world[frames], penetrations.crossings.points).astype(np.float32)
+    return Collisions(
+        sorted(events, key=lambda event: event.first), deepest(np.arange(len(penetrations))), points, frames
+    )

@@ -1,7 +1,7 @@
 """Untangle's entry points."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -11,22 +11,22 @@ from ...core.devices import on_device
 from ...core.errors import SuppleError
 from ...core.limits import check_untangle_size
 from ...core.progress import Job, span
-from ...rig.character import Character, Motion, ShapeKeys
-from .body import Body, prepare_body
-from .detector import Detector, Tangles
+from ...posing.timeline import Timeline
+from ...rig.character import Character
+from ...rig.clip import Clip, ShapeKeys, find_period
+from .body_clip import BodyClip
+from .detector import Detector, Penetrations
 from .field import CollisionField
-from .holds import find_holds
-from .nearest import Nearest
-from .poses import Poses
+from .model import CollisionModel, prepare_collisions
 from .resolver import Resolver
 from .scanning import Collisions, scan, summarise
 from .settings import UntangleSettings
-from .timeline import Timeline
+from .tasks import keeping_solver
 
 
 @dataclass(frozen=True)
 class UntangleResult:
-    motion: Motion
+    motion: Clip
     joints: Ints  # (J,) the bones that may have turned, parents first; the first is the root, which has not
     corrections: Floats  # (F, J, 4, 4) in the world: from where each joint's bone was to where it is
     before: Collisions
@@ -37,7 +37,7 @@ class UntangleResult:
 
 def find_collisions(
     character: Character,
-    motion: Motion,
+    motion: Clip,
     *,
     excluded: Bools | None = None,
     shape_keys: ShapeKeys | None = None,
@@ -48,7 +48,7 @@ def find_collisions(
 
     def find(on: torch.device) -> Job[Collisions]:
         detector = Detector(body, on, shape_keys.offsets if shape_keys else None)
-        angles = np.zeros(poses.lowest.shape)
+        angles = np.zeros(poses.joints.lowest.shape)
         return summarise(body, poses, (yield from scan(detector, poses, np.arange(len(poses)), angles)))
 
     return (yield from span(on_device(device, find, []), 0.1, 1.0))
@@ -56,7 +56,7 @@ def find_collisions(
 
 def untangle_motion(
     character: Character,
-    motion: Motion,
+    motion: Clip,
     settings: UntangleSettings | None = None,
     *,
     frames: slice = slice(None),
@@ -66,7 +66,7 @@ def untangle_motion(
     field: bytes | None = None,
     device: str = "auto",
 ) -> Job[UntangleResult]:
-    """Of a clip, or of a single pose. The world has Z up.
+    """Of a clip, or of a single pose. The world has Z up, and the clip's contacts are kept.
 
     Only `frames` are changed or looked at, and the `locked` bones keep their pose. `field` is `LearnedField.data`.
     """
@@ -77,27 +77,26 @@ def untangle_motion(
     chosen = np.arange(len(poses))[frames]
     if not len(chosen):
         raise SuppleError(f"The frame range holds no frame of {motion.name!r}: widen it")
-    timeline = (
-        Timeline.of(poses.pivots, motion.fps) if len(chosen) == len(poses) else Timeline(len(poses), motion.fps, False)
-    )
-    is_free = [character.skeleton.names[bone] not in locked for bone in body.joints.bones]
+    period = find_period(poses.rotations, poses.joints.pivots, is_loop=motion.is_loop) * (len(chosen) == len(poses))
+    timeline = Timeline(period or len(poses), motion.fps, bool(period))
+    is_free = [character.skeleton.names[bone] not in locked for bone in body.segments.bones]
     movable, offsets = timeline.mask(chosen)[:, None] & is_free, shape_keys.offsets if shape_keys else None
 
     def solve(on: torch.device) -> Job[UntangleResult]:
         network = _load_field(field, body, on, settings.method, notes)
         plain = Detector(body, on, offsets)
         detector = Detector(body, on, offsets, settings.clearance / 100) if settings.clearance else plain
-        angles = no_angles = np.zeros(poses.lowest.shape)
+        angles = no_angles = np.zeros(poses.joints.lowest.shape)
         before = yield from span(scan(detector, poses, chosen, angles), 0.0, 0.12)
-        after: Tangles | None = before
+        after: Penetrations | None = before
         if len(before):
-            nearest = Nearest(poses, (yield from span(find_holds(plain, poses, motion.fps), 0.12, 0.15)), timeline)
-            resolver = Resolver(detector, nearest, movable, timeline.mask(_without_ramps(chosen, timeline)))
-            tangles = before.take(before.frames < timeline.count)
+            solver = yield from span(keeping_solver(plain, motion, poses, timeline), 0.12, 0.15)
+            resolver = Resolver(detector, poses, solver, movable, timeline.mask(_without_ramps(chosen, timeline)))
+            penetrations = before.take(before.frames < timeline.count)
             if network and settings.method == "FIELD":
-                angles, after = (yield from span(resolver.by_field(network, tangles), 0.15, 0.9)), None
+                angles, after = (yield from span(resolver.by_field(network, penetrations), 0.15, 0.9)), None
             else:
-                angles, after = yield from span(resolver.by_geometry(tangles, network), 0.15, 0.97)
+                angles, after = yield from span(resolver.by_geometry(penetrations, network), 0.15, 0.97)
             angles = settings.strength * angles[np.arange(len(poses)) % timeline.count]
         if detector is not plain:
             before = yield from span(scan(plain, poses, chosen, no_angles), 0.97, 0.98)
@@ -114,21 +113,21 @@ def untangle_motion(
 
 
 def _prepare(
-    character: Character, motion: Motion, excluded: Bools | None, keys: ShapeKeys | None
-) -> Job[tuple[Body, Poses]]:
+    character: Character, motion: Clip, excluded: Bools | None, keys: ShapeKeys | None
+) -> Job[tuple[CollisionModel, BodyClip]]:
     count, bones = motion.transforms.shape[:2]
     motion.check_moves(character.name, character.skeleton)
     check_untangle_size(repr(motion.name), count, bones)
-    body = yield from prepare_body(character, excluded)
-    return body, Poses(body, motion, keys.values if keys else None)
+    body = yield from prepare_collisions(character, excluded)
+    return body, BodyClip(body, motion, keys.values if keys else None)
 
 
 def _load_field(
-    data: bytes | None, body: Body, device: torch.device, method: str, notes: list[str]
+    data: bytes | None, body: CollisionModel, device: torch.device, method: str, notes: list[str]
 ) -> CollisionField | None:
     """One that will not do is only a note, unless it is all that may be used."""
     if method == "FIELD" and data is None:
-        raise SuppleError(f"{body.character.name!r} has no learned field: press Learn Character, or change the Method")
+        raise SuppleError(f"{body.character.name!r} has no learned field: learn one, or choose another method")
     try:
         return None if data is None or method == "GEOMETRY" else CollisionField.from_bytes(data, body, device)
     except SuppleError as error:
@@ -145,18 +144,18 @@ def _without_ramps(frames: Ints, timeline: Timeline) -> Ints:
 
 
 def _result(
-    body: Body,
-    motion: Motion,
-    poses: Poses,
+    body: CollisionModel,
+    motion: Clip,
+    poses: BodyClip,
     angles: Floats,
-    before: Tangles,
-    after: Tangles,
+    before: Penetrations,
+    after: Penetrations,
     used_field: bool,
     notes: list[str],
 ) -> UntangleResult:
-    joints, to_world = body.joints, poses.to_world[:, None]
-    corrections = to_world @ poses.bend(np.arange(len(poses)), angles).corrections @ np.linalg.inv(to_world)
-    corrections[~((angles != 0) @ joints.lineage[:, joints.freedoms].T)] = np.eye(4)  # exactly, without rounding
-    corrected = Motion(motion.name, corrections[:, joints.segments] @ motion.transforms, motion.fps)
+    joints, to_world = body.segments, poses.to_world[:, None]
+    corrections = to_world @ poses.joints.configure(np.arange(len(poses)), angles).corrections @ np.linalg.inv(to_world)
+    corrections[~((angles != 0) @ (poses.joints.carries.T > 0))] = np.eye(4)  # exactly, without rounding
+    corrected = replace(motion, transforms=corrections[:, joints.of_bones] @ motion.transforms)
     summaries = summarise(body, poses, before), summarise(body, poses, after)
     return UntangleResult(corrected, joints.bones, corrections, *summaries, used_field, notes)

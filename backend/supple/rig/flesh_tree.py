@@ -1,47 +1,18 @@
 """The tree that a character's flesh forms, which is often not the tree that its bones are parented in."""
 
-import re
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 from scipy.sparse import csgraph
 
-from ..core.arrays import Bools, Floats, Ints
+from ..core.arrays import Floats, Ints
 from .character import Character
+from .skeleton import Skeleton
 
 
-@dataclass(frozen=True, eq=False)
-class Anatomy:
-    """The bones that carry skin, joined as their flesh is and rooted in the middle of the body."""
+def find_flesh_tree(character: Character) -> Skeleton:
+    """The bones that carry skin, joined as their flesh is and rooted in the middle of the body. Others hang loose.
 
-    bones: Ints  # every parent before its children
-    parents: Ints  # (B,), -1 for the root and for bones without skin
-    joints: Floats  # (B, 3), where each bone meets its parent, rest space
-
-    @cached_property
-    def subtrees(self) -> Bools:
-        """(B, B): whether the second bone is the first or hangs from it."""
-        below = np.eye(len(self.parents), dtype=bool)
-        for bone in self.bones[:0:-1]:
-            below[self.parents[bone]] |= below[bone]
-        return below
-
-    def are_jointed(self, first: Ints, second: Ints) -> Bools:
-        """Whether pairs of bones are the same, or parent and child."""
-        jointed: Bools = (first == second) | (self.parents[first] == second) | (self.parents[second] == first)
-        return jointed
-
-
-def name_words(name: str) -> list[str]:
-    """'mixamorig:LeftUpLeg_01' gives left, up, leg."""
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name.rpartition(":")[2])]
-
-
-def find_anatomy(character: Character) -> Anatomy:
-    """Follow the rig's parenting where it links skin to skin, and shared weights elsewhere.
-
-    That joins Rigify's loose deform chains, and feet that are parented to the root.
+    It follows the rig's parenting where that links skin to skin, and shared weights elsewhere, which joins
+    Rigify's loose deform chains, and feet that are parented to the root.
     """
     skeleton, weights, areas = character.skeleton, character.weights, character.vertex_areas
     bone_areas = weights.T @ areas
@@ -57,7 +28,11 @@ def find_anatomy(character: Character) -> Anatomy:
 
     costs = np.where(shared > 1e-3, 3.0 - shared, 3.0 + apart)
     position = {int(bone): index for index, bone in enumerate(bones)}
-    rig_parents = [next((position[a] for a in skeleton.ancestors(bone) if a in position), -1) for bone in position]
+    # On a control rig, a bone of the body leads on to the flesh that stands for it.
+    carriers = bones if skeleton.stands_for is None else skeleton.stands_for[bones]
+    flesh = {int(bone): index for index, bone in enumerate(carriers)} | position
+    lineages = ([flesh.get(other, index) for other in skeleton.ancestors(bone)] for bone, index in position.items())
+    rig_parents = [next((each for each in above if each != index), -1) for index, above in enumerate(lineages)]
     for child, parent in enumerate(rig_parents):
         # Some rigs parent every chain to one skinned root, far from where the chain's flesh is attached.
         if parent >= 0 and (shared[child, parent] > 1e-3 or is_near(skeleton.heads[bones[child]], parent)):
@@ -72,4 +47,9 @@ def find_anatomy(character: Character) -> Anatomy:
         parents[bones[child]] = bones[parent]
         if rig_parents[parent] == child:  # the way down the spine runs against the rig's parenting
             joints[bones[child]] = skeleton.heads[bones[parent]]
-    return Anatomy(bones[order], parents, joints)
+    return skeleton.rejoined(parents, joints)
+
+
+def flesh_bones(character: Character, tree: Skeleton) -> Ints:
+    """Those with skin: the root of the flesh tree first, and every parent before its children."""
+    return tree.order[(character.weights.T @ character.vertex_areas > 0)[tree.order]]

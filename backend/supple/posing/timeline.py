@@ -1,4 +1,4 @@
-"""The frames of a clip as the resolver sees them: a line, or a ring if the clip is a loop."""
+"""The frames of a clip as the solver sees them: a line, or a ring if the clip is a loop."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import ndimage
 
-from ...core.arrays import Bools, Floats, Ints, runs
+from ..core.arrays import Bools, Ints, runs
 
 _REACH_SECONDS = 0.5  # in which a correction eases in or out
 _WINDOW = 260  # frames that are solved at once
@@ -17,18 +17,7 @@ _WINDOW = 260  # frames that are solved at once
 class Timeline:
     count: int  # of frames, without a last one that repeats the first
     fps: float
-    is_loop: bool
-
-    @classmethod
-    def of(cls, joints: Floats, fps: float) -> "Timeline":
-        """From (F, J, 3) joints in body space. A loop ends on its first pose, or one frame before it."""
-        if len(joints) >= 6:
-            if np.abs(joints[-1] - joints[0]).max() < 1e-3:
-                return cls(len(joints) - 1, fps, True)
-            kicks = np.abs(np.diff(np.concatenate([joints[-2:], joints]), 2, axis=0)).max((1, 2))
-            if kicks[:2].max() < min(1.5 * np.median(kicks[2:]), np.abs(joints[1] - joints[0]).max()):
-                return cls(len(joints), fps, True)
-        return cls(len(joints), fps, False)
+    is_loop: bool = False
 
     @property
     def reach(self) -> int:

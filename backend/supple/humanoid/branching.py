@@ -1,4 +1,4 @@
-"""The bones that make up a body, as a tree with lengths, and its mirrored branches."""
+"""How the bones of a body branch: how far each reaches, and which chains mirror each other."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,8 +7,8 @@ from itertools import combinations, pairwise
 import numpy as np
 
 from ..core.arrays import Floats
+from ..rig.character import Character
 from .bone_names import is_control
-from .parts import Figure
 
 
 @dataclass(frozen=True)
@@ -20,15 +20,15 @@ class Branches:
     length: float
 
 
-class BoneTree:
+class Branching:
     """Without controls and props. Lengths do not depend on the rest pose, which need not look like a body."""
 
-    def __init__(self, figure: Figure, poses: Floats) -> None:
+    def __init__(self, figure: Character, poses: Floats) -> None:
         """`poses` is (P, B, 3) joints: the rest pose, then any others."""
         self.figure, self.poses = figure, poses
-        skeleton, lineage = figure.skeleton, figure.lineage
+        skeleton, lineage = figure.skeleton, figure.skeleton.lineage
         self.names, self.heads = skeleton.names, skeleton.heads
-        if figure.weights is not None:
+        if figure.has_skin:
             is_flesh = figure.weights.sum(axis=0) > 0
         else:
             is_flesh = np.array([not is_control(name) for name in self.names])
@@ -57,7 +57,7 @@ class BoneTree:
         return chain
 
     def common_ancestor(self, *bones: int) -> int | None:
-        shared = np.flatnonzero(self.figure.lineage[list(bones)].all(0))
+        shared = np.flatnonzero(self.figure.skeleton.lineage[list(bones)].all(0))
         return int(shared[self.depths[shared].argmax()]) if len(shared) else None
 
     @cached_property
@@ -65,7 +65,7 @@ class BoneTree:
         """All but those that lie within others, as fingers do."""
         found: list[Branches] = []
         for base in sorted(self.bones, key=lambda bone: self.depths[bone]):
-            if any(self.figure.lineage[base, chain[0]] for branches in found for chain in branches.chains):
+            if any(self.figure.skeleton.lineage[base, chain[0]] for branches in found for chain in branches.chains):
                 continue
             children = [child for child in self.children[base] if self.reach[child] > 0]
             taken: set[int] = set()

@@ -1,27 +1,34 @@
-"""The source's clip made ready to copy: upright, at the target's frame rate, and with its stance known."""
+"""The source and its clip made ready to copy: upright, at the target's frame rate, and with its stance known."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ...core.arrays import UP, Floats, unit
-from ...humanoid.parts import ARM, LEG, SIDES, Figure, Parts, limb_bones, pair
+from ...humanoid.parts import ARM, LEG, SIDES, Parts, limb_bones, pair
 from ...humanoid.stance import Stance, frame_from, snap_to_axis, swing
-from ...rig.character import Motion
-from ...rig.rotations import nearest_rotations, to_quaternions
+from ...rig.character import Character
+from ...rig.clip import Clip, find_period
+from ...rig.rotations import nearest_rotations, rigid_transforms, to_quaternions, transform_points
+from ...rig.skeleton import Skeleton
 
 
 @dataclass(frozen=True, eq=False)
-class Performance:
+class Performer:
     stance: Stance
-    rotations: Floats  # (F, B, 3, 3) from the stance to the world
-    joints: Floats  # (F, B, 3)
+    clip: Clip  # from the stance to the world. If it is a loop, its last frame repeats its first, apart from travel
     origin: Floats  # (3,) what the clip's path is measured from
-    fps: float
-    source_frames: Floats  # (F,) where each frame lies in the motion that was given
-    is_loop: bool  # its last frame repeats its first, apart from travel
+    source_frames: Floats  # (F,) where each frame lies in the clip that was given
+
+    @property
+    def rotations(self) -> Floats:
+        return self.clip.transforms[..., :3, :3]
+
+    @cached_property
+    def joints(self) -> Floats:
+        return transform_points(self.clip.transforms, self.stance.joints)
 
     @cached_property
     def height(self) -> float:
@@ -42,7 +49,7 @@ class Performance:
         return hinges
 
 
-def prepare_performance(figure: Figure, parts: Parts, four_legged: bool, motion: Motion, fps: float) -> Performance:
+def prepare_performer(figure: Character, parts: Parts, four_legged: bool, motion: Clip, fps: float) -> Performer:
     stance = Stance(figure, parts, figure.skeleton.heads, four_legged)
     rotations, joints = nearest_rotations(motion.transforms[..., :3, :3]), figure.joints(motion)
     first = _calibration_frames(joints, stance.leg_length)
@@ -51,16 +58,22 @@ def prepare_performance(figure: Figure, parts: Parts, four_legged: bool, motion:
     if not stance.looks_like_a_body:
         reference = 0 if first else _most_upright(parts, joints)
         heading = frame_from(UP, np.subtract(*joints[reference, pair(parts, "thigh")]))
-        stance = Stance(replace(figure, vertices=None, weights=None), parts, joints[reference] @ heading, four_legged)
+        stance = Stance(
+            Character.bare(figure.name, figure.skeleton, origin=figure.origin),
+            parts,
+            joints[reference] @ heading,
+            four_legged,
+        )
         rotations = rotations @ rotations[reference].swapaxes(-1, -2) @ heading
 
     last, step = len(joints) - 1, motion.fps / fps
-    is_loop = _is_loop(rotations[first:], joints[first:])
+    is_loop = _is_loop(figure.skeleton, parts["hips"], rotations[first:], joints[first:])
     frames: Floats = first + step * np.arange(int((last - first) / step + 1e-3) + 1)
     if is_loop:  # stretched by less than half a frame, so that it still closes
         frames = np.linspace(first, last, max(2, round((last - first) / step)) + 1)
-    origin = upright @ figure.origin
-    return Performance(stance, *_resample(figure, rotations, joints, frames), origin, fps, frames, is_loop)
+    rotations, joints = _resample(figure, rotations, joints, frames)
+    clip = Clip(motion.name, rigid_transforms(rotations, stance.joints, joints), fps, is_loop=is_loop)
+    return Performer(stance, clip, upright @ figure.origin, frames)
 
 
 def _calibration_frames(joints: Floats, leg: float) -> int:
@@ -93,15 +106,15 @@ def _most_upright(parts: Parts, joints: Floats) -> int:
     return int(score.argmax())
 
 
-def _is_loop(rotations: Floats, joints: Floats) -> bool:
-    if len(joints) < 4:
-        return False
-    usual_step = np.abs(np.diff(rotations[:: max(1, len(joints) // 200)], axis=0)).mean()
-    gap, rise = np.abs(rotations[-1] - rotations[0]).mean(), abs((joints[-1] - joints[0])[:, 2].mean())
-    return bool(gap < min(0.3 * usual_step, 0.005) and rise < 0.005 * np.ptp(joints[0], axis=0).max())
+def _is_loop(skeleton: Skeleton, hips: int, rotations: Floats, joints: Floats) -> bool:
+    """One that ends on its first pose, and has neither turned nor climbed."""
+    body = skeleton.order[skeleton.lineage[skeleton.order, hips]]
+    turn, rise = np.abs(rotations[-1, hips] - rotations[0, hips]).mean(), abs((joints[-1] - joints[0])[:, 2].mean())
+    is_straight = max(turn, rise / np.ptp(joints[0], axis=0).max()) < 0.005
+    return bool(is_straight and 0 < find_period(rotations[:, body], joints[:, body]) < len(joints))
 
 
-def _resample(figure: Figure, rotations: Floats, joints: Floats, frames: Floats) -> tuple[Floats, Floats]:
+def _resample(figure: Character, rotations: Floats, joints: Floats, frames: Floats) -> tuple[Floats, Floats]:
     """Rotations are blended relative to their parents, as the clip's own curves are."""
     nearest = np.rint(frames).astype(int)
     if np.abs(frames - nearest).max() < 1e-3:
@@ -113,7 +126,7 @@ def _resample(figure: Figure, rotations: Floats, joints: Floats, frames: Floats)
     start, stop = to_quaternions(local[before]), to_quaternions(local[before + 1])
     blend = (1 - share) * start + share * np.where((start * stop).sum(-1, keepdims=True) < 0, -stop, stop)
     blended = Rotation.from_quat(blend.reshape(-1, 4)).as_matrix().reshape(*blend.shape[:2], 3, 3)
-    for bone in np.argsort(figure.lineage.sum(1)):
+    for bone in figure.skeleton.order:
         if parents[bone] >= 0:
             blended[:, bone] = blended[:, parents[bone]] @ blended[:, bone]
     return blended, (1 - share) * joints[before] + share * joints[before + 1]

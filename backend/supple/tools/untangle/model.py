@@ -10,32 +10,30 @@ from scipy.spatial import KDTree
 
 from ...core.arrays import Bools, Floats, Ints
 from ...core.errors import SuppleError
-from ...core.linalg.sparse import group_sums, row_argmax, table_to_matrix
+from ...core.linalg.sparse import row_argmax, table_to_matrix
 from ...core.linalg.tensors import to_tensor
 from ...core.progress import Job, Progress
 from ...geometry.crossings import BoxTree
 from ...geometry.surface import sample_surface
-from ...humanoid.parts import Figure
-from ...rig.character import Character, Skeleton
+from ...rig.character import Character
 from ...rig.rotations import transform_points
+from ...rig.skeleton import Skeleton
 from .folds import Folds, SkeletonWays, find_folds
-from .joints import Joints, find_joints
+from .segments import Segments, find_segments
+from .tuning import HULL_REACH, MOST_SITES, SAMPLE_SPACING, SITE_SPACING
 
-SAMPLE_SPACING = 0.009
-_SITE_SPACING, _MOST_SITES = 0.026, 1500
-_HULL_REACH = 0.09  # into the neighbours, so that the cut between two segments never looks like a way out
 _HULL_SITES = 128
 _STAGE = "Preparing the character"
 
 
 @dataclass(frozen=True, eq=False)
-class Body:
+class CollisionModel:
     """Samples cover the skin evenly, in the order of their segments. Sites are a sparser choice of them."""
 
     character: Character
     fingerprint: str
     to_body: Floats  # (4, 4) from rest space
-    joints: Joints
+    segments: Segments
     vertices: Floats  # (V, 3)
     shares: Floats  # (V, J) how much each vertex follows each segment
     triangles: Ints  # (T, 3), without those that are excluded
@@ -54,7 +52,7 @@ class Body:
         return self.site_segments[self.sample_sites]
 
     def segment_name(self, segment: int) -> str:
-        return self.character.skeleton.names[self.joints.bones[segment]]
+        return self.character.skeleton.names[self.segments.bones[segment]]
 
 
 def pair_numbers(pairs: Ints) -> Ints:
@@ -70,29 +68,18 @@ def body_fingerprint(character: Character, excluded: Bools | None) -> str:
     return digest.hexdigest()
 
 
-_latest: dict[str, Body] = {}
+def prepare_collisions(character: Character, excluded: Bools | None = None) -> Job[CollisionModel]:
+    return character.derived("collisions", lambda: _prepare(character, excluded), excluded, character.dual_quaternion)
 
 
-def prepare_body(character: Character, excluded: Bools | None = None) -> Job[Body]:
-    """The latest body is kept, and served again for as long as the character is the same."""
-    fingerprint = body_fingerprint(character, excluded)
-    if fingerprint not in _latest:
-        forget_body()
-        _latest[fingerprint] = yield from _prepare(character, excluded, fingerprint)
-    return _latest[fingerprint]
-
-
-def forget_body() -> None:
-    _latest.clear()
-
-
-def _prepare(character: Character, excluded: Bools | None, fingerprint: str) -> Job[Body]:
+def _prepare(character: Character, excluded: Bools | None) -> Job[CollisionModel]:
     yield Progress(0.0, _STAGE)
+    character.check_skin()
     to_body = np.diag([*[1 / character.size] * 3, 1.0])
     to_body[:3, 3] = -np.average(character.vertices, axis=0, weights=character.vertex_areas) / character.size
     vertices = transform_points(to_body, character.vertices)
-    joints = find_joints(_as_figure(character, to_body, vertices), character.vertex_areas)
-    shares = (character.weights @ group_sums(joints.segments, len(joints.bones)).T).astype(np.float32).toarray()
+    joints = find_segments(_in_body_space(character, to_body, vertices), character.vertex_areas)
+    shares = character.carried_by(joints.of_bones, len(joints.bones)).astype(np.float32).toarray()
     kept = character.area_vectors.any(1) & (True if excluded is None else ~excluded[character.triangles].any(1))
     if not kept.any():
         raise SuppleError(f"All of {character.name!r} is excluded from collisions: exclude less")
@@ -102,9 +89,9 @@ def _prepare(character: Character, excluded: Bools | None, fingerprint: str) -> 
     sampling = sample_surface(vertices, triangles, character.area_vectors[kept], 1.2 * SAMPLE_SPACING).interpolation
     owners = row_argmax(sparse.csr_array(sampling @ sparse.csr_array(shares)))
     chosen, _ = _thin(sampling @ vertices, owners, SAMPLE_SPACING)
-    sampling, owners, spacing = sampling[chosen], owners[chosen], _SITE_SPACING
+    sampling, owners, spacing = sampling[chosen], owners[chosen], SITE_SPACING
     samples = sampling @ vertices
-    while len((thinned := _thin(samples, owners, spacing))[0]) > _MOST_SITES:
+    while len((thinned := _thin(samples, owners, spacing))[0]) > MOST_SITES:
         spacing *= 1.1
     sites, sample_sites = thinned
     centres = table_to_matrix(triangles, 1 / 3, len(vertices))
@@ -120,11 +107,11 @@ def _prepare(character: Character, excluded: Bools | None, fingerprint: str) -> 
     yield Progress(0.7, _STAGE)
     tree = BoxTree(vertices, triangles, owners[sites][triangle_sites], triangle_sites, folds.may_collide)
     at_rest = pair_numbers(tree.crossings(to_tensor(vertices[:, None], torch.device("cpu"))).triangles)
-    return Body(
+    return CollisionModel(
         character=character,
-        fingerprint=fingerprint,
+        fingerprint=body_fingerprint(character, excluded),
         to_body=to_body,
-        joints=joints,
+        segments=joints,
         vertices=vertices,
         shares=shares,
         triangles=triangles,
@@ -140,12 +127,12 @@ def _prepare(character: Character, excluded: Bools | None, fingerprint: str) -> 
     )
 
 
-def _as_figure(character: Character, to_body: Floats, vertices: Floats) -> Figure:
+def _in_body_space(character: Character, to_body: Floats, vertices: Floats) -> Character:
     skeleton, weights = character.skeleton, character.weights
     if skeleton.stands_for is not None:
-        weights = sparse.csr_array(weights @ group_sums(skeleton.stands_for, len(skeleton.names)).T)
+        weights = character.carried_by(skeleton.stands_for, len(skeleton.names))
     scaled = Skeleton(skeleton.names, skeleton.parents, to_body @ skeleton.rest)
-    return Figure(character.name, scaled, vertices=vertices, weights=weights)
+    return Character(character.name, scaled, vertices, character.triangles, weights)
 
 
 def _thin(points: Floats, segments: Ints, spacing: float) -> tuple[Ints, Ints]:
@@ -157,13 +144,13 @@ def _thin(points: Floats, segments: Ints, spacing: float) -> tuple[Ints, Ints]:
     return order[firsts], np.searchsorted(numbers, keys)
 
 
-def _hulls(joints: Joints, sites: Floats, segments: Ints) -> Ints:
+def _hulls(joints: Segments, sites: Floats, segments: Ints) -> Ints:
     rows = []
     for segment in range(len(joints.bones)):
         if not (own := segments == segment).any():
             rows.append(np.zeros(1, int))
             continue
-        near = KDTree(sites[own]).query(sites, distance_upper_bound=_HULL_REACH)[0] < np.inf
+        near = KDTree(sites[own]).query(sites, distance_upper_bound=HULL_REACH)[0] < np.inf
         is_jointed = (joints.parents[segments] == segment) | (segments == joints.parents[segment])
         rows.append(np.flatnonzero(own | near & (is_jointed | joints.is_trunk[segments] & joints.is_trunk[segment])))
     return np.array([np.resize(np.random.default_rng(0).permutation(row), _HULL_SITES) for row in rows])

@@ -8,17 +8,18 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from ...core.arrays import Floats, unit
-from ...core.linalg.tensors import to_indices, to_tensor
-from ...humanoid.bone_tree import BoneTree
-from ...humanoid.parts import ARM, LEG, SIDES, Figure, limb_bones, pair
+from ...core.linalg.tensors import to_array, to_indices, to_tensor
+from ...humanoid.branching import Branching
+from ...humanoid.parts import ARM, LEG, SIDES, limb_bones, pair
 from ...humanoid.stance import Stance
-from ...rig.kinematics import Pose
-from ...rig.rotations import cross_matrices, nearest_rotations
+from ...rig.character import Character
+from ...rig.kinematics import ForwardKinematics
+from ...rig.rotations import cross_matrices, nearest_rotations, rigid_transforms
 from ...rig.turns import partial_rotations, rotations_about, twist_angles
-from .contacts import Ground
+from .ground import Ground
 from .mapping import Mapping
-from .performance import Performance
-from .puppet import Puppet
+from .performer import Performer
+from .proxy import Proxy
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,13 @@ def is_congruent(source: Stance, target: Stance) -> bool:
     return bool(np.abs(directions(source) - directions(target)).max() < 2e-3)
 
 
-def find_followers(performance: Performance, ground: Ground, target: Stance, mapping: Mapping) -> dict[int, Follower]:
+def find_followers(performer: Performer, ground: Ground, target: Stance, mapping: Mapping) -> dict[int, Follower]:
     """By target bone."""
-    source, body = performance.stance, performance.stance.body @ target.body.T
+    source, body = performer.stance, performer.stance.body @ target.body.T
     alignments: dict[str, Floats] = {"hips": body}
     if not is_congruent(source, target):
         body = source.trunk @ target.trunk.T
-        theirs, ours = source.frames(performance.hinges()), target.frames({})
+        theirs, ours = source.frames(performer.hinges()), target.frames({})
         alignments |= {
             part: ground.sole_corrections.get(part, np.eye(3)) @ theirs[part] @ ours[part].T
             for part in ours
@@ -73,10 +74,10 @@ def _chains(stance: Stance, mapping: Mapping) -> list[list[int]]:
     figure, parts, chains = stance.figure, stance.parts, []
     hips = parts["hips"]
     if mapping.has("chest"):
-        chains.append([hips, *figure.path(hips, parts["chest"])])
+        chains.append([hips, *figure.skeleton.path(hips, parts["chest"])])
         if mapping.has("head"):
-            chains.append([parts["chest"], *figure.path(parts["chest"], parts["head"])])
-    tree = BoneTree(figure, stance.joints[None]) if mapping.four_legged or mapping.has("tail") else None
+            chains.append([parts["chest"], *figure.skeleton.path(parts["chest"], parts["head"])])
+    tree = Branching(figure, stance.joints[None]) if mapping.four_legged or mapping.has("tail") else None
     tops = ["tail"] * mapping.has("tail") + [
         f"{part}.{side}" for part in ("upper_arm", "thigh") for side in SIDES
     ] * mapping.four_legged
@@ -109,7 +110,7 @@ def forearm_twists(target: Stance, followers: dict[int, Follower]) -> dict[int, 
     for side in () if target.four_legged else SIDES:
         _, forearm, hand = limb_bones(target.parts, ARM, side)
         axis = target.joints[hand] - target.joints[forearm]
-        for bone in np.flatnonzero(figure.lineage[:, forearm] & ~figure.lineage[:, hand]).tolist():
+        for bone in np.flatnonzero(figure.skeleton.lineage[:, forearm] & ~figure.skeleton.lineage[:, hand]).tolist():
             share = float((target.joints[bone] - target.joints[forearm]) @ axis / (axis @ axis))
             aside = np.linalg.norm(target.joints[bone] - target.joints[forearm] - share * axis) / np.linalg.norm(axis)
             if bone not in followers and 0.1 < share < 1.0 and aside < 0.1:
@@ -117,23 +118,24 @@ def forearm_twists(target: Stance, followers: dict[int, Follower]) -> dict[int, 
     return twists
 
 
-class Copier:
+class PoseTransfer:
     """Turns the target's bones as the source's are turned."""
 
     def __init__(
         self,
-        performance: Performance,
+        performer: Performer,
         ground: Ground,
         stance: Stance,
         mapping: Mapping,
         arm_spacing: float,
         device: torch.device,
     ) -> None:
-        followers = find_followers(performance, ground, stance, mapping)
+        followers = find_followers(performer, ground, stance, mapping)
         twists = forearm_twists(stance, followers)
-        self.puppet = puppet = Puppet(stance, {*followers, *twists, *mapping.offsets}, device)
+        self.proxy = proxy = Proxy(stance, {*followers, *twists, *mapping.offsets})
+        self._kinematics = ForwardKinematics(proxy.tree.parents, proxy.tree.heads, device)
         rows: list[Follower] = []
-        for bone, parent in zip(puppet.bones, puppet.kinematics.parents, strict=True):
+        for bone, parent in zip(proxy.bones, proxy.tree.parents, strict=True):
             rows.append(followers.get(bone) or rows[parent])
         blended = [index for index, row in enumerate(rows) if row.share]
         self._firsts, self._blended = to_indices([row.first for row in rows], device), to_indices(blended, device)
@@ -142,23 +144,23 @@ class Copier:
         self._alignments = to_tensor(np.array([row.alignment for row in rows]), device)
 
         arms = [limb_bones(stance.parts, ARM, side)[1:] for side, _ in twists.values()]
-        rolled = [[puppet.index[each] for each in (bone, *arm)] for bone, arm in zip(twists, arms, strict=True)]
+        rolled = [[proxy.index[each] for each in (bone, *arm)] for bone, arm in zip(twists, arms, strict=True)]
         self._rolled = to_indices(np.reshape(rolled, (-1, 3)).T, device)  # the bone, its forearm and its hand
         self._roll_shares = to_tensor([share for _, share in twists.values()], device)[:, None, None]
         axes = unit(np.diff(stance.joints[np.array(arms, int).reshape(-1, 2)], axis=1)[:, 0])
         self._roll_axes = to_tensor(cross_matrices(axes), device)
 
         before, after = np.tile(np.eye(3), (2, len(rows), 1, 1))
-        for bone in mapping.offsets.keys() & puppet.index.keys():
-            after[puppet.index[bone]] = _offset(stance.figure, bone, mapping.offsets[bone])
+        for bone in mapping.offsets.keys() & proxy.index.keys():
+            after[proxy.index[bone]] = _offset(stance.figure, bone, mapping.offsets[bone])
         for bone, sign in zip(pair(stance.parts, "upper_arm"), (-1, 1), strict=True):
             outwards = Rotation.from_rotvec(sign * np.radians(arm_spacing) * stance.body[:, 1])
-            before[puppet.index[bone]] = outwards.as_matrix()
+            before[proxy.index[bone]] = outwards.as_matrix()
         self._adjustments = to_tensor([before, after], device) if arm_spacing or mapping.offsets else None
 
-    def __call__(self, source: Tensor) -> Pose:
-        """From (F, B, 3, 3) rotations, with the middle of the hip joints at the origin."""
-        kinematics, world = self.puppet.kinematics, source[:, self._firsts]
+    def __call__(self, source: Tensor) -> Floats:
+        """The proxy's (F, n, 4, 4) from (F, B, 3, 3) rotations, with the middle of the hip joints at the origin."""
+        kinematics, world = self._kinematics, source[:, self._firsts]
         if len(self._blended):
             turns = world[:, self._blended]
             world[:, self._blended] = turns @ partial_rotations(turns.mT @ source[:, self._seconds], self._shares)
@@ -173,16 +175,16 @@ class Copier:
             pose = kinematics.place(world, root)
         else:
             pose = kinematics(self._adjustments[0] @ kinematics.to_local(world) @ self._adjustments[1], root)
-        middle = pose.joints[:, [self.puppet.part(f"thigh.{side}") for side in SIDES]].mean(1, keepdim=True)
-        return Pose(pose.rotations, pose.joints - middle)
+        middle = pose.joints[:, [self.proxy.part(f"thigh.{side}") for side in SIDES]].mean(1, keepdim=True)
+        return rigid_transforms(to_array(pose.rotations), self.proxy.tree.heads, to_array(pose.joints - middle))
 
     def path(self, hips: Floats, leg: float) -> Floats:
         """Travel scales with the legs. `hips` (..., 3) are the source's, from its origin and its standing ankles."""
-        stance = self.puppet.stance
+        stance = self.proxy.stance
         path: Floats = hips * stance.leg_length / leg + [*stance.figure.origin[:2], stance.floor + stance.ankle_height]
         return path
 
 
-def _offset(figure: Figure, bone: int, euler: tuple[float, float, float]) -> Floats:
+def _offset(figure: Character, bone: int, euler: tuple[float, float, float]) -> Floats:
     axes = nearest_rotations(figure.skeleton.rest[None, bone, :3, :3])[0]
     return axes @ Rotation.from_euler("xyz", euler).as_matrix() @ axes.T

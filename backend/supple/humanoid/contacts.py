@@ -1,0 +1,51 @@
+"""Telling when a part of the body is planted. Heights are in body heights, and speeds in those a second."""
+
+import numpy as np
+from scipy import ndimage
+
+from ..core.arrays import Bools, Floats, runs
+
+SLOW = 0.11  # a rolling foot's slowest point is slower, even in capture
+ON_THE_FLOOR = 0.045  # what a skeleton's guessed sole can be off by
+_STILL = 0.04  # a foot above the floor must be this still to be on a stair
+_TREMBLE = 0.025  # a part that comes down this near to where it lifted a moment ago has not left
+_SHORTEST_HOLD = 0.25  # seconds, for anything but a foot on the floor
+
+
+def slowest_speeds(points: Floats, height: float, fps: float) -> Floats:
+    """(F,) horizontal speed of the slowest of (F, N, 3) points, on the slower side of each frame."""
+    steps = np.linalg.norm(np.diff(points[..., :2], axis=0), axis=-1).min(1) * fps / height
+    steps = np.pad(steps, 1, constant_values=np.inf if len(steps) else 0.0)
+    return np.minimum(steps[:-1], steps[1:])
+
+
+def find_planted(
+    points: Floats,
+    floor: Floats | float,
+    height: float,
+    fps: float,
+    *,
+    is_foot: bool,
+    sole: Floats | None = None,
+    judged: Bools | bool = False,
+) -> Bools:
+    """(F,) from the (F, N, 3) points with which a part would touch, with Z up.
+
+    `sole` is the (F,) lowest Z of the whole foot, if the part is its heel or toe. `judged` frames count in any case.
+    """
+    speed, lowest = slowest_speeds(points, height, fps), points[..., 2].min(1)
+    clearance, shortest = (lowest - floor) / height, max(2, round(_SHORTEST_HOLD * fps))
+    planted = (speed < SLOW * (1 if is_foot else 1.5)) & (clearance < ON_THE_FLOOR)
+    if len(points) == 1:
+        return planted
+    if is_foot:
+        is_up = (lowest if sole is None else sole) - floor >= ON_THE_FLOOR * height
+        on_a_stair = (speed < _STILL) & (np.abs(np.gradient(lowest)) * fps < _STILL * height) & is_up
+        planted |= ndimage.binary_opening(on_a_stair, np.ones(shortest)) | judged
+    else:
+        planted = ndimage.binary_opening(planted, np.ones(max(2, shortest // 3)))
+    for gap in runs(~planted):
+        if gap.start and gap.stop < len(planted) and gap.stop - gap.start <= shortest:
+            places = points[gap.start - 1 : gap.stop + 1]
+            planted[gap] = np.linalg.norm(places - places[0], axis=-1).max(0).min() < _TREMBLE * height
+    return planted

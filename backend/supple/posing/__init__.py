@@ -1,0 +1,1 @@
+"""The pose solver: the smallest, smoothest turns of a clip's joints that meet some tasks within some limits."""

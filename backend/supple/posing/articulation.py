@@ -1,0 +1,116 @@
+"""The joints that a solver may move through a clip, and what moving them does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ..core.arrays import Bools, Floats, Ints, unit
+from ..rig.rotations import rigid_transforms, transform_points, turn_vectors
+from ..rig.skeleton import lineage_of
+
+
+@dataclass(frozen=True)
+class Hinge:
+    joint: int
+    end: int  # the wrist or ankle
+    axis: Floats  # (3,) at rest; flexion is positive
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """f frames with their coordinates applied."""
+
+    corrections: Floats  # (f, J, 4, 4): from where each joint's segment was to where it is
+    twists: Floats  # (f, D, 6) of each coordinate: angular velocity, then the velocity at the origin
+
+
+@dataclass(frozen=True, eq=False)
+class Articulation:
+    """J joints, parents first, with D coordinates between them. All coordinates are 0 in the clip as it is.
+
+    A joint's coordinates are the components of a rotation vector, or of a shift, along axes that its parent carries.
+    The first joint has none, and stands for the frame that all is measured in.
+    """
+
+    parents: Ints  # (J,)
+    pivots: Floats  # (F, J, 3)
+    freedoms: Ints  # (D,) the joint of each coordinate, ascending
+    slides: Bools  # (D,) whether it shifts instead of turning
+    axes: Floats  # (F, D, 3)
+    lowest: Floats  # (F, D)
+    highest: Floats  # (F, D)
+    costs: Floats  # (D,) of its square
+
+    @cached_property
+    def carries(self) -> Floats:
+        """(J, D): 1 where a coordinate moves a joint's segment."""
+        return lineage_of(self.parents)[:, self.freedoms].astype(float)
+
+    def at(self, frames: Ints) -> "Articulation":
+        return replace(self, **{name: getattr(self, name)[frames] for name in ("pivots", "axes", "lowest", "highest")})
+
+    def configure(self, frames: Ints, coordinates: Floats) -> Configuration:
+        axes, slides = self.axes[frames], self.slides[:, None]
+        sums, steps = np.equal.outer(np.arange(len(self.parents)), self.freedoms), axes * coordinates[..., None]
+        vectors = sums @ (steps * ~slides)
+        corrections = self.turn(frames, vectors, sums @ (steps * slides))
+        above = corrections[:, self.parents[self.freedoms]]
+        axes = turn_vectors(above, _left_jacobian_times(vectors[:, self.freedoms], axes))
+        moments = np.cross(transform_points(above, self.pivots[frames][:, self.freedoms]), axes)
+        return Configuration(corrections, np.concatenate([axes * ~slides, np.where(slides, axes, moments)], -1))
+
+    def turn(self, frames: Ints, vectors: Floats, shifts: Floats | float = 0.0) -> Floats:
+        """(f, J, 4, 4) corrections that turn each joint by its one of (f, J, 3) rotation vectors."""
+        turns = Rotation.from_rotvec(vectors.reshape(-1, 3)).as_matrix().reshape(*vectors.shape, 3)
+        corrections = rigid_transforms(turns, self.pivots[frames], self.pivots[frames] + shifts)
+        for joint, parent in enumerate(self.parents[1:], 1):
+            corrections[:, joint] = corrections[:, parent] @ corrections[:, joint]
+        return corrections
+
+
+def articulate(
+    parents: Ints,
+    pivots: Floats,
+    rotations: Floats,
+    hinges: Sequence[Hinge],
+    ranges: Floats,
+    costs: Floats,
+    most_flexion: float,
+    sliding: Sequence[int] = (),
+) -> Articulation:
+    """A body of ball joints and hinges, from its (F, J, 3) pivots and (F, J, 3, 3) rotations.
+
+    `ranges` and `costs` are (J,); a joint without range is fixed. An elbow or knee keeps to the plane that it is bent
+    in, and goes no further back than straight.
+    """
+    counts = np.where(ranges > 0, 3, 0)
+    counts[0], counts[[hinge.joint for hinge in hinges]] = 0, 1
+    freedoms = np.repeat(np.arange(len(counts)), counts)
+    columns = np.arange(len(freedoms)) - np.searchsorted(freedoms, freedoms)
+    axes = rotations[:, parents[freedoms], :, columns].swapaxes(0, 1).copy()
+    highest = np.tile(ranges[freedoms], (len(pivots), 1))
+    lowest = -highest
+    for hinge in hinges:
+        parent, column = parents[hinge.joint], np.searchsorted(freedoms, hinge.joint)
+        upper, lower = unit(np.diff(pivots[:, [parent, hinge.joint, hinge.end]], axis=1)).swapaxes(0, 1)
+        usual, normal = rotations[:, parent] @ hinge.axis, np.cross(upper, lower)
+        agreement = (normal * usual).sum(1, keepdims=True)
+        # Well bent, it shows its own axis; nearly straight, it may be overstretched.
+        trust = np.minimum(np.square(normal).sum(1, keepdims=True) * 8, 4.0) * np.tanh(8 * agreement + 1)
+        axes[:, column] = axis = unit(usual + trust * normal)
+        flexion = np.arctan2((normal * axis).sum(1), (upper * lower).sum(1))
+        lowest[:, column] = np.clip(-flexion, lowest[:, column], 0.0)
+        highest[:, column] = np.clip(most_flexion - np.abs(flexion), 0.0, highest[:, column])
+    return Articulation(parents, pivots, freedoms, np.isin(freedoms, sliding), axes, lowest, highest, costs[freedoms])
+
+
+def _left_jacobian_times(vectors: Floats, steps: Floats) -> Floats:
+    """The turn that a small step in a rotation vector adds."""
+    angles = np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-4)
+    once = np.cross(vectors, steps)
+    twice = np.cross(vectors, once)
+    turns: Floats = steps + (1 - np.cos(angles)) / angles**2 * once + (angles - np.sin(angles)) / angles**3 * twice
+    return turns

@@ -1,0 +1,90 @@
+"""A clip: poses through time, with its rate, its contacts and whether it loops."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from ..core.arrays import Bools, Floats
+from ..core.errors import SuppleError
+from ..core.limits import check_size
+from .skeleton import Skeleton
+
+CONTACT_PARTS = tuple(f"{part}.{side}" for part in ("heel", "toe", "hand", "knee") for side in "LR")
+_SEAM = 0.4  # of a step: ends that are nearer than this are one pose, for a cycle that ends early leaves a whole step
+_WIDEST_SEAM = 0.005  # radians, or shares of the body, on average: a wider one is a loop only if the user says so
+
+
+@dataclass(frozen=True)
+class Contact:
+    part: str  # from CONTACT_PARTS
+    first: int  # frames of the clip, from 0, inclusive
+    last: int
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    name: str
+    transforms: Floats  # (F, B, 4, 4): rest space to the world, for what each bone carries
+    fps: float
+    _: KW_ONLY
+    contacts: Sequence[Contact] = ()  # without any, a tool that needs them finds its own
+    is_loop: bool = False  # known to be one
+
+    def __post_init__(self) -> None:
+        check_size(repr(self.name), frames=len(self.transforms), bones=self.transforms.shape[1])
+        if not np.isfinite(self.transforms).all():
+            raise SuppleError(f"{self.name!r} has poses that are not numbers (NaN): delete or correct those keys")
+        if not 0 < self.fps < np.inf:
+            raise SuppleError(f"{self.name!r} has a frame rate of {self.fps}: set a positive one")
+
+    def check_moves(self, name: str, skeleton: Skeleton) -> None:
+        if self.transforms.shape[1] != len(skeleton.names) or not len(self.transforms):
+            raise SuppleError(f"{self.name!r} does not move the bones of {name!r}: retarget it first")
+
+    def planted(self, *parts: str) -> Bools:
+        """(F,) whether any of these parts is in contact."""
+        return contact_mask(self.contacts, len(self.transforms), *parts)
+
+
+def contact_mask(contacts: Sequence[Contact], frame_count: int, *parts: str) -> Bools:
+    mask = np.zeros(frame_count, bool)
+    for contact in contacts:
+        mask[max(contact.first, 0) : max(contact.last + 1, 0)] |= contact.part in parts
+    return mask
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeKeys:
+    """What changes a character's rest shape while a clip plays."""
+
+    offsets: Floats  # (K, V, 3), rest space
+    values: Floats  # (F, K)
+
+
+def find_period(rotations: Floats, joints: Floats, *, is_loop: bool = False) -> int:
+    """The frames in a cycle of (F, n, 3, 3) and (F, n, 3) poses, which may travel and turn; or 0 if it is none.
+
+    That is F - 1 if it ends on its first pose, and F if it ends just before.
+    """
+    count, middles = len(joints), joints.mean(1, keepdims=True)
+    if count < (3 if is_loop else 4):
+        return 0
+    arms = (joints - middles) / (np.ptp(joints[0], axis=0).max() or 1.0)
+    track = rotations[:, :1].swapaxes(-1, -2) @ np.concatenate([rotations, arms[..., None]], -1)
+    if np.ptp(track, axis=0).max() < 1e-4:  # a rigid body shows its cycle by its place, or else by its velocity
+        if not is_loop:
+            return 0
+        travels = np.linalg.norm(middles[-1] - middles[0]) > 3 * np.linalg.norm(np.diff(middles, axis=0), axis=-1).max()
+        track = np.concatenate([rotations, joints[..., None]], -1)
+        track = np.gradient(track, axis=0, edge_order=2) if travels else track
+    track = track.reshape(count, -1)
+    seam, steps = np.abs(track[-1] - track[0]).mean(), np.abs(np.diff(track, axis=0)).mean(1)
+    if is_loop:
+        return count - int(seam <= _SEAM * max(steps[0], steps[-1]))
+    if seam < min(_SEAM * steps.mean(), _WIDEST_SEAM):
+        return count - 1
+    kicks = np.abs(np.diff(np.concatenate([track[-2:], track]), 2, axis=0)).max(1)
+    return count * int(
+        count > 5 and kicks[:2].max() < min(1.5 * np.median(kicks[2:]), np.abs(track[1] - track[0]).max())
+    )

@@ -1,0 +1,30 @@
+"""Jiggle's tuned constants. A length is a share of the body's size. The presets stand with the settings."""
+
+# Where it is soft
+EXTREMITY_REACH = 0.14  # the joints of a hand, foot or face lie within this of its base
+EXTREMITY_NECK = 0.3  # its cross-section there is at most this share of its skin; a breast's or a belly's is more
+THIN_SOFTNESS, EAR_SOFTNESS = 0.35, 0.5  # beside 1 for a belly: enough to be seen, without flapping
+FIRM = 0.02  # softness below which nothing is simulated
+
+# The flesh
+WAVE_SPEED = 0.03  # of shear waves in the softest flesh, per radian of the nominal frequency
+CORE_STIFFENING = 6.0  # muscle near the bone against fat under the skin
+TETHER = 0.3  # of ω²: a weak spring to the rig, as fascia is. Loose shells and thin sheets would otherwise drift
+LEAST_CORE = 0.04  # a bone whose flesh has less mean D, such as a breast or belly bone, does not hold it
+MOST_CARRIERS = 32  # bones that constrain the flesh, which bounds the cost of a dense rig
+RESPONSES = (144, 96, 48)  # modes of the first, second and third order: within about 5% of the full solve
+CLUSTER_WIDTH = 5  # cells that share one rotation
+
+# Time
+STEPS_PER_SECOND = 120  # fine enough that 24 and 60 fps agree
+MOST_SAG = 0.05  # accelerations are capped at what would hold the flesh out this far
+CUT_SPEED = 5.0  # a second, by which a teleport outruns the frames on both sides
+LONGEST_WARM_UP, SETTLING = 8.0, 0.7  # seconds: before a loop, and before a clip that starts against a collider
+
+# Colliders
+PROBES = 1500  # points of skin that feel them, about 3 cm apart on a person
+CONTACT_MARGIN, CONTACT_REACH, MOST_GIVE = 0.002, 0.05, 0.06  # the barrier's width, the search's, and the deepest dent
+
+# Shape keys
+KEY_TOLERANCE = 0.04  # asked of a sample of the vertices, so that all of them stay within 5%
+NOISE = 1e-6  # motion that is smaller is rounding

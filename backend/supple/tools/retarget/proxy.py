@@ -1,0 +1,69 @@
+"""The target cut down to what retargeting moves: its driven bones, and the points of its skin that can touch."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from ...core.arrays import Bools, Floats, Ints, unit
+from ...core.linalg.sparse import row_argmax
+from ...humanoid.parts import SIDES, joined_parents
+from ...humanoid.stance import Stance
+from ...rig.deformer import SkinnedPoints
+from .tuning import DIRECTIONS, SOLE_DIRECTIONS
+
+
+class Proxy:
+    """n bones, of which the first is the hips. Limbs hang together here even where the rig parents them otherwise."""
+
+    def __init__(self, stance: Stance, driven: set[int]) -> None:
+        self.stance, hips = stance, stance.parts["hips"]
+        whole = replace(stance.figure.skeleton, parents=joined_parents(stance.figure, stance.parts))
+        self.bones = [bone for bone in whole.order.tolist() if bone in driven and whole.lineage[bone, hips]]
+        self.index = {bone: position for position, bone in enumerate(self.bones)}
+        self.tree, self._carriers = whole.reduced(self.bones)
+
+    def part(self, name: str) -> int:
+        return self.index[self.stance.parts[name]]
+
+    def below(self, name: str) -> Bools:
+        """(n,) the part's bone and all that hang from it."""
+        return self.tree.lineage[:, self.part(name)]
+
+    @cached_property
+    def owners(self) -> Ints:
+        """(N,) the bone that each point of skin follows most."""
+        return row_argmax(self.skin.weights)
+
+    @cached_property
+    def skin(self) -> SkinnedPoints:
+        """Each bone's outermost vertices."""
+        if (figure := self.stance.figure).has_skin:
+            weights = figure.carried_by(self._carriers, len(self.bones))
+            carried = np.flatnonzero(weights.sum(axis=1) > 0.99)
+            points, weights = figure.vertices[carried], weights[carried]
+        else:
+            points, weights = self._stand_in_skin()
+        owners = row_argmax(weights)
+        directions = unit(np.random.default_rng(0).normal(size=(SOLE_DIRECTIONS, 3)))
+        around = np.vstack([directions[:DIRECTIONS], np.eye(3), -np.eye(3)])
+        below = np.vstack([around, directions * [0.3, 0.9, 0.3] - [0, 0, 0.5]])
+        is_foot = self.below("shin.L") | self.below("shin.R")
+        extremes = []
+        for bone in np.unique(owners):
+            own, outwards = np.flatnonzero(owners == bone), (below if is_foot[bone] else around) @ self.stance.body.T
+            extremes.append(own[(points[own] @ outwards.T).argmax(0)])
+        chosen = np.unique(np.concatenate(extremes))
+        return SkinnedPoints.linear(points[chosen], weights[chosen])
+
+    def _stand_in_skin(self) -> tuple[Floats, sparse.csr_array]:
+        """For a bare skeleton: its joints, and a heel and a ball under each foot."""
+        stance = self.stance
+        _, back, up = stance.body.T
+        points, owners = list(self.tree.heads), list(range(len(self.bones)))
+        for foot in (self.part(f"foot.{side}") for side in SIDES):
+            heel = self.tree.heads[foot] - stance.ankle_height * up
+            points += [heel, heel - 0.15 * stance.leg_length * back]
+            owners += [foot, foot]
+        return np.array(points), sparse.csr_array(np.eye(len(self.bones))[owners])

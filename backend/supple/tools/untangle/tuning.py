@@ -1,0 +1,63 @@
+"""Untangle's tuned constants. Lengths are shares of the body's size. A squared radian of a shoulder costs 1."""
+
+from ...posing.solver import Schedule
+
+# The skin
+SAMPLE_SPACING = 0.009  # finer than a finger is thick
+SITE_SPACING, MOST_SITES = 0.026, 1500  # tables over pairs of sites must stay small
+HULL_REACH = 0.09  # into the neighbours, so that the cut between two segments never looks like a way out
+
+# Folds and layers
+LAYER_GAP, TOUCH_GAP = 0.025, 0.01  # what is this near at rest is clothes or hair; the latter between distant parts
+NEAR_ON_SKIN, FAR_ON_SKIN = 0.14, 0.32  # an armpit lies within the first, and nothing folds beyond the second
+DEEPEST_FOLD = 0.03  # the overlap that is allowed at NEAR_ON_SKIN
+FAR_BY_SKELETON = 0.447  # heights: further than skin folds over at a knee or a hip
+SHELL_LINK = 0.018  # samples this near are joined, though they be of separate shells
+ALLOWANCE_USED = 0.7  # share of a fold's allowance that a solve takes, to be safely within it
+
+# Segments, by kind: how reluctant one is beyond what its flesh weighs, and the most degrees that it turns about an axis
+JOINT_KINDS = {
+    "trunk": (40.0, 20),
+    "neck": (10.0, 25),
+    "head": (10.0, 30),
+    "clavicle": (4.0, 20),
+    "upper_arm": (1.0, 90),
+    "forearm": (1.0, 90),
+    "hand": (3.0, 40),
+    "thigh": (1.0, 36),
+    "shin": (1.0, 70),
+    "foot": (2.0, 35),
+    "other": (1.0, 60),
+}
+MOST_FLEXION = 2.53  # radians, as far as a human elbow or knee goes
+ARM_MOMENT = 0.004  # of a human arm's skin about its shoulder: the unit of cost
+LEAST_MOMENT = 0.001  # or a wrist would bend right back to spare the arm a centimetre
+LEAST_SPREAD, LEAST_SHARE, JOINT_SPACING = 0.055, 0.004, 0.05  # for a joint that is no known part to be worth turning
+MOST_JOINTS = 40  # a program's cost grows with their cube
+
+# Tasks, as costs of a squared length
+PLACE_WEIGHT, HEIGHT_WEIGHT = 3000.0, 40_000.0  # of a planted foot: it may shift as a whole, but not leave the floor
+STILL_WEIGHT = 15_000.0  # of its squared speed, for a slide shows most
+TOUCH_WEIGHT = 60.0  # of a hand on what it rests on, which gives way to any collision
+REACH_WEIGHT = 140.0  # of a wrist or ankle, times the cost of the elbow or knee above it
+TOUCHING = 0.012, 0.03  # from surely to surely not
+
+# The solve
+SCHEDULE = Schedule(ease=0.11, damping=0.15, settled=0.08, most_steps=4)
+SEPARATION_STRENGTH = 1500.0  # enough to shift a planted foot as a whole, but not to slide it
+FLOOR_STRENGTH = 20 * SEPARATION_STRENGTH
+MOST_SHORTFALL = 0.006  # a separation that falls this far short will not open
+# The strength at a hip or knee, and its shortfall. In a pose it must not push a foot away. In a clip it also works
+# against the smoothing, and one frame that is given up takes its neighbours with it.
+FOLD_IN_POSE, FOLD_IN_CLIP = (900.0, MOST_SHORTFALL), (3000.0, 0.015)
+FIRST_MARGIN, MARGIN_GROWTH, WIDEST_MARGIN = 0.0012, 1.6, 0.008  # a separation asks for more at each failure
+MOST_ROUNDS, LAST_TRY = 22, 16  # the rounds in between take back what was done for penetrations that never opened
+
+# Which way out, as lengths to slide
+SIDE_CHANGE_COST = 0.012  # times seconds: for a limb to change sides between frames
+AGAINST_SIDE_COST, DEEPLY_CAUGHT = 0.03, 0.05  # for one penetration to open against its limb's side, at that depth
+TABU_COST, TABU_LENGTH = 0.15, 4  # for a side that has failed, and how many are tried
+SHALLOW = 0.012  # a penetration that is not worth going round the other way for
+AGAINST_FIELD_COST, FIELD_DEPTH = 0.03, 0.03  # for opening against the field's advice, from that depth on
+FIELD_MARGIN, FIELD_ROUNDS = 0.05, 3  # radians beyond the field's boundary, which is only nearly right
+FIELD_LEVER = 0.25  # length for a radian, which makes the field's limits as strong as the others
