@@ -1,7 +1,7 @@
 """Curves over a whole clip that meet some values and are smooth elsewhere."""
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 from scipy.linalg import solveh_banded
 
 from ..arrays import Floats
@@ -21,6 +21,13 @@ def roughness(frame_count: int, frames: float) -> sparse.csr_array:
         return sparse.csr_array((frame_count, frame_count))
     first, second = differences(frame_count, 1), differences(frame_count, 2)
     return sparse.csr_array(frames**4 * (second.T @ second) + 2 * frames**2 * (first.T @ first))
+
+
+def envelope(values: Floats, frames: float) -> Floats:
+    """A smooth curve that is nowhere below (F,) values."""
+    width = 2 * max(1, round(frames)) + 1
+    widened, window = ndimage.maximum_filter1d(values, width, mode="nearest"), np.hanning(width + 2)[1:-1]
+    return ndimage.convolve1d(widened, window / window.sum(), mode="nearest")
 
 
 def without_noise(values: Floats) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...core.arrays import UP, Bools, Floats, runs, unit
+from ...core.linalg.smoothing import envelope
 from ...core.progress import Job, span
 from ...humanoid.parts import ARM, LEG, SIDES
 from ...posing.articulation import Hinge, articulate
@@ -31,6 +32,7 @@ from .tuning import (
     OUT_OF_REACH,
     PASSES,
     PELVIS_COSTS,
+    PLANTED_SLACK,
     PLANTED_WEIGHT,
     SCHEDULE,
     SWING_COST,
@@ -75,7 +77,7 @@ def hold_contacts(proxy: Proxy, transforms: Floats, goals: Goals, fps: float) ->
         return corrections, moves[:, carriers] @ transforms
 
     coordinates, is_down = np.zeros(joints.lowest.shape), np.isfinite(goals.levels)
-    for number in range(PASSES):
+    for number, firmness in enumerate(PASSES):
         corrections, posed = corrected(coordinates)
         places, needed = transform_points(corrections, pivots), np.zeros(pivots.shape[:2], bool)
         tasks, floors = [], [Separations.none(joints)]
@@ -85,7 +87,7 @@ def hold_contacts(proxy: Proxy, transforms: Floats, goals: Goals, fps: float) ->
             skin = skins[joint] | skins[joint - 1] & (column > 3)
             if is_down[:, column].any() and skin.any():
                 moves = _planting(proxy.skin.posed(posed, skin) / leg, goals.levels[:, column] / leg, fps)
-                weights = weight * is_down[:, [column]] / (1 + bool(number) * (moves / OUT_OF_REACH) ** 2)
+                weights = firmness * weight * is_down[:, [column]] / (1 + bool(number) * (moves / OUT_OF_REACH) ** 2)
                 tasks.append(Task(joint, pivots[:, joint], places[:, joint] + moves, weights))
                 needed[:, joint] |= is_down[:, column]
         for joint, sign in ((10, 1), (13, -1)):
@@ -95,7 +97,8 @@ def hold_contacts(proxy: Proxy, transforms: Floats, goals: Goals, fps: float) ->
         for joint in np.flatnonzero(skins.any(1)).tolist():
             heights = (proxy.skin.posed(posed, skins[joint], slice(2, 3))[..., 0] - proxy.stance.floor) / leg
             is_end = joint > _PELVIS and joint % 3 == 1
-            near = np.flatnonzero((heights.min(1) < NEAR_THE_FLOOR) & ~(is_end and is_down[:, joint // 3 - 1]))
+            heights += (is_end and is_down[:, joint // 3 - 1, None]) * PLANTED_SLACK
+            near = np.flatnonzero(heights.min(1) < NEAR_THE_FLOOR)
             lowest = np.flatnonzero(skins[joint])[heights[near].argmin(1)]
             points = transform_points(transforms[near, proxy.owners[lowest]], proxy.skin.points[lowest]) / leg
             points = pivots[near, joint] if is_end else points
@@ -103,15 +106,19 @@ def hold_contacts(proxy: Proxy, transforms: Floats, goals: Goals, fps: float) ->
             floors.append(Separations.from_plane(joints, joint, near, points, UP, risen - heights[near].min(1)))
             needed[near, joint] |= heights[near].min(1) < 0
         # A limb is free where it has something to do, and so is the pelvis.
-        wanted = needed @ (joints.carries > 0) | (coordinates != 0)
         limbs = np.equal.outer((joints.freedoms + 1) // 3, (joints.freedoms + 1) // 3)
-        free = timeline.widen(needed @ (joints.carries > 0) @ limbs) | wanted
+        free = timeline.widen(needed @ (joints.carries > 0) @ limbs) | (coordinates != 0)
         solver = PoseSolver(
             joints, timeline, SCHEDULE, tasks, [Separations.joined(floors).limit(joints, FLOOR_STRENGTH)]
         )
         improving = solver.improve(coordinates, free, free.any(1), "Holding contacts")
-        yield from span(improving, number / PASSES, (number + 1) / PASSES)
-    return corrected(coordinates)[1]
+        yield from span(improving, number / len(PASSES), (number + 1) / len(PASSES))
+    # Where nothing could meet every goal, the body at least rises out of the floor.
+    posed = corrected(coordinates)[1]
+    lowest = proxy.skin.posed(posed, proxy.owners >= 0, slice(2, 3)).min((1, 2))
+    depths = np.maximum(proxy.stance.floor - 2 * PLANTED_SLACK * leg - lowest, 0.0)
+    posed[..., 2, 3] += envelope(depths, SCHEDULE.ease * fps)[:, None]
+    return posed
 
 
 def hold_loop(proxy: Proxy, transforms: Floats, goals: Goals, fps: float) -> Job[Floats]:
