@@ -1,7 +1,6 @@
 """A shape's volume as cubic elements, each made of connected voxels, so that a narrow gap stays a gap."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -9,46 +8,17 @@ from scipy import ndimage, sparse
 from scipy.spatial import KDTree
 
 from ..core.arrays import Floats, Ints
-from ..core.linalg.sparse import table_to_matrix
-from .grid import CORNERS, corner_weights, share_nodes
+from .grid import CORNERS, Grid, share_nodes
+from .hexmesh import HexMesh
 from .voxels import TOUCHING, Voxels
 
 _MOST_ELEMENTS = 6000
 
 
 @dataclass(frozen=True, eq=False)
-class Solid:
-    """E elements on N nodes."""
-
+class Solid(HexMesh):
     voxels: Voxels
-    width: int  # of an element, in voxels
-    elements: Ints  # (E, 8) nodes, in the order of CORNERS
-    node_positions: Ints  # (N, 3) in elements from the grid's origin; nodes on two sides of a gap may coincide
-    voxel_elements: Ints  # of the grid's shape; -1 where it is empty
-
-    @property
-    def spacing(self) -> float:
-        return self.width * self.voxels.grid.spacing
-
-    @cached_property
-    def nodes(self) -> Floats:
-        """(N, 3) in the shape's space."""
-        return self.voxels.grid.origin + self.node_positions * self.spacing
-
-    @cached_property
-    def centres(self) -> Floats:
-        """(E, 3)"""
-        return self.nodes[self.elements[:, 0]] + self.spacing / 2
-
-    @cached_property
-    def fill(self) -> Floats:
-        """(E,) share of each element that is material."""
-        return np.bincount(self.voxel_elements[self.voxels.filled], self.voxels.shares) / self.width**3
-
-    @cached_property
-    def node_fill(self) -> Floats:
-        """(N,) the material that each node carries, in elements."""
-        return np.bincount(self.elements.ravel(), np.repeat(self.fill / 8, 8))
+    voxel_elements: Ints  # of the voxels' grid's shape; -1 where it is empty
 
     def locate(self, points: Floats) -> tuple[Ints, Floats]:
         """The element of each of (P, 3) points, or the nearest one, and the (P, 3) place within it, from 0 to 1."""
@@ -61,8 +31,7 @@ class Solid:
 
     def interpolation(self, points: Floats) -> sparse.csr_array:
         """(P, N): takes values at the nodes to (P, 3) points."""
-        owners, within = self.locate(points)
-        return table_to_matrix(self.elements[owners], corner_weights(within), len(self.node_positions))
+        return self.to_places(*self.locate(points))
 
 
 def build_solid(voxels: Voxels) -> Solid:
@@ -81,7 +50,8 @@ def build_solid(voxels: Voxels) -> Solid:
     elements = share_nodes(positions, *_touching_pairs(voxel_elements, count))
     node_positions = np.empty((elements.max() + 1, 3), np.int64)
     node_positions[elements] = positions[:, None] + CORNERS
-    return Solid(voxels, width, elements, node_positions, voxel_elements)
+    grid = Grid(voxels.grid.origin, width * voxels.grid.spacing, tuple(-(-side // width) for side in voxels.grid.shape))
+    return Solid(grid, elements, node_positions, np.bincount(pieces, voxels.shares) / width**3, voxels, voxel_elements)
 
 
 def _block_count(positions: Ints, width: int) -> int:

@@ -13,11 +13,12 @@ from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
 from ..core.arrays import Bools, Floats, Ints
-from ..core.linalg.sparse import group_sums, normalise_rows, row_argmax, table_to_matrix
+from ..core.linalg.sparse import group_sums, normalise_rows, row_argmax
 from ..core.progress import Job, Progress
 from ..rig.anatomy import Anatomy
 from ..rig.character import Character
-from .grid import CORNERS, Grid, corner_weights, inner_cells, share_nodes
+from .grid import CORNERS, Grid, inner_cells, share_nodes
+from .hexmesh import HexMesh
 from .surface import sample_surface
 
 _CELLS_ALONG_BODY = 72
@@ -27,35 +28,17 @@ _SAME_FLESH = 0.2  # pieces that share this much bone weight belong together
 
 
 @dataclass(frozen=True, eq=False)
-class Volume:
-    """E elements on N nodes, in rest space."""
+class Volume(HexMesh):
+    """In rest space."""
 
-    grid: Grid
-    elements: Ints  # (E, 8) nodes, in the order of CORNERS
-    node_positions: Ints  # (N, 3) on the grid; nodes of touching limbs coincide
     on_skin: Bools  # (E,)
     depths: Floats  # (E,) distance below the skin
     from_vertices: sparse.csr_array  # (E, V): averages the skin in an element, or the nearest skin
-    to_vertices: sparse.csr_array  # (V, N): trilinear interpolation
+    vertex_places: tuple[Ints, Floats]  # each vertex's element, and where it lies within that
 
     @cached_property
-    def centres(self) -> Floats:
-        return self.grid.origin + (self.node_positions[self.elements[:, 0]] + 0.5) * self.grid.spacing
-
-    @cached_property
-    def fill(self) -> Floats:
-        """(E,) share of each cell that is flesh."""
-        return np.where(self.on_skin, 0.5, 1.0)
-
-    @cached_property
-    def to_elements(self) -> sparse.csr_array:
-        """(E, N): the value at each element's centre."""
-        return table_to_matrix(self.elements, 1 / 8, len(self.node_positions))
-
-    @cached_property
-    def to_nodes(self) -> sparse.csr_array:
-        """(N, E): the mean of the elements round each node."""
-        return normalise_rows(self.to_elements.T @ sparse.diags_array(self.fill))
+    def to_vertices(self) -> sparse.csr_array:
+        return self.to_places(*self.vertex_places)
 
     @cached_property
     def links(self) -> sparse.csr_array:
@@ -120,9 +103,8 @@ def build_volume(character: Character, anatomy: Anatomy) -> Job[Volume]:
     depths = (ndimage.distance_transform_edt(inside).flat[piece_cells[first]] + 0.25) * spacing
     piece_areas = np.bincount(sample_pieces, areas, len(keys))[source] + 1e-9
     from_vertices = normalise_rows(group_sums(piece_elements, len(elements), piece_areas)) @ skin[source]
-    within_cell = corner_weights(grid.coordinates(vertices) % 1.0)
-    to_vertices = table_to_matrix(nodes[vertex_pieces], within_cell, len(node_positions))
-    return Volume(grid, elements, node_positions, ~is_inner[first], depths, from_vertices, to_vertices)
+    places, fill = (piece_elements[vertex_pieces], grid.coordinates(vertices) % 1.0), np.where(is_inner, 1.0, 0.5)
+    return Volume(grid, elements, node_positions, fill[first], ~is_inner[first], depths, from_vertices, places)
 
 
 def _share_nodes(positions: Ints, weights: sparse.csr_array, bones: Ints, is_inner: Bools, anatomy: Anatomy) -> Ints:
