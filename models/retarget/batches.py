@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from supple.learned.fitting.analytic import frames_from
-from supple.learned.fitting.body import JOINTS, LENGTHS, POINT_JOINTS, POINTS, BodyKinematics, both
+from supple.learned.fitting.body import JOINTS, LENGTHS, POINT_JOINTS, POINTS, both, place_body
 from supple.learned.fitting.network import Sighting
 from supple.rig.kinematics import Pose
 
@@ -41,7 +41,6 @@ class Batches:
         )
         self._lengths = torch.tensor(np.array([take.lengths for take in takes]), dtype=torch.float32, device=device)
         self._counts = torch.tensor([len(take.root) for take in takes], device=device)
-        self._kinematics = BodyKinematics().to(device)
 
     def draw(self, count: int, causal: bool) -> Batch:
         """From torch's own generator, on the default device."""
@@ -50,7 +49,7 @@ class Batches:
         lengths = vary_lengths(self._lengths[takes])
         centred = _chance(0.15, count)
         root = (root - root[:, :1]) * ~centred[:, None, None]
-        truth = self._kinematics(_with_borrowed_arms(rotations), root, lengths)
+        truth = place_body(_with_borrowed_arms(rotations), root, lengths)
         points = truth.joints[:, :, POINT_JOINTS] + _misplacement(truth)
         levels = torch.rand(count) * 0.04 * ~_chance(0.08, count) * (1 + _chance(0.1, count))
         noisy = points + levels[:, None, None, None] * _noise(points.shape)

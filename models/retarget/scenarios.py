@@ -6,7 +6,7 @@ from torch import Tensor
 
 from supple.core.arrays import Floats
 from supple.core.linalg.tensors import to_array, to_tensor
-from supple.learned.fitting.body import POINT_JOINTS, POINTS, BodyKinematics
+from supple.learned.fitting.body import POINT_JOINTS, POINTS, place_body
 from supple.learned.fitting.network import KinematicNetwork, Sighting
 
 from .dataset import Take
@@ -18,7 +18,7 @@ _CPU = torch.device("cpu")
 def reference_joints(take: Take, lengths: Floats) -> Floats:
     """(F, J, 3)."""
     inputs = (to_tensor(values, _CPU)[None] for values in (take.rotations, take.root, lengths))
-    return to_array(BodyKinematics()(*inputs).joints[0])
+    return to_array(place_body(*inputs).joints[0])
 
 
 def noisy_points(take: Take, centimetres: float) -> Floats:

@@ -25,7 +25,7 @@ from supple.core.weights import shipped_weights
 from supple.humanoid.body_parts import find_parts
 from supple.humanoid.parts import ARM, LEG
 from supple.io.tracks.names import LAYOUTS
-from supple.learned.fitting.body import JOINTS, POINT_JOINTS, POINTS, USUAL_LENGTHS, BodyKinematics, body_figure
+from supple.learned.fitting.body import JOINTS, POINT_JOINTS, POINTS, USUAL_LENGTHS, body_figure, place_body
 from supple.learned.fitting.denoising import denoise_motion
 from supple.learned.fitting.network import KinematicNetwork
 from supple.learned.fitting.online import OnlineFit
@@ -172,7 +172,7 @@ def test_twist_is_counted_about_a_bones_own_axis():
     def penalty(axis):
         rotations = torch.eye(3).repeat(1, 1, len(JOINTS), 1, 1)
         rotations[0, 0, JOINTS.index("hand.L")] = torch.tensor(Rotation.from_euler(axis, 150, degrees=True).as_matrix())
-        return float(losses.twist(BodyKinematics()(rotations, torch.zeros(1, 1, 3), torch.ones(1, 9))))
+        return float(losses.twist(place_body(rotations, torch.zeros(1, 1, 3), torch.ones(1, 9))))
 
     assert penalty("x") == pytest.approx(np.radians(50) ** 2 / 21, rel=1e-3) and penalty("y") == 0
 

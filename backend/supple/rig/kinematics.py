@@ -42,10 +42,11 @@ class ForwardKinematics(torch.nn.Module):
             world.append(local if parent < 0 else world[parent] @ local)
         return self.place(torch.stack(world, -3), root)
 
-    def place(self, rotations: Tensor, root: Tensor) -> Pose:
-        """The same from rotations in the world."""
-        offsets = (rotations[..., self._parents, :, :] * self._offsets[:, None]).sum(-1)
-        return Pose(rotations, root[..., None, :] + self._lineage @ offsets)
+    def place(self, rotations: Tensor, root: Tensor, offsets: Tensor | None = None) -> Pose:
+        """The same from rotations in the world. (..., B, 3) `offsets` from the parents give each body its own build."""
+        offsets = self._offsets if offsets is None else offsets
+        bones = (rotations[..., self._parents, :, :] * offsets[..., None, :]).sum(-1)
+        return Pose(rotations, root[..., None, :] + self._lineage @ bones)
 
     def to_local(self, rotations: Tensor) -> Tensor:
         local = rotations[..., self._parents, :, :].mT @ rotations

@@ -11,7 +11,7 @@ from torch.linalg import cross, vector_norm
 from ...core.linalg.tensors import to_tensor
 from ...humanoid.parts import ARM, LEG
 from ...rig.kinematics import Pose
-from .body import AXES, ESSENTIAL_POINTS, FOOT_PITCH, POINT_JOINTS, POINTS, BodyKinematics, both
+from .body import AXES, ESSENTIAL_POINTS, FOOT_PITCH, POINT_JOINTS, POINTS, both, place_body
 
 _REST_FRAMES = np.concatenate([AXES, np.cross(AXES[:, :1], AXES[:, 1:])], 1)
 _ALONG_THE_BACK = (0.1, 0.33, 0.57, 0.85)  # the middles of the hips, waist, spine and chest
@@ -85,12 +85,12 @@ def guess_axes(points: Tensor, seen: Tensor) -> Tensor:
 
 def solve_analytically(points: Tensor, seen: Tensor, own_lengths: Tensor, lengths: Tensor) -> tuple[Pose, Tensor]:
     """The pose and its axes, on bodies of (B, 9) `lengths`, for (B, F, P, 3) points of which (B, P) are seen."""
-    kinematics, axes = BodyKinematics().to(points.device), guess_axes(points, seen[:, None, :, None])
+    axes = guess_axes(points, seen[:, None, :, None])
     rotations, limbs = rotations_from(axes), slice(len(ESSENTIAL_POINTS))
-    own = kinematics(rotations, torch.zeros_like(points[:, :, 0]), own_lengths).joints[:, :, POINT_JOINTS[limbs]]
+    own = place_body(rotations, torch.zeros_like(points[:, :, 0]), own_lengths).joints[:, :, POINT_JOINTS[limbs]]
     # The hips go where all the joints put them, and mostly the legs, so that feet stay where they are.
     weights = points.new_tensor([1.0] * 6 + [0.3] * 6)
-    return kinematics(rotations, (points[:, :, limbs] - own).mT @ weights / weights.sum(), lengths), axes
+    return place_body(rotations, (points[:, :, limbs] - own).mT @ weights / weights.sum(), lengths), axes
 
 
 def _dot(first: Tensor, second: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """The fixed skeleton that positions are fitted with. It rests in a T-pose, facing -Y, and only its lengths vary."""
 
+from functools import cache
+
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
@@ -9,7 +11,7 @@ from ...core.arrays import Floats, Ints
 from ...core.linalg.tensors import to_tensor
 from ...humanoid.parts import ARM, LEG, SIDES, Figure, Parts
 from ...rig.character import Skeleton, lineage_of
-from ...rig.kinematics import Pose
+from ...rig.kinematics import ForwardKinematics, Pose
 
 LENGTHS = ("hip", "thigh", "shin", "foot", "trunk", "shoulder", "upper_arm", "forearm", "neck")
 USUAL_LENGTHS = np.array(
@@ -117,19 +119,13 @@ def leg_length(lengths: Floats) -> float:
     return float(lengths[LENGTHS.index("thigh")] + lengths[LENGTHS.index("shin")])
 
 
-class BodyKinematics(torch.nn.Module):
-    """The forward kinematics layer, for a batch of bodies with lengths of their own."""
+def place_body(rotations: Tensor, root: Tensor, lengths: Tensor) -> Pose:
+    """From (B, F, J, 3, 3) rotations in the world, (B, F, 3) places of the hips and each body's (B, 9) LENGTHS."""
+    kinematics, offsets = _kinematics(lengths.device)
+    return kinematics.place(rotations, root, torch.tensordot(lengths, offsets, 1)[:, None])
 
-    offsets: Tensor
-    lineage: Tensor
 
-    def __init__(self) -> None:
-        super().__init__()
-        for name, values in (("offsets", _OFFSETS), ("lineage", _LINEAGE)):
-            self.register_buffer(name, to_tensor(values, torch.device("cpu")), persistent=False)
-
-    def forward(self, rotations: Tensor, root: Tensor, lengths: Tensor) -> Pose:
-        """From (B, F, J, 3, 3) rotations in the world, (B, F, 3) places of the hips and (B, 9) LENGTHS."""
-        offsets = torch.tensordot(lengths, self.offsets, 1)[:, None, :, None]
-        bones = (rotations[:, :, PARENTS.clip(0)] * offsets).sum(-1)
-        return Pose(rotations, root[:, :, None] + (bones.mT @ self.lineage.T).mT)
+@cache
+@torch.inference_mode(False)  # or what the online step has left here could not be trained through
+def _kinematics(device: torch.device) -> tuple[ForwardKinematics, Tensor]:
+    return ForwardKinematics(PARENTS, rest_joints(USUAL_LENGTHS), device), to_tensor(_OFFSETS, device)

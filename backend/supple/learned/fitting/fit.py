@@ -17,7 +17,7 @@ from ...io.tracks.gaps import bridge_gaps
 from ...io.tracks.track import JointTrack
 from ...rig.character import Motion
 from .analytic import rotations_from, solve_analytically
-from .body import ESSENTIAL_POINTS, JOINTS, UNLEAN, BodyKinematics, body_figure, both, leg_length, measure_lengths
+from .body import ESSENTIAL_POINTS, JOINTS, UNLEAN, body_figure, both, leg_length, measure_lengths, place_body
 from .extremities import with_extremities
 from .filters import MEMORY, noise_level
 from .network import FPS, Sighting
@@ -80,7 +80,7 @@ def fit_body(
 
     axes = with_extremities(solved.axes, track.positions / leg, track.roles, noise)
     inputs = (to_tensor(values, device)[None] for values in (solved.root, lengths / leg))
-    pose = BodyKinematics().to(device)(rotations_from(to_tensor(axes, device))[None], *inputs)
+    pose = place_body(rotations_from(to_tensor(axes, device))[None], *inputs)
     figure, joints = body_figure(track.name, lengths, leaning=True), to_array(pose.joints[0]) + start
     if centred and finds_travel:
         joints += _travel(joints, figure.skeleton.heads / leg, solved.contacts, track.fps)[:, None]

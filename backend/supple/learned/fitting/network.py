@@ -13,7 +13,7 @@ from torch.nn.functional import gelu
 
 from ...rig.kinematics import Pose
 from .analytic import guess_axes, rotations_from, trunk_frames
-from .body import CONTACTS, ESSENTIAL_POINTS, JOINTS, LENGTHS, POINTS, USUAL_LENGTHS, BodyKinematics
+from .body import CONTACTS, ESSENTIAL_POINTS, JOINTS, LENGTHS, POINTS, USUAL_LENGTHS, place_body
 from .filters import FILTER_COUNT, VELOCITY_COUNT, filter_bank, noise_levels
 
 FPS = 30.0
@@ -56,7 +56,6 @@ class KinematicNetwork(nn.Module):
         self.decoder = nn.GRU(_DECODER, _DECODER, 2, batch_first=True)
         self.pose_head = nn.Linear(2 * _DECODER, 6 * len(JOINTS) + 3)
         self.dropout = nn.Dropout(0.05)
-        self.kinematics = BodyKinematics()
         for head in (self.point_head, self.pose_head):  # training starts from the analytic guess
             nn.init.zeros_(head.weight)
             nn.init.zeros_(head.bias)
@@ -106,7 +105,7 @@ class KinematicNetwork(nn.Module):
         axes = (guess_axes(points, seen).flatten(2, 3) + 0.3 * turns.unflatten(-1, (-1, 3))) @ frame
         axes = axes.unflatten(2, (-1, 2))
         root = origin + (points[:, :, :2].mean(2, keepdim=True) + 0.02 * shift[:, :, None]) @ frame
-        pose = self.kinematics(rotations_from(axes), root[:, :, 0], lengths)
+        pose = place_body(rotations_from(axes), root[:, :, 0], lengths)
         return Estimate(pose, axes, origin + points @ frame, contacts, (encoder_state, decoder_state))
 
 
