@@ -6,8 +6,7 @@ from ...core.arrays import Floats, unit
 from ...core.linalg.smoothing import without_noise
 from ...humanoid.parts import SIDES
 from .body import JOINTS
-
-_SHORTEST = 0.03  # legs, between landmarks that show a direction
+from .tuning import LEAST_LANDMARK_GAP
 
 
 def with_extremities(axes: Floats, joints: Floats, roles: dict[str, int], noise: float) -> Floats:
@@ -20,7 +19,7 @@ def with_extremities(axes: Floats, joints: Floats, roles: dict[str, int], noise:
             return None
         start, stop = (joints[:, [roles[role] for role in ends]].mean(1) for ends in (starts, stops))
         steady = without_noise((stop - start)[:, None])[:, 0]
-        return unit(steady) if np.median(np.linalg.norm(steady, axis=1)) > _SHORTEST + 2 * noise else None
+        return unit(steady) if np.median(np.linalg.norm(steady, axis=1)) > LEAST_LANDMARK_GAP + 2 * noise else None
 
     left, forward = line(("ear.R",), ("ear.L",)), line(("ear.L", "ear.R"), ("nose",))
     if left is not None and forward is not None:

@@ -24,10 +24,9 @@ from .network import FPS, Sighting
 from .sources import as_points, trunk_places, with_our_trunk
 from .trained import trained_network
 from .travel import find_travel, is_centred, lowest_feet
+from .tuning import NOISE_THRESHOLD, SMOOTHING_PER_NOISE
 
-_NOISY = 0.004  # legs: 3 mm on a person
 _CHUNK = 256
-_SETTLING = 15.0  # frames of smoothing after the network, for each leg length of noise
 
 
 @dataclass(frozen=True)
@@ -66,14 +65,14 @@ def fit_body(
     ]
     centred = is_centred(np.stack(roots, 1) / leg, noise)
     if method == "AUTO":
-        method = "NEURAL" if noise > _NOISY or centred else "DIRECT"
+        method = "NEURAL" if noise > NOISE_THRESHOLD or centred else "DIRECT"
 
     places, frames = trunk_places(steady)
     chosen = with_our_trunk(points if method == "NEURAL" else steady, frames, np.median(places, 0), lengths) / leg
     start = chosen[0, :2].mean(0)  # single precision is too coarse for a track that lies far away
     if method == "NEURAL":
         solved = yield from _by_network(chosen - start, seen, lengths / leg, centred, track.fps, device)
-        width = _SETTLING * min(noise, 0.04) * track.fps / FPS
+        width = SMOOTHING_PER_NOISE * min(noise, 0.04) * track.fps / FPS
         solved = _Solved(_blurred(solved.axes, width), _blurred(solved.root, width), solved.contacts)
     else:
         solved = _by_ik(chosen - start, seen, lengths / leg, device)
@@ -87,7 +86,7 @@ def fit_body(
         notes.append(f"The hips of {track.name!r} stay in one place, so its travel was found from its feet")
     motion = Motion(track.name, figure.transforms(to_array(pose.rotations[0]) @ UNLEAN, leg * joints), track.fps)
     planted = None if solved.contacts is None else solved.contacts > 0.5
-    return FittedBody(figure, motion, planted, method, noise > _NOISY)
+    return FittedBody(figure, motion, planted, method, noise > NOISE_THRESHOLD)
 
 
 def _by_ik(points: Floats, seen: Bools, lengths: Floats, device: torch.device) -> _Solved:

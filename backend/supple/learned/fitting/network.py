@@ -15,11 +15,11 @@ from ...rig.kinematics import Pose
 from .analytic import guess_axes, rotations_from, trunk_frames
 from .body import CONTACTS, ESSENTIAL_POINTS, JOINTS, LENGTHS, POINTS, USUAL_LENGTHS, place_body
 from .filters import FILTER_COUNT, VELOCITY_COUNT, filter_bank, noise_levels
+from .tuning import MOST_DISPROPORTION
 
 FPS = 30.0
 _ENCODER, _DECODER = 192, 128
 _LEAST_NOISE = 0.002
-_ODDEST = 1.0  # it has seen few bodies beyond this, so a cartoon is steered as the nearest of them
 _BRISK = 0.02  # legs a frame
 
 State = tuple[Tensor, Tensor]  # of the encoder and the decoder
@@ -98,7 +98,7 @@ class KinematicNetwork(nn.Module):
         points = (places + mixed + noise * shifts) * seen
 
         body = 3 * (lengths / lengths.new_tensor(USUAL_LENGTHS)).log()[:, None].expand(-1, code.shape[1], -1)
-        body = body if self.training else body.clamp(-_ODDEST, _ODDEST)
+        body = body if self.training else body.clamp(-MOST_DISPROPORTION, MOST_DISPROPORTION)
         wanted = gelu(self.condition(torch.cat([code, 2 * points.flatten(2), body], -1)))
         decoded, decoder_state = self.decoder(wanted, state and state[1])
         turns, shift = self.pose_head(torch.cat([wanted, decoded], -1)).tensor_split([-3], -1)

@@ -14,8 +14,7 @@ from .filters import MEMORY
 from .network import Sighting, State
 from .sources import as_points, trunk_places, with_our_trunk
 from .trained import trained_network
-
-_LEARNING_FRAMES = 150  # in which a source's proportions are measured
+from .tuning import CALIBRATION_FRAMES
 
 
 class OnlineFit:
@@ -41,13 +40,13 @@ class OnlineFit:
         """Take the proportions from (F, N, 3) joints, such as a rest pose, rather than from the frames as they come."""
         points, seen = as_points(joints, self._roles)
         self._lengths, self._usual = measure_lengths(points, seen), np.median(trunk_places(points)[0], 0)
-        self._count = _LEARNING_FRAMES
+        self._count = CALIBRATION_FRAMES
 
     def step(self, joints: Floats) -> tuple[Tensor, Floats]:
         """From (N, 3) joints to a leaning body's (1, J, 3, 3) rotations, and its hips in the source's unit."""
         points, seen = as_points(joints[None], self._roles)
         places, frames = trunk_places(points)
-        if self._count < _LEARNING_FRAMES:
+        if self._count < CALIBRATION_FRAMES:
             self._count += 1
             self._lengths += (measure_lengths(points, seen) - self._lengths) / self._count
             self._usual += (places[0] - self._usual) / self._count

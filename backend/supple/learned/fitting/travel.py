@@ -6,9 +6,9 @@ from scipy.sparse.linalg import spsolve
 
 from ...core.arrays import Floats, runs
 from ...core.linalg.smoothing import differences
+from .tuning import LONGEST_FLIGHT
 
 _GRAVITY = 9.81 / 0.83  # legs a second squared
-_LONGEST_FLIGHT = 0.8  # seconds; with no foot down for longer, it sits, lies or stands on its hands
 
 
 def is_centred(roots: Floats, noise: float) -> bool:
@@ -33,7 +33,7 @@ def find_travel(feet: Floats, planted: Floats, lowest: Floats, fps: float) -> Fl
 
     support, level, falling = weights.sum(1), -(weights * feet[..., 2]).sum(1), np.zeros(count)
     for run in runs(planted.max(1) < 0.5):
-        if run.stop - run.start < _LONGEST_FLIGHT * fps:
+        if run.stop - run.start < LONGEST_FLIGHT * fps:
             falling[run] = -_GRAVITY / fps**2
         else:
             support[run], level[run] = 1.0, -lowest[run]

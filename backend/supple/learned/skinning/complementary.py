@@ -16,9 +16,9 @@ from ...core.linalg.tensors import SparseMatrix, to_tensor
 from ...core.progress import Job, Progress
 from .network import whitening
 from .prediction import Prediction
+from .tuning import ADAPTER_RATE, ADAPTER_STEPS, RIG_WEIGHT
 
-_STEPS, _RATE, _WIDTH = 300, 1e-2, 96
-_RIG_TERM = 12.0
+_WIDTH = 96
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class ComplementaryFields:
 
 
 def tune_to_rig(
-    prediction: Prediction, flesh: RiggedFlesh, device: torch.device, rig_term: float = _RIG_TERM
+    prediction: Prediction, flesh: RiggedFlesh, device: torch.device, rig_term: float = RIG_WEIGHT
 ) -> Job[ComplementaryFields]:
     local = prediction.sketch.local(flesh.points)
     predicted, features = prediction.decode(flesh.points)
@@ -63,7 +63,7 @@ def tune_to_rig(
         weights = weights @ whitening(weights[None], masses[None])[0]  # orthonormal, as the network's last layer is
         return (weights[:, :, None] * places[:, None]).flatten(1)
 
-    for step in range(_STEPS):
+    for step in range(ADAPTER_STEPS):
         with torch.enable_grad():
             moved = motions()
             # Their sum is the mean elastic energy under Gaussian transforms; every fourth is a field's smoothness.
@@ -71,9 +71,9 @@ def tune_to_rig(
             loss = (energies.sum().log() + energies[3::4].sum().log()) / 2 + rig_term * rig.share(moved)
             optimiser.zero_grad()
             loss.backward()
-        optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / 10, 1.0, 2 * (1 - step / _STEPS))
+        optimiser.param_groups[0]["lr"] = ADAPTER_RATE * min((step + 1) / 10, 1.0, 2 * (1 - step / ADAPTER_STEPS))
         optimiser.step()
-        yield Progress(step / _STEPS, "Tuning the network to the rig")
+        yield Progress(step / ADAPTER_STEPS, "Tuning the network to the rig")
     with torch.no_grad():
         moved = motions()
         return ComplementaryFields(moved, float(rig.share(moved)))

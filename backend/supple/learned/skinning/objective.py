@@ -6,10 +6,9 @@ import torch
 from torch import Tensor
 
 from ...physics.material import NeoHookean
+from .tuning import FIELD_AMPLITUDE, TRANSFORM_COUNT, TRANSFORM_SPREAD
 
 _MATERIAL = NeoHookean(poisson_ratio=0.3)
-_TRANSFORMS, _SPREAD = 4, 0.2  # random handle transforms for each shape, and their standard deviation
-_AMPLITUDE = 0.06  # of a unit column when the transforms act on it: strains then reach about a half
 
 
 @dataclass(frozen=True)
@@ -42,8 +41,8 @@ def orthogonality(fields: FieldSamples) -> Tensor:
 def elastic_energy(fields: FieldSamples, nonlinearity: float, random: torch.Generator) -> Tensor:
     """(B,) under random transforms. From 0 to 1, `nonlinearity` blends linear elasticity into Neo-Hookean."""
     batch, _, count = fields.weights.shape
-    transforms = torch.randn(batch, count, _TRANSFORMS, 3, 4, generator=random).to(fields.points.device)
-    transforms *= _SPREAD * _AMPLITUDE
+    transforms = torch.randn(batch, count, TRANSFORM_COUNT, 3, 4, generator=random).to(fields.points.device)
+    transforms *= TRANSFORM_SPREAD * FIELD_AMPLITUDE
     places = torch.cat([fields.points, torch.ones_like(fields.points[..., :1])], 2)
     carried = torch.einsum("bqm,bmtij->ijbtq", fields.weights, transforms[..., :3])
     sheared = torch.einsum(
@@ -55,7 +54,7 @@ def elastic_energy(fields: FieldSamples, nonlinearity: float, random: torch.Gene
     strains = (gradients + gradients.transpose(0, 1)) / 2
     linear = strains.square().sum((0, 1)) + _MATERIAL.lame_ratio / 2 * strains.diagonal().sum(1).square()
     energies = linear + nonlinearity * _MATERIAL.beyond_linear(gradients)[0]
-    return (energies.view(batch, _TRANSFORMS, -1).mean(1) * fields.volumes).sum(1)
+    return (energies.view(batch, TRANSFORM_COUNT, -1).mean(1) * fields.volumes).sum(1)
 
 
 def conflict_free_mix(products: Tensor) -> Tensor:

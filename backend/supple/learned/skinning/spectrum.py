@@ -15,9 +15,7 @@ from ...core.linalg.tensors import SparseMatrix, leading_directions, symmetric_e
 from ...core.progress import Job, Progress
 from ...geometry.solid import Solid
 from ...physics.hexahedra import laplacian_matrix
-
-_MOST_STEPS = 200
-_SETTLED = 2e-3  # refining ends when five steps together gain less than this share
+from .tuning import MOST_REFINEMENTS, REFINING_TOLERANCE
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +57,7 @@ class Spectrum:
         """Descend from fields towards the eigenmodes, by LOBPCG. It needs no factorisation."""
         sums: list[float] = []
         descent = self.descent(fields, device)
-        while len(sums) < 6 or (len(sums) < _MOST_STEPS and sums[-6] - sums[-1] > _SETTLED * sums[-1]):
+        while len(sums) < 6 or (len(sums) < MOST_REFINEMENTS and sums[-6] - sums[-1] > REFINING_TOLERANCE * sums[-1]):
             modes, total = next(descent)
             sums.append(total)
             yield Progress(1 - 0.95 ** len(sums), "Refining the handles")

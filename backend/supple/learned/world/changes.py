@@ -4,8 +4,7 @@ import numpy as np
 
 from ...core.arrays import Bools, Floats, Ints
 from .cameras import Cameras, View
-
-_COLOUR_STEP = 0.06
+from .tuning import COLOUR_THRESHOLD
 
 
 class Changes:
@@ -20,7 +19,7 @@ class Changes:
         steps = np.abs(np.column_stack([colours - self._first[0], nearness - self._first[1]])[valid])
         steps[:, 3] /= nearness[valid]
         flicker = 16 * np.quantile(steps, 0.25, axis=0) if len(valid) else np.zeros(4)
-        self._colour_step = float(np.clip(flicker[:3].max(), _COLOUR_STEP, 2 * _COLOUR_STEP))
+        self._colour_step = float(np.clip(flicker[:3].max(), COLOUR_THRESHOLD, 2 * COLOUR_THRESHOLD))
         self._ratio = 1 + min(max(flicker[3], 0.7 / cameras.intrinsics[:, 0, 0].min()), 0.02)
 
     @property

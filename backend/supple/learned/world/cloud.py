@@ -11,9 +11,7 @@ from ...core.linalg.tensors import to_array, to_indices, to_tensor
 from ...rig.rotations import transform_points
 from .cameras import Cameras, Focus, View
 from .rasteriser import Splats, image_loss, rasterise
-
-_NEIGHBOURS = 9
-_MARGIN = 4  # pixels
+from .tuning import CROP_MARGIN, NORMAL_NEIGHBOURS
 
 
 class Cloud:
@@ -31,7 +29,7 @@ class Cloud:
         depths, colours = view.depths.ravel()[seen], view.colours.reshape(-1, 3)[seen]
         points = cameras.back_project(seen, depths)
         wanted = focus(points, colours) if focus else np.zeros(len(seen), bool)
-        around = ndimage.maximum_filter(moved.reshape(cameras.shape), (1, 2 * _MARGIN + 1, 2 * _MARGIN + 1)).ravel()
+        around = ndimage.maximum_filter(moved.reshape(cameras.shape), 2 * CROP_MARGIN + 1, axes=(1, 2)).ravel()
         chosen = _choose([(wanted, 0.2), (moved[seen], 0.25), (around[seen], 0.15)], count)
         self.pixels, self.colours, self.is_wanted = seen[chosen], colours[chosen], wanted[chosen]
         core = next(each for each in (chosen[wanted[chosen]], chosen[moved[seen[chosen]]], chosen) if len(each))
@@ -39,7 +37,8 @@ class Cloud:
         self._origin = np.median(points[core], 0)
         self.anchors = self.to_pixels(points[chosen])
 
-        distances, neighbours = KDTree(self.anchors).query(self.anchors, np.arange(min(_NEIGHBOURS, len(chosen))) + 1)
+        ranks = np.arange(min(NORMAL_NEIGHBOURS, len(chosen))) + 1
+        distances, neighbours = KDTree(self.anchors).query(self.anchors, ranks)
         spreads = self.anchors[neighbours] - self.anchors[neighbours].mean(1, keepdims=True)
         frames = np.linalg.eigh(spreads.swapaxes(1, 2) @ spreads)[1]
         self.normals = frames[:, :, 0]
@@ -61,10 +60,8 @@ class Cloud:
 
     def is_seen_through(self, anchors: Floats, view: View) -> Bools:
         """(N,) whether some camera sees well past these places, so that nothing can be there."""
-        seen, (height, width) = (
-            transform_points(self._cameras.projections[:, None], self.to_world(anchors)),
-            self._cameras.size,
-        )
+        seen = transform_points(self._cameras.projections[:, None], self.to_world(anchors))
+        height, width = self._cameras.size
         places = np.rint(seen[..., :2] / np.maximum(seen[..., 2:], 1e-30)).clip(-2, [width + 1, height + 1]).astype(int)
         is_empty = ((places >= 0) & (places < [width, height])).all(-1) & (seen[..., 2] > 0)
         for step in ((0, 0), (2, 0), (-2, 0), (0, 2), (0, -2)):  # not just past an edge
@@ -84,7 +81,8 @@ class Cloud:
         shown = shown[seen[shown, 2] < view.depths[camera, places[shown, 1], places[shown, 0]] / self.pixel + 3]
         if not len(shown):
             return None
-        (left, top), (right, bottom) = np.maximum(places[shown].min(0) - _MARGIN, 0), places[shown].max(0) + _MARGIN
+        left, top = np.maximum(places[shown].min(0) - CROP_MARGIN, 0)
+        right, bottom = places[shown].max(0) + CROP_MARGIN
         projection = projection - np.outer([left, top, 0], projection[2])
         behind, recorded = (
             to_tensor(images.reshape(view.colours.shape)[camera, top:bottom, left:right], self._device)

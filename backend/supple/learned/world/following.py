@@ -13,11 +13,8 @@ from ...rig.rotations import transform_points, turn_vectors
 from .cloud import Cloud
 from .matching import Matcher
 from .parts import Part
+from .tuning import DRAWN_ITERATIONS, IMAGE_WEIGHT, MATCH_RADII
 from .velocity import basis, midpoint_step
-
-_REACHES = (3.0, 2.0, 1.3, 1.0, 1.0, 1.0)  # pixels over which each iteration looks for matches
-_DRAWN = 2  # of those iterations, the last ones also go through the rasteriser
-_IMAGE_WEIGHT = 0.5
 
 
 class Step:
@@ -46,8 +43,8 @@ class Step:
         """Gauss-Newton on the twists, and gradient steps on the network. It leaves each part in its new pose."""
         codes = read_codes().detach()
         extra = self._leaps(matcher, is_empty, codes)
-        for number, reach in enumerate(_REACHES):
-            is_drawn = number >= len(_REACHES) - _DRAWN
+        for number, reach in enumerate(MATCH_RADII):
+            is_drawn = number >= len(MATCH_RADII) - DRAWN_ITERATIONS
             codes = read_codes() if is_drawn else codes
             ends, rotations = self._carry(codes, extra.requires_grad_(is_drawn))
             slopes = to_array(self._seconds * codes[:, :, None, None] * basis((self._start + ends) / 2)[:, None])
@@ -61,7 +58,7 @@ class Step:
                 loss.backward(inputs=[extra, *optimiser.param_groups[0]["params"]])
                 optimiser.step()
                 assert extra.grad is not None
-                gradient += _IMAGE_WEIGHT * to_array(extra.grad).ravel()
+                gradient += IMAGE_WEIGHT * to_array(extra.grad).ravel()
             # Damped by how far the Gaussians move, which does not depend on where the origin is.
             moves = slopes[:: -(-len(slopes) // 200)].swapaxes(1, 2).reshape(-1, len(matrix))
             damping = 6 * len(self._parts) * moves.T @ moves / len(moves)

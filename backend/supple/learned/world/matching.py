@@ -5,17 +5,14 @@ from scipy.spatial import KDTree
 
 from ...core.arrays import Bools, Floats
 from .parts import clusters
-
-_MOST_POINTS = 700
-_COLOUR_PIXELS = 10.0  # how far apart black and white count
-_SLIDING = 0.03  # the weight of a distance along the surface, beside one across it
+from .tuning import COLOUR_DISTANCE, MOST_MATCHES, SLIDING_WEIGHT
 
 
 class Matcher:
     """Lengths are in pixels."""
 
     def __init__(self, points: Floats, colours: Floats, is_ahead: Bools) -> None:
-        kept = np.random.default_rng(0).permutation(len(points))[:_MOST_POINTS]
+        kept = np.random.default_rng(0).permutation(len(points))[:MOST_MATCHES]
         self._points, self._is_ahead, self._marked = points[kept], is_ahead[kept], _marked(points[kept], colours[kept])
 
     def leap(self, points: Floats, colours: Floats, farthest: float) -> Floats:
@@ -47,11 +44,11 @@ class Matcher:
         across = (offsets * normals[nearest]).sum(1)
         weights = 1 / (1 + (distances[found] / (2 * reach)) ** 2 + (across / (0.4 * reach)) ** 2)
         rows = np.concatenate([normals[nearest, None], np.tile(np.eye(3), (len(nearest), 1, 1))], 1)
-        scales = np.sqrt(weights[:, None] * np.array([1.0, *[_SLIDING * reach**2] * 3]))
+        scales = np.sqrt(weights[:, None] * np.array([1.0, *[SLIDING_WEIGHT * reach**2] * 3]))
         jacobian = (rows @ slopes[nearest].swapaxes(1, 2) * scales[..., None]).reshape(-1, slopes.shape[1])
         residuals = (np.column_stack([across, offsets]) * scales).ravel()
         return jacobian.T @ jacobian, jacobian.T @ residuals, np.bincount(nearest, weights, len(points)).astype(float)
 
 
 def _marked(points: Floats, colours: Floats) -> Floats:
-    return np.hstack([points, _COLOUR_PIXELS * colours])
+    return np.hstack([points, COLOUR_DISTANCE * colours])

@@ -19,12 +19,10 @@ from .matching import Matcher
 from .parts import Part, clusters
 from .staging import unseen
 from .trends import Trend
+from .tuning import FIRST_FIT_STEPS, LONGEST_STEP, PART_GAP
 from .velocity import MOST_PARTS, VelocityNetwork, midpoint_step, velocities
 
 LEAST_GAUSSIANS = 8  # of anything that can be followed
-_LINK = 6.0  # pixels between Gaussians of one part
-_FIRST_FIT = 4
-_LONGEST_STEP = 0.025  # seconds
 
 
 class WorldModel:
@@ -47,7 +45,7 @@ class WorldModel:
             self.network = VelocityNetwork().to(device)
         self._optimiser = torch.optim.Adam(self.network.parameters(), 1e-3)
         self._cameras_used, self._first_frame = 0, frame
-        for _ in range(_FIRST_FIT):
+        for _ in range(FIRST_FIT_STEPS):
             self._refine(np.arange(len(self.labels)), first, np.zeros_like(first.colours))
 
     @property
@@ -88,7 +86,7 @@ class WorldModel:
     def forecast(self, which: Ints, times: Floats) -> Floats:
         """(T, n, 3): where some Gaussians will be, after these ascending seconds."""
         codes, points = self._codes(which), to_tensor(self._anchors[which], self._device)
-        count = max(1, int(np.ceil(times[-1] / _LONGEST_STEP)))
+        count = max(1, int(np.ceil(times[-1] / LONGEST_STEP)))
         stops = self.time + np.union1d(times, np.linspace(0, times[-1], count + 1))
         twists, path = self._field(codes, np.union1d(stops, (stops[1:] + stops[:-1]) / 2)), [points]
         for start, step in zip(stops.tolist(), np.diff(stops).tolist(), strict=False):
@@ -99,7 +97,7 @@ class WorldModel:
     @torch.no_grad()
     def motions(self) -> Floats:
         """(N, 3, 3): each Gaussian's velocity, angular velocity and acceleration."""
-        points, step = to_tensor(self._anchors, self._device), _LONGEST_STEP
+        points, step = to_tensor(self._anchors, self._device), LONGEST_STEP
         twists = self._field(self._codes(np.arange(len(points))), self.time + step * np.array([0, 0.5, 1]))
         now = velocities(points, twists(self.time))
         later = velocities(midpoint_step(points, twists, self.time, step), twists(self.time + step))
@@ -131,7 +129,7 @@ class WorldModel:
         if was_moving.any() and (doubtful := np.flatnonzero(probably & ~surely & ~was_moving)).size:
             # A floor changes colour where something slides over it.
             distances, nearest = KDTree(self._anchors[was_moving]).query(cloud.anchors[doubtful])
-            is_covered = distances < _LINK
+            is_covered = distances < PART_GAP
             probably[doubtful[is_covered & ~_same_hue(cloud.colours[doubtful], cloud.colours[was_moving][nearest])]] = (
                 False
             )
@@ -142,7 +140,7 @@ class WorldModel:
         if (awake == was_moving).all():
             return
         which = np.flatnonzero(awake)
-        groups = clusters(cloud.anchors[which], max(_LINK, 4 * float(np.median(cloud.gaps[which]))))
+        groups = clusters(cloud.anchors[which], max(PART_GAP, 4 * float(np.median(cloud.gaps[which]))))
         labels, parts = np.full_like(self.labels, -1), list[Part]()
         for members in (which[groups == group] for group in range(MOST_PARTS)):
             if len(members) >= LEAST_GAUSSIANS:

@@ -10,9 +10,7 @@ from scipy.spatial import KDTree
 from ...core.arrays import Floats, Ints
 from ...rig.rotations import fit_rigid, transform_points
 from .trends import Trend, fit_trend
-
-_NOISE = 0.1  # pixels, of a part's measured place
-_REMEMBERED = 40
+from .tuning import POSES_KEPT, POSITION_NOISE
 
 
 @dataclass(eq=False)
@@ -30,10 +28,10 @@ class Part:
             return
         if not self.times:
             self.times, self.poses = [self.trend.time], [np.eye(4)]
-        self.times, self.poses = [*self.times[-_REMEMBERED:], time], [*self.poses[-_REMEMBERED:], self.pose]
+        self.times, self.poses = [*self.times[-POSES_KEPT:], time], [*self.poses[-POSES_KEPT:], self.pose]
         poses, radius = np.array(self.poses), max(float(np.ptp(anchors, axis=0).max()) / 2, 1.0)
         centres = transform_points(poses, anchors.mean(0))
-        self.trend = fit_trend(np.array(self.times), centres, poses[:, :3, :3], radius, _NOISE)
+        self.trend = fit_trend(np.array(self.times), centres, poses[:, :3, :3], radius, POSITION_NOISE)
 
 
 def clusters(points: Floats, link: float) -> Ints:

@@ -9,10 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-_REACH = 2.5  # standard deviations
-_WIDEST = 12.0  # pixels from a Gaussian's centre
-_BLUR = 0.15  # square pixels, so that none falls between the pixels
-_SSIM_SHARE = 0.2
+from .tuning import SPLAT_BLUR, SPLAT_CUTOFF, SSIM_SHARE, WIDEST_SPLAT
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,7 @@ def rasterise(splats: Splats, projection: Tensor, background: Tensor) -> Tensor:
     places = seen[:, :2] / depths
     slopes = (projection[:2, :3] - places[:, :, None] * projection[2, :3]) / depths[:, :, None]
     across, down = (slopes @ splats.axes).unbind(1)
-    a, b, c = across.square().sum(1) + _BLUR, (across * down).sum(1), down.square().sum(1) + _BLUR
+    a, b, c = across.square().sum(1) + SPLAT_BLUR, (across * down).sum(1), down.square().sum(1) + SPLAT_BLUR
     conics = torch.stack([c, -2 * b, a], 1) / (a * c - b * b)[:, None]
 
     owners, columns, rows = _covered_pixels(places.detach(), torch.stack([a, c], 1).detach(), seen[:, 2], background)
@@ -39,7 +36,7 @@ def rasterise(splats: Splats, projection: Tensor, background: Tensor) -> Tensor:
     (x, y, xx, xy, yy, opacities), colours = gathered[:6], gathered[6:]
     x, y = columns - x, rows - y
     # The bell is lowered to end at nothing, or else the image would jump where a pixel leaves a Gaussian's box.
-    bells = torch.exp(-0.5 * (xx * x * x + xy * x * y + yy * y * y)) - torch.e ** (-0.5 * _REACH**2)
+    bells = torch.exp(-0.5 * (xx * x * x + xy * x * y + yy * y * y)) - torch.e ** (-0.5 * SPLAT_CUTOFF**2)
     alphas, pixels = (opacities * bells).clamp(0.0, 0.98), rows * width + columns
 
     absorbed = torch.log1p(-alphas)
@@ -52,7 +49,7 @@ def rasterise(splats: Splats, projection: Tensor, background: Tensor) -> Tensor:
 def _covered_pixels(places: Tensor, variances: Tensor, depths: Tensor, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each Gaussian, column and row that meet, sorted by pixel and then from front to back."""
     limit, order = places.new_tensor(image.shape[1::-1]), depths.argsort()
-    reach = (_REACH * variances.sqrt()).clamp(max=_WIDEST)
+    reach = (SPLAT_CUTOFF * variances.sqrt()).clamp(max=WIDEST_SPLAT)
     lows = (places - reach).ceil().clamp(min=0).minimum(limit).long()
     sides = ((places + reach).floor().add(1).clamp(min=0).minimum(limit).long() - lows).clamp(min=0)
     counts = (sides.prod(1) * (depths > 1e-6))[order]
@@ -77,5 +74,5 @@ def image_loss(drawn: Tensor, recorded: Tensor) -> Tensor:
     mean, other, squares, product = avg_pool2d(moments, 5, 2, 2, count_include_pad=False).chunk(4)
     level, joint = mean * mean + other * other, mean * other
     similarity = (2 * joint + 1e-4) * (2 * (product - joint) + 9e-4) / ((level + 1e-4) * (squares - level + 9e-4))
-    loss = (1 - _SSIM_SHARE) * (first - second).abs().mean() + _SSIM_SHARE * (1 - similarity.mean())
+    loss = (1 - SSIM_SHARE) * (first - second).abs().mean() + SSIM_SHARE * (1 - similarity.mean())
     return loss * drawn.shape[0] * drawn.shape[1]

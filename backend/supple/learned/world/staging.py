@@ -10,10 +10,7 @@ from ...core.errors import SuppleError
 from ...rig.rotations import transform_points
 from .cameras import Cameras, Focus, Footage
 from .filming import Prop, film
-
-_PIXELS_ACROSS = 12  # the object
-_FEWEST_PIXELS, _MOST_PIXELS = 96, 640  # along an image's side
-_MOST_CAMERAS = 6
+from .tuning import FEWEST_PIXELS, MOST_CAMERAS, MOST_SIDE_PIXELS, OBJECT_PIXELS
 
 
 @dataclass(frozen=True)
@@ -71,7 +68,7 @@ def _cropped(cameras: Cameras, centres: Floats, margin: float, size: float, name
     depths = np.maximum(seen[..., 2:], 1e-30)
     places, margins = seen[..., :2] / depths, margin * cameras.intrinsics[:, :1, :1] / depths
     is_shown = ((places > -0.5) & (places < limit)).all(-1) & (seen[..., 2] > margin)
-    if not (useful := np.flatnonzero(is_shown.any(1))[:_MOST_CAMERAS]).size:
+    if not (useful := np.flatnonzero(is_shown.any(1))[:MOST_CAMERAS]).size:
         raise unseen(name)
     lows = np.where(is_shown[..., None], places - margins, np.inf).min(1).clip(-0.5, limit)[useful]
     spans = np.where(is_shown[..., None], places + margins, -np.inf).max(1).clip(-0.5, limit)[useful] - lows
@@ -87,4 +84,4 @@ def _cropped(cameras: Cameras, centres: Floats, margin: float, size: float, name
 
 
 def _side(objects_across: float) -> int:
-    return int(np.clip(_PIXELS_ACROSS * objects_across, _FEWEST_PIXELS, _MOST_PIXELS))
+    return int(np.clip(OBJECT_PIXELS * objects_across, FEWEST_PIXELS, MOST_SIDE_PIXELS))

@@ -7,10 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from ...core.arrays import Floats, unit
 from ...rig.rotations import cross_matrices
-
-_MEMORY = 0.6  # seconds
-_PRICE = 8.0  # of a further number in a law, in squared deviations
-_MISFIT = 4.0  # mean squared deviations, beyond which the motion has changed
+from .tuning import MOST_MISFIT, PARAMETER_COST, TREND_MEMORY
 
 
 def _none() -> Floats:
@@ -41,7 +38,7 @@ class Trend:
 
 def fit_trend(times: Floats, centres: Floats, rotations: Floats, radius: float, noise: float) -> Trend:
     """The plainest law that explains the longest run of the latest poses: (T,), (T, 3) and (T, 3, 3)."""
-    count = max(min(len(times), 4), int((times > times[-1] - _MEMORY).sum()))
+    count = max(min(len(times), 4), int((times > times[-1] - TREND_MEMORY).sum()))
     steps = Rotation.from_matrix(rotations[1:] @ rotations[:-1].swapaxes(1, 2), assume_valid=True).as_rotvec()
     angles = np.cumsum(np.vstack([np.zeros(3), steps]), 0)
     while True:
@@ -49,7 +46,7 @@ def fit_trend(times: Floats, centres: Floats, rotations: Floats, radius: float, 
         spin = np.polyfit(ago, angles[-count:], 1)[0]
         fit = _Fit(ago, centres[-count:], rotations[-count:], noise, noise / (3 * radius))
         misfit, (pivot, velocity, acceleration), turn = fit.best()
-        if misfit < _MISFIT * 3 * count or count <= 2:
+        if misfit < MOST_MISFIT * 3 * count or count <= 2:
             end = times[-1] + _braking_time(velocity, acceleration, ago.mean())
             return Trend(float(times[-1]), pivot, velocity, acceleration, turn, spin, end)
         count = min(count - 1, round(0.7 * count))
@@ -80,7 +77,7 @@ class _Fit:
             turn = np.cross(velocity, acceleration) / max(velocity @ velocity, 1e-30)
             laws += [(2, straight, share * turn) for share in (0.92, 0.96, 1.0)]
         fits = [(*self._solve(axes, turn), turn, numbers) for numbers, axes, turn in laws]
-        return min(fits, key=lambda fit: fit[0] + _PRICE * fit[3])[:3]
+        return min(fits, key=lambda fit: fit[0] + PARAMETER_COST * fit[3])[:3]
 
     def _solve(self, axes: Floats, turn: Floats) -> tuple[float, Floats]:
         """For an acceleration along these (3, n) axes."""

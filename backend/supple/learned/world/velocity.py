@@ -7,9 +7,10 @@ from torch import Tensor, nn
 from torch.linalg import cross
 from torch.nn.functional import cross_entropy
 
+from .tuning import MOST_PART_STEPS
+
 MOST_PARTS = 8
 _OCTAVES = 4
-_MOST_LESSONS = 80
 
 
 def basis(points: Tensor) -> Tensor:
@@ -48,7 +49,7 @@ class VelocityNetwork(nn.Module):
     def learn_parts(self, places: Tensor, parts: Tensor, part_count: int) -> None:
         """A first guess, from what hangs together."""
         optimiser = torch.optim.Adam(self.parameters(), 0.02)
-        for _ in range(_MOST_LESSONS):
+        for _ in range(MOST_PART_STEPS):
             losses = cross_entropy(self._scores(places, part_count), parts, reduction="none")
             if losses.max() < 0.002:
                 break

@@ -6,8 +6,7 @@ from ...core.arrays import UP, Floats, interpolate
 from ...learned.world.filming import Prop
 from ...rig.rotations import nearest_rotations, rigid_transforms, transform_points
 from .meeting import Approach, Encounter, ease
-
-_SETTLE = 0.12  # seconds in which what is caught slips into the palm
+from .tuning import SETTLE_TIME
 
 
 def caught(encounter: Encounter, hands: Floats, time: float) -> Floats:
@@ -16,7 +15,7 @@ def caught(encounter: Encounter, hands: Floats, time: float) -> Floats:
     frame = min(int(np.searchsorted(times, time - 1e-6)), len(times) - 1)
     places, turns = transform_points(hands, encounter.arm.point), nearest_rotations(hands[:, :3, :3])
     gap = encounter.path(time) - interpolate(time, times, places)
-    places = places + gap * (1 - ease((times - time) / _SETTLE))[:, None]
+    places = places + gap * (1 - ease((times - time) / SETTLE_TIME))[:, None]
     placements = np.array([prop.placement(each) for each in range(len(times))])
     held = rigid_transforms(turns @ turns[frame].T, prop.centre(frame), places) @ prop.placement(frame)
     placements[frame:] = held[frame:]

@@ -17,9 +17,7 @@ from ...learned.world.model import LEAST_GAUSSIANS, WorldModel
 from ...learned.world.staging import Studio, shoot, unseen
 from ...rig.rotations import fit_rigid, nearest_rotations, transform_points
 from .settings import WorldModelSettings
-
-WATCHED_SECONDS = 0.8
-_LONGEST_WAY = 100  # radii: in a view of more, a fast thing would be too small
+from .tuning import LONGEST_WATCHED_PATH, WATCHED_SECONDS
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ def forecast_motion(
         last = footage.frame_count - 1
         frames_back = np.arange(last, max(0, last - max(4, round(WATCHED_SECONDS * fps))) - 1, -1)
         ways = np.linalg.norm([footage.centre(frame) - footage.centre(last) for frame in frames_back], axis=1)
-        count = max(5, int((ways < _LONGEST_WAY * np.median(footage.half_sides)).sum()))
+        count = max(5, int((ways < LONGEST_WATCHED_PATH * np.median(footage.half_sides)).sum()))
         take = shoot(footage, int(frames_back[:count][-1]), last, fps, studio)
         footage, focus = take.footage, take.focus
     first = max(0, footage.frame_count - 1 - max(4, round(WATCHED_SECONDS * footage.fps)))

@@ -5,10 +5,7 @@ import numpy as np
 from ...core.arrays import Floats, interpolate
 from .moves import GRAVITY, STEP, Outlook, Plan, split_along
 from .tasks import Episode
-
-_RIM = 0.07  # from the goal's axis: a hand that comes in nearer than this, but out of tolerance, hits something
-_ALIGNED = np.cos(np.radians(30))
-_DEPTH_SLACK = 0.015
+from .tuning import DEPTH_SLACK, MOST_TILT, RIM_RADIUS
 
 
 def succeeds(episode: Episode, track: Plan) -> bool:
@@ -16,11 +13,11 @@ def succeeds(episode: Episode, track: Plan) -> bool:
     truth = Outlook(episode.truth.goals[:count], episode.truth.hubs[:count])
     axes = truth.axes(move)
     along, aside = split_along(track.places - truth.goals, axes)
-    is_aligned = -(track.facings * axes).sum(1) > _ALIGNED
-    is_in = (along < task.goal.length / 2) & (along > move.end - 0.05) & (aside < _RIM)
+    is_aligned = -(track.facings * axes).sum(1) > np.cos(np.radians(MOST_TILT))
+    is_in = (along < task.goal.length / 2) & (along > move.end - 0.05) & (aside < RIM_RADIUS)
     has_hit = np.cumsum(is_in & ((aside > task.tolerance) | ~is_aligned)) > 0
     if move.grip == "NONE":
-        return bool((is_in & (along < move.end + _DEPTH_SLACK) & ~has_hit).any())
+        return bool((is_in & (along < move.end + DEPTH_SLACK) & ~has_hit).any())
     if not track.has_acted.any():
         return False
     step = int(track.has_acted.argmax())

@@ -5,11 +5,7 @@ import numpy as np
 from ...core.arrays import UP, Floats, unit
 from .meeting import PEAK, Approach, Encounter, curve, ease
 from .script import catching_facing
-
-_LEAD = 0.55  # seconds for which an unhurried hand is on its way
-_MATCHED = 0.4  # of its top speed, the hand has when it meets something faster
-_LATENESS = 0.03  # discomfort a second: of two like chances it takes the first
-_FEED = 0.2  # seconds of a press
+from .tuning import LATENESS_COST, LEAD_TIME, MATCHED_SPEED, PRESS_TIME
 
 
 def meeting_frames(encounter: Encounter) -> np.ndarray:
@@ -20,11 +16,11 @@ def meeting_frames(encounter: Encounter) -> np.ndarray:
     late = (np.linalg.norm(places - encounter.hands, axis=1) - encounter.speed * (times - first) / PEAK).clip(
         0
     ) / arm.length
-    rushed = 2 * (1 - (times - first) / _LEAD).clip(0) ** 2 + 10 * (times + encounter.move.fall_time > times[-1])
-    rushed += (1 - (times[-1] - times) / _LEAD).clip(0)
+    rushed = 2 * (1 - (times - first) / LEAD_TIME).clip(0) ** 2 + 10 * (times + encounter.move.fall_time > times[-1])
+    rushed += (1 - (times[-1] - times) / LEAD_TIME).clip(0)
     # Something that has come to rest, or has yet to start, is the lesser catch.
     is_still = np.linalg.norm(encounter.velocity(times), axis=1) < 0.01 * arm.length
-    costs = arm.discomfort(places).clip(max=4) + 100 * (out_of_reach + late) + rushed + _LATENESS * times + is_still
+    costs = arm.discomfort(places).clip(max=4) + 100 * (out_of_reach + late) + rushed + LATENESS_COST * times + is_still
     costs += 20 * ((places[:, 2] < encounter.floor) & (arm.shoulders[:, 2] > encounter.floor))
     allowed = np.flatnonzero((times > first) & (times <= last + 1e-9))
     ranked: np.ndarray = allowed[np.argsort(costs[allowed], kind="stable")]
@@ -35,7 +31,7 @@ def approach_known(encounter: Encounter, frame: int) -> Approach:
     move, time = encounter.move, float(encounter.times[frame])
     available = time - encounter.window[0]
     velocity = encounter.velocity(time + move.fall_time)
-    share = min(1.0, _MATCHED * encounter.speed / max(float(np.linalg.norm(velocity)), 1e-9))
+    share = min(1.0, MATCHED_SPEED * encounter.speed / max(float(np.linalg.norm(velocity)), 1e-9))
     goal, hand = _goals(encounter, np.array([time]), share)[0], encounter.hands[frame]
     distance = float(np.linalg.norm(goal - hand))
     axis = _pressed_axis(encounter, frame) if move.grip == "NONE" else UP
@@ -46,15 +42,15 @@ def approach_known(encounter: Encounter, frame: int) -> Approach:
     # A hand that has too little time gets as far as it can.
     shortfall = (goal - hand) * max(0.0, 1 - encounter.speed * available / max(PEAK * distance, 1e-9))
     paced = 0.12 if move.grip == "CLOSE" else 0.3  # seconds of the object's way that it goes along with
-    feed = min(_FEED, available / 3) * (move.grip != "CLOSE")
+    feed = min(PRESS_TIME, available / 3) * (move.grip != "CLOSE")
 
     def places(times: Floats) -> Floats:
         along = _goals(encounter, time + share * paced * np.tanh((times - time) / paced), share)
-        standoff = (move.standoff - move.end) * encounter.metre * ease((time - times) / (1.5 * _FEED))
+        standoff = (move.standoff - move.end) * encounter.metre * ease((time - times) / (1.5 * PRESS_TIME))
         aims: Floats = along + standoff[:, None] * axis - shortfall
         return aims
 
-    start = max(encounter.window[0], time - feed - max(_LEAD, 1.3 * PEAK * distance / encounter.speed))
+    start = max(encounter.window[0], time - feed - max(LEAD_TIME, 1.3 * PEAK * distance / encounter.speed))
     return Approach(start, time - feed / 2, time, places, curve(np.arange(3.0), np.tile(facing, (3, 1))))
 
 

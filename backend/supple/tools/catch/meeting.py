@@ -13,11 +13,9 @@ from ...rig.character import Motion
 from ...rig.rotations import transform_points, turn_vectors
 from .arms import Arm, Reach
 from .moves import GRAVITY, REACH, Move
+from .tuning import GIVE_TIME, GRIP_TIME, LEAST_RETURN_TIME
 
 PEAK = 1.875  # of an ease's speed, over its mean
-_GIVE = 0.08  # seconds in which the hand stops what it has met
-_RETURN = 0.6  # seconds, at the least
-_GRIP = 0.08  # seconds
 
 
 def ease(shares: Floats) -> Floats:
@@ -98,21 +96,21 @@ def with_return(encounter: Encounter, approach: Approach, hold: float) -> Reach:
     times, move, met = encounter.times, encounter.move, np.array([approach.time])
     before, after = np.minimum(times, approach.time), (times - approach.time).clip(0)
     velocity = (approach.places(met) - approach.places(met - 1e-3)) / 1e-3
-    aims = approach.places(before) + velocity * _GIVE * np.tanh(after / _GIVE)[:, None]
+    aims = approach.places(before) + velocity * GIVE_TIME * np.tanh(after / GIVE_TIME)[:, None]
     if move.grip == "NONE" and approach.is_met:  # it keeps pace while it lets go
-        along = encounter.path(approach.time + 2 * _GIVE * np.tanh(after / (2 * _GIVE))) - encounter.path(met)
+        along = encounter.path(approach.time + 2 * GIVE_TIME * np.tanh(after / (2 * GIVE_TIME))) - encounter.path(met)
         share = np.linalg.norm(velocity) / max(float(np.linalg.norm(encounter.velocity(met))), 1e-9)
-        lift = ease(after / (3 * _GIVE))[:, None] * move.standoff * encounter.metre
+        lift = ease(after / (3 * GIVE_TIME))[:, None] * move.standoff * encounter.metre
         aims = approach.places(before) + min(float(share), 1.0) * along - lift * approach.facings(met)
     # After the meeting it goes along with the body.
     shoulders = encounter.arm.shoulders
     drift = shoulders - curve(times, shoulders)(before)
-    aims = aims + drift * ease(after / (3 * _GIVE))[:, None]
-    leaving = approach.time + _GIVE + hold
+    aims = aims + drift * ease(after / (3 * GIVE_TIME))[:, None]
+    leaving = approach.time + GIVE_TIME + hold
     way_back = np.linalg.norm(aims - encounter.hands, axis=1)[min(np.searchsorted(times, leaving), len(times) - 1)]
     rising = ease((times - approach.start) / max(approach.arrival - approach.start, 1e-6))
-    weights = rising * (1 - ease((times - leaving) / max(_RETURN, 2 * PEAK * way_back / encounter.speed)))
-    acted = ease((times - approach.time) / _GRIP + 0.4)
+    weights = rising * (1 - ease((times - leaving) / max(LEAST_RETURN_TIME, 2 * PEAK * way_back / encounter.speed)))
+    acted = ease((times - approach.time) / GRIP_TIME + 0.4)
     grips = {
         "CLOSE": -rising * (1 - acted) + acted * (1 if approach.is_met else weights),
         "OPEN": 1 - acted * (1 + weights),

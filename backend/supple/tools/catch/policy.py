@@ -10,10 +10,10 @@ from ...core.arrays import Floats, Ints, unit
 from ...core.linalg.tensors import to_array, to_tensor
 from ...core.weights import read_network, shipped_weights
 from .moves import KEYS, MOVES, STEP, Hand, Move, Plan
+from .tuning import FLOW_STEPS
 from .watching import Sight
 
 FORMAT_VERSION = 1
-FLOW_STEPS = 10
 _WIDTH, _HEADS, _CONTEXT, _FLOW_WIDTH = 64, 4, 128, 256
 _STRIDE = 0.1  # metres that a key pose's numbers count in
 _PLAN_SIZE = 7 * KEYS

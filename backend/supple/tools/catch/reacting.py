@@ -8,9 +8,9 @@ import numpy as np
 from ...core.arrays import Floats, unit
 from ...core.progress import Job, Progress
 from .moves import KEYS, REACH, STEP, Hand, Plan
+from .tuning import TURN_RATE
 
 Decide: TypeAlias = Callable[[int, Hand], Plan]  # at a step
-_TURN_RATE = 12.0  # radians a second
 
 
 def resting(place: Floats, facing: Floats, speed: Floats | float) -> Hand:
@@ -38,7 +38,7 @@ def _advanced(hand: Hand, plan: Plan, key: int) -> Hand:
     place = place + _at_most(_at_most(plan.places[..., key, :], REACH) - place, STEP * hand.speed[..., None])
     wanted = unit(plan.facings[..., key, :])
     cosine = (wanted * hand.facing).sum(-1, keepdims=True).clip(-1, 1)
-    angle = np.minimum(np.arccos(cosine), _TURN_RATE * STEP)
+    angle = np.minimum(np.arccos(cosine), TURN_RATE * STEP)
     facing = unit(np.cos(angle) * hand.facing + np.sin(angle) * unit(wanted - cosine * hand.facing + 1e-9))
     places = np.concatenate([hand.places[..., 1:, :], place[..., None, :]], -2)
     return Hand(places, facing, hand.has_acted | plan.has_acted[..., key], hand.speed)

@@ -17,12 +17,8 @@ from .policy import trained_policy
 from .reacting import react, resting
 from .script import plan_by_script
 from .settings import CatchSettings
+from .tuning import GRASP_DISTANCE, SET_OFF_TIME, WATCH_DISTANCE, WATCH_TIME
 from .watching import ArmSpace, Watcher
-
-_NOTICED = 5.0  # arm lengths, within which an object is watched
-_GRASP = 0.04  # metres of arm space, beyond half the object's radius
-_SET_OFF = 0.2  # seconds
-_PATIENCE = 3.0  # seconds of trying
 
 
 def watched_frames(encounter: Encounter) -> tuple[int, int]:
@@ -33,9 +29,9 @@ def watched_frames(encounter: Encounter) -> tuple[int, int]:
         start : stop + 1
     ]
     best = int((distances <= max(1.0, distances.min())).argmax())
-    is_far = distances > max(_NOTICED, 2 * distances[best])
-    first = max([best - round(_PATIENCE * fps), *np.flatnonzero(is_far[:best])])
-    last = min([len(distances) - 1, best + round(_PATIENCE * fps), *best + np.flatnonzero(is_far[best:])])
+    is_far = distances > max(WATCH_DISTANCE, 2 * distances[best])
+    first = max([best - round(WATCH_TIME * fps), *np.flatnonzero(is_far[:best])])
+    last = min([len(distances) - 1, best + round(WATCH_TIME * fps), *best + np.flatnonzero(is_far[best:])])
     return start + int(max(0, min(first, best - round(0.5 * fps)))), start + int(last)
 
 
@@ -76,7 +72,7 @@ def approach_reactive(
         facings = curve(began + steps, gaussian_filter1d(track.facings, 1.5, axis=0, mode="nearest"))
         start = began + first * STEP
         time, is_met = _moment(encounter, places, start, began + steps, track.has_acted)
-        return Approach(start - STEP, min(start + _SET_OFF, time), time, places, facings, is_met)
+        return Approach(start - STEP, min(start + SET_OFF_TIME, time), time, places, facings, is_met)
 
     def is_over(track: Plan) -> bool:
         return approach(track).is_met or (move.grip != "NONE" and bool(track.has_acted[-1]))
@@ -103,4 +99,4 @@ def _moment(
 
 def grasp(encounter: Encounter) -> float:
     """How far from the object's middle a hand still gets hold of it."""
-    return _GRASP * encounter.metre + float(np.median(encounter.prop.half_sides)) / 2
+    return GRASP_DISTANCE * encounter.metre + float(np.median(encounter.prop.half_sides)) / 2

@@ -4,13 +4,7 @@ import numpy as np
 
 from ...core.arrays import UP, Floats, unit
 from .moves import HORIZON, KEYS, REACH, STEP, Hand, Move, Outlook, Plan, split_along
-
-_COMFORT = 0.9  # of the reach
-_PACE = 0.85  # of the speed limit
-_THERE = 0.012
-_FUNNEL = (0.012, 0.05)  # distances from the axis at which it goes all the way in, and not at all
-_ASTRAY, _CLEARANCE = (0.03, 0.06), 0.12
-_FEED = 0.035  # along the axis in one step
+from .tuning import ARRIVAL_GAP, CLEARANCE, EASY_REACH, FEED_STEP, FUNNEL_RADII, LIFT_RADII, PACE
 
 
 def plan_by_script(move: Move, outlook: Outlook, hand: Hand) -> Plan:
@@ -20,19 +14,19 @@ def plan_by_script(move: Move, outlook: Outlook, hand: Hand) -> Plan:
     places, facings, acted = [], [], []
     for step in range(KEYS):
         along, aside = split_along(place - goals[..., step, :], axes[..., step, :])
-        was_there = np.hypot(along - move.end, aside) < 1.5 * _THERE
-        wanted = move.end + (move.standoff - move.end) * np.interp(aside, _FUNNEL, [0, 1])
-        wanted = np.maximum(wanted, np.minimum(along, move.standoff) - _FEED)
+        was_there = np.hypot(along - move.end, aside) < 1.5 * ARRIVAL_GAP
+        wanted = move.end + (move.standoff - move.end) * np.interp(aside, FUNNEL_RADII, [0, 1])
+        wanted = np.maximum(wanted, np.minimum(along, move.standoff) - FEED_STEP)
         if move.retreat:
-            wanted = np.where(has_acted, np.minimum(along + _FEED, move.retreat), wanted)
+            wanted = np.where(has_acted, np.minimum(along + FEED_STEP, move.retreat), wanted)
         offsets = wanted[..., None, None] * axes
         if move.is_radial:  # it passes over what carries the goal
-            inside = np.interp(along / move.standoff, [0.4, 0.85], [1, 0]) * np.interp(aside, _ASTRAY, [0, 1])
-            offsets = offsets + _CLEARANCE * inside[..., None, None] * UP
+            inside = np.interp(along / move.standoff, [0.4, 0.85], [1, 0]) * np.interp(aside, LIFT_RADII, [0, 1])
+            offsets = offsets + CLEARANCE * inside[..., None, None] * UP
         path = (goals + offsets)[..., step + 1 :, :]
         place, meeting = _intercept(place, path, hand.speed)
         along, aside = split_along(place - goals[..., step + 1, :], axes[..., step + 1, :])
-        is_there = np.hypot(along - move.end, aside) < _THERE
+        is_there = np.hypot(along - move.end, aside) < ARRIVAL_GAP
         # What is dropped takes the hand's velocity along, so the hand must have kept pace for a step.
         has_acted = has_acted | (is_there & (was_there | (not move.is_drop)) & (move.grip != "NONE"))
         velocity = np.take_along_axis(np.gradient(path, STEP, axis=-2), meeting[..., None, None], -2)[..., 0, :]
@@ -62,11 +56,11 @@ def _aimed(move: Move, goals: Floats) -> Floats:
 
 def _intercept(place: Floats, path: Floats, speed: Floats) -> tuple[Floats, np.ndarray]:
     """One step towards the first point of a (T, 3) path that can be reached in time, or else the nearest miss."""
-    steps, stride = np.arange(path.shape[-2]) + 1, (_PACE * STEP * np.asarray(speed))[..., None]
+    steps, stride = np.arange(path.shape[-2]) + 1, (PACE * STEP * np.asarray(speed))[..., None]
     distances = np.linalg.norm(path, axis=-1)
-    within = path * np.minimum(1, _COMFORT * REACH / np.maximum(distances, 1e-9))[..., None]
+    within = path * np.minimum(1, EASY_REACH * REACH / np.maximum(distances, 1e-9))[..., None]
     late = np.maximum(np.linalg.norm(within - place[..., None, :], axis=-1) - stride * steps, 0)
-    meeting = (late + np.maximum(distances - _COMFORT * REACH, 0) + 1e-6 * steps).argmin(-1)
+    meeting = (late + np.maximum(distances - EASY_REACH * REACH, 0) + 1e-6 * steps).argmin(-1)
     way = (np.take_along_axis(within, meeting[..., None, None], -2)[..., 0, :] - place) / (meeting[..., None] + 1)
     way *= np.minimum(1, stride / np.maximum(np.linalg.norm(way, axis=-1, keepdims=True), 1e-9))
     return place + way * (distances.min(-1, keepdims=True) < 1.5 * REACH), meeting

@@ -17,12 +17,8 @@ from .elasticity import Elasticity, Strain
 from .inputs import SoftBody, Surroundings
 from .skin import Skin
 from .subspace import Subspace, build_subspace
+from .tuning import CALM_SPEED, FLOAT32_FREQUENCY, HESSIAN_STALENESS, STRUT_RADIUS
 from .vibration import Vibration
-
-_STRUTS = 0.25  # on thinner ones, loose parts would flap, and the preset would stiffen all the rest to match
-_CALM = 0.2  # m/s, for a body of one metre
-_SINGLE_PRECISION = 3e4  # rad/s: below this frequency, rounding the Hessian is small beside the inertia
-_STALE = 0.04  # a body whose deformation gradients have changed less keeps its Hessian, unless it is very stiff
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,7 @@ class Inertia:
 
 def prepare(body: SoftBody, device: torch.device) -> Job["Body"]:
     yield Progress(0.0, "Filling the shape")
-    voxels = voxelise(body.shape).bridged(_STRUTS)
+    voxels = voxelise(body.shape).bridged(STRUT_RADIUS)
     yield Progress(0.2, "Filling the shape")
     subspace = yield from span(build_subspace(body, build_solid(voxels), device), 0.3, 0.6)
     yield Progress(0.6, "Finding the skin")
@@ -69,8 +65,8 @@ class Body:
         at_rest = self.elasticity.hessian(self.elasticity.strain(self._affine[:, :3]))
         self._vibration = Vibration(at_rest / self.mass, settings, self.size, subspace.is_pinned)
         self.shear_modulus, highest = self._vibration.shear_modulus, self._vibration.highest_frequency
-        self._precision = torch.float32 if highest < _SINGLE_PRECISION else torch.float64
-        self._stale = min(_STALE, 30.0 / highest)
+        self._precision = torch.float32 if highest < FLOAT32_FREQUENCY else torch.float64
+        self._stale = min(HESSIAN_STALENESS, 30.0 / highest)
         self.restart()
 
     @property
@@ -89,7 +85,7 @@ class Body:
     @property
     def liveliness(self) -> float:
         """A body that lies nearly still is stepped more calmly. BDF2 would let it tremble on its contacts for long."""
-        calm = _CALM * min(self.given.settings.damping, 1.0) * self.size**0.5
+        calm = CALM_SPEED * min(self.given.settings.damping, 1.0) * self.size**0.5
         return min(self.speed / calm, 1.0) ** 2 if self.is_touching and calm else 1.0
 
     def restart(self) -> None:

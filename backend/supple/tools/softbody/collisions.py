@@ -14,9 +14,7 @@ from ...geometry.obstacles import Facing, Obstacle, boxes_meet
 from .body import Body
 from .inputs import Surroundings
 from .skin import PosedSkin
-
-_SHALLOW = 0.04  # of its size: how far into a body anything is looked for, once they have been apart
-_DEEP, _DEEP_CONTACTS = 0.015, 60  # an overlap, in sizes of the smaller body; and how many contacts undo it
+from .tuning import DEEP_CONTACTS, DEEP_OVERLAP, SEARCH_DEPTH
 
 
 @dataclass(frozen=True)
@@ -100,7 +98,7 @@ class Collisions:
                     found.append(Touch.joined(touches))
             elif boxes_meet(low - reach, high + reach, *skins[bodies[1]].bounds):
                 touch = _between(bodies[0], bodies[1], skins, reach, bodies in self._tangled)
-                if bodies in self._tangled and (touch.gaps < -_DEEP * min(body.size for body in bodies)).any():
+                if bodies in self._tangled and (touch.gaps < -DEEP_OVERLAP * min(body.size for body in bodies)).any():
                     touch = _along_one_line(touch, skins)
                     tangled.add(bodies)
                 found.append(touch)
@@ -120,7 +118,7 @@ class Collisions:
             facing = self._facing(body, posed, obstacle, frames, further)
             yield Touch({body: skin.rows[facing.which]}, facing.normals, facing.gaps, facing.moved)
             edges = np.einsum("se,sei->si", weights, obstacle.at(frames[0], ends))
-            felt = posed.feel(edges, further, _SHALLOW * body.size)
+            felt = posed.feel(edges, further, SEARCH_DEPTH * body.size)
             later = np.einsum("se,sei->si", weights[felt.which], obstacle.at(frames[1], ends[felt.which]))
             # These lie on the surface, where a probe would lie under it. They only back up the probes.
             yield Touch(
@@ -144,7 +142,7 @@ def _between(first: Body, second: Body, skins: dict[Body, PosedSkin], reach: flo
     """Each feels the other's probes. All normals push the first."""
     parts = []
     for body, other, sign in ((first, second, 1.0), (second, first, -1.0)):
-        felt = skins[other].feel(skins[body].points, reach, (1.0 if may_be_tangled else _SHALLOW) * other.size)
+        felt = skins[other].feel(skins[body].points, reach, (1.0 if may_be_tangled else SEARCH_DEPTH) * other.size)
         thickness = body.skin.probes.thickness[felt.which]
         faces_away = ((felt.normals * skins[body].normals[felt.which]).sum(1) > 0.5) & (
             thickness > 4 * body.skin.margin
@@ -163,6 +161,6 @@ def _along_one_line(touch: Touch, skins: dict[Body, PosedSkin]) -> Touch:
     which = np.flatnonzero(touch.gaps < 0)
     apart = (skins[first].points.mean(0) - skins[second].points.mean(0)) / first.size
     way = np.average(touch.normals[which], 0, -touch.gaps[which]) + 0.3 * apart + (0.0, 0.0, 0.02)
-    which = which[:: len(which) // _DEEP_CONTACTS + 1]
+    which = which[:: len(which) // DEEP_CONTACTS + 1]
     normals = np.tile(way / np.linalg.norm(way), (len(which), 1))
     return Touch({body: rows[which] for body, rows in touch.rows.items()}, normals, touch.gaps[which], 0 * normals)

@@ -10,12 +10,7 @@ from torch import Tensor
 from ...physics.barrier import barrier, barrier_response
 from .body import Body, Inertia
 from .collisions import Touch
-
-# A contact is about as stiff as the bodies are at that place. Far stiffer, Newton's method would find them one by one.
-_STIFFNESS, _SHARING = 0.7, 30  # more contacts than this share it
-_EASING = 50.0  # margins a second, at which an overlap is undone
-_CREEP = 0.1  # margins a second: what sticks may slip this fast
-_LOAD_UPDATES = 8  # after so many of Newton's iterations friction keeps its loads, or it could go round in circles
+from .tuning import CONTACT_STIFFNESS, CREEP_SPEED, EASING_SPEED, LOAD_UPDATES, SHARING_CONTACTS
 
 
 @dataclass(frozen=True)
@@ -49,7 +44,7 @@ class Contacts:
             guessed = sum((each[:, : body.free] @ inertias[body].guess for body, each in rows.items()), known).numpy()
             found, opening = touch.gaps / margin, (guessed * touch.normals).sum(1)
             # An overlap is undone slowly beside the motion that there is, and without friction, or it would throw.
-            lowest = 1 - _EASING * step.seconds - 0.3 * np.abs(guessed).max()
+            lowest = 1 - EASING_SPEED * step.seconds - 0.3 * np.abs(guessed).max()
             gaps = np.maximum(found, np.minimum(lowest, lowest * (-found / 2).clip(0.0, 1.0)))
             friction = np.prod([body.given.settings.friction for body in rows]) ** (1 / len(rows)) * (found > -1)
             free = {body: self._rows[-1][numbers[body]] for body in rows}
@@ -57,12 +52,12 @@ class Contacts:
                 [_dots(each @ inertias[body].compliance, each) for body, each in free.items()]
             ).sum(0)
             least = 0.1 / (sum(body.mass for body in rows) * (step.rate * margin) ** 2)  # for a place that is pinned
-            sharing = max((3 - gaps - opening.clip(max=0.0)).clip(0.0, 2.0).sum() / 2 / _SHARING, 1.0)
-            scales = factor * _STIFFNESS / sharing / compliances.numpy().clip(least)
+            sharing = max((3 - gaps - opening.clip(max=0.0)).clip(0.0, 2.0).sum() / 2 / SHARING_CONTACTS, 1.0)
+            scales = factor * CONTACT_STIFFNESS / sharing / compliances.numpy().clip(least)
             columns.append((known.numpy(), touch.normals, gaps, friction, scales))
         joined = (torch.from_numpy(np.concatenate(column)) for column in zip(*columns, strict=True))
         self._known, self._normals, self._gaps, self._friction, self._scales = joined
-        self._creep, self._iterations = _CREEP * step.seconds, 0
+        self._creep, self._iterations = CREEP_SPEED * step.seconds, 0
         self._loads = self._friction * self._scales * barrier_response(self._gaps.clamp_min(0.0))[0]
         self._sliding = torch.zeros_like(self._known)  # friction's direction, as a variable of its own
         self._latest: _State | None = None
@@ -80,7 +75,7 @@ class Contacts:
         """Update friction, add to each body's (K, 3) gradient, and return the lower blocks of their Hessian."""
         state = self._state(change)
         forces, stiffnesses = (self._scales * part for part in barrier_response(state.gaps))
-        if 0 < self._iterations < _LOAD_UPDATES:
+        if 0 < self._iterations < LOAD_UPDATES:
             self._loads = self._friction * self._expected_forces(state)
         self._iterations += 1
         self._follow(state)

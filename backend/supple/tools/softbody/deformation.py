@@ -17,13 +17,12 @@ from ...core.linalg.tensors import SparseMatrix, to_tensor
 from ...core.progress import Job
 from ...geometry.grid import corner_weights
 from ...rig.rotations import nearest_rotations, transform_points
+from .tuning import KEY_NOISE, KEY_TOLERANCE, MOST_KEY_ERROR
 
 if TYPE_CHECKING:
     from .body import Body
 
 FORMAT_VERSION = 1
-_KEY_TOLERANCE = 0.01  # of the deformation
-_NOISE, _MOST_ERROR = 1e-4, 5e-4  # of the body's size, RMS: what is not worth a key, and what is however far it moves
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +86,8 @@ class Deformation:
         motion = VertexMotion(count, len(self.track), np.arange(count), offsets, device)
         some = changes[..., :: len(self.track) // 200 + 1].flatten(1)
         travel = float((functions[::7] @ some).square().mean()) ** 0.5 + 1e-30
-        tolerance, none = min(_KEY_TOLERANCE, _MOST_ERROR * size / travel), np.zeros((0, count, 3), np.float32)
-        return (yield from principal_keys(motion, none, tolerance, most, _NOISE * size))
+        tolerance, none = min(KEY_TOLERANCE, MOST_KEY_ERROR * size / travel), np.zeros((0, count, 3), np.float32)
+        return (yield from principal_keys(motion, none, tolerance, most, KEY_NOISE * size))
 
     def to_bytes(self) -> bytes:
         """Without the points, which their object holds."""

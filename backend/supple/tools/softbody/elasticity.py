@@ -19,8 +19,8 @@ from ...geometry.surface import far_apart
 from ...physics.hexahedra import laplacian_matrix, slope_matrices
 from ...physics.material import NeoHookean
 from .subspace import Subspace
+from .tuning import CLUSTERS_PER_FUNCTION
 
-_CLUSTERS_PER_FUNCTION = 5
 _PERMUTATION = torch.from_numpy(np.cross(np.eye(3)[:, None], np.eye(3)))  # Levi-Civita's symbol
 
 
@@ -40,7 +40,7 @@ class Elasticity:
 
     def __init__(self, subspace: Subspace, material: NeoHookean) -> None:
         solid, functions, self._material, self._free = subspace.solid, subspace.functions, material, subspace.free
-        labels = _cluster(solid, _CLUSTERS_PER_FUNCTION * subspace.free)
+        labels = _cluster(solid, CLUSTERS_PER_FUNCTION * subspace.free)
         sums = group_sums(labels, labels.max() + 1, subspace.stiffness)
         means, volumes = normalise_rows(sums), sums.sum(axis=1) * solid.spacing**3
         slopes = np.stack([means @ along @ functions for along in slope_matrices(solid.elements, len(functions))])

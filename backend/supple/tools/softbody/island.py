@@ -11,12 +11,7 @@ from .body import Body, Inertia
 from .collisions import Touch
 from .contact import Contacts
 from .elasticity import Strain
-
-# Newton's method stops at errors of speed about this large: in the slightest body's sizes a second, and as a share.
-_TOLERANCE, _RELATIVE_TOLERANCE = 0.008, 0.025
-_THROUGH = -0.5  # margins: a step that leaves such a gap is solved again, with a firmer barrier
-_SLACK = 4.0  # within a step, a Hessian may grow this much staler than at its start
-_MOST_ATTEMPTS, _FIRMEST = 3, 1e4
+from .tuning import HESSIAN_SLACK, MOST_ATTEMPTS, MOST_FIRMNESS, RELATIVE_TOLERANCE, RETRY_GAP, TOLERANCE
 
 
 class Solution(NamedTuple):
@@ -46,19 +41,19 @@ class Island:
         self._is_buckling, self._iterations = False, 0
 
     def solve(self) -> Solution:
-        tolerance = _TOLERANCE**2 * min(body.mass * body.size**2 for body in self._inertias)
+        tolerance = TOLERANCE**2 * min(body.mass * body.size**2 for body in self._inertias)
         energy = sum(body.mass * float(body.history.velocity.square().sum()) for body in self._inertias)
-        tolerance += _RELATIVE_TOLERANCE**2 * energy * (1.0 if self._contacts else 0.1)
+        tolerance += RELATIVE_TOLERANCE**2 * energy * (1.0 if self._contacts else 0.1)
         change, touching = torch.cat([each.guess for each in self._inertias.values()]), set[Body]()
-        for _ in range(_MOST_ATTEMPTS):
+        for _ in range(MOST_ATTEMPTS):
             change, converged = minimise(self, change, tolerance)
             gaps = self._contacts.least_gaps(change) if self._contacts else []
             for touch, gap in zip(self._touches, gaps, strict=True):
                 touching |= touch.rows.keys() if gap < 1 else set()
                 # It only softens while it carries little, for every change of a loaded spring would shake the body.
-                factor = 6.0 if gap < _THROUGH else 2.0 if gap < 0.1 else 0.8 if gap > 0.9 else 1.0
-                self._firmness[touch.bodies] = min(max(factor * self._firmness[touch.bodies], 1.0), _FIRMEST)
-            if min(gaps, default=1.0) > _THROUGH:
+                factor = 6.0 if gap < RETRY_GAP else 2.0 if gap < 0.1 else 0.8 if gap > 0.9 else 1.0
+                self._firmness[touch.bodies] = min(max(factor * self._firmness[touch.bodies], 1.0), MOST_FIRMNESS)
+            if min(gaps, default=1.0) > RETRY_GAP:
                 break
             self._contacts = self._make_contacts()
         ends = {body: state.coordinates for body, state in self._evaluate(change)[1].items()}
@@ -79,7 +74,7 @@ class Island:
             blocks = dict(of_contacts)
             for number, (body, (_, strain, _)) in enumerate(states.items()):
                 hessian = body.hessian(
-                    strain, definite=self._is_buckling, slack=1.0 if self._iterations == 1 else _SLACK
+                    strain, definite=self._is_buckling, slack=1.0 if self._iterations == 1 else HESSIAN_SLACK
                 )
                 hessian = hessian.add(self._inertias[body].matrix, alpha=1 + extra)
                 blocks[number, number] = hessian.add_(blocks[number, number]) if (number, number) in blocks else hessian

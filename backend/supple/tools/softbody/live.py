@@ -7,9 +7,7 @@ import torch
 
 from ...core.arrays import Floats
 from .body import Body, Grab
-
-_GRIP = 0.1  # of the body's size: the radius of what the hand holds
-_NEAR_MISS = 0.06
+from .tuning import GRAB_RADIUS, GRAB_SLACK
 
 
 class Hand:
@@ -25,14 +23,14 @@ class Hand:
             offsets = (body.skin.rows @ body.coordinates).numpy() - origin
             depths = offsets @ direction
             misses = np.linalg.norm(offsets - depths[:, None] * direction, axis=1)
-            if misses.min() < _NEAR_MISS * body.size + body.skin.probes.spacing:
+            if misses.min() < GRAB_SLACK * body.size + body.skin.probes.spacing:
                 probe = np.where(misses < misses.min() + body.skin.probes.spacing, depths, np.inf).argmin()
                 hits.append((depths[probe], probe, body))
         if not hits:
             return False
         depth, probe, body = min(hits, key=lambda hit: hit[0])
         rest = body.skin.rest_points
-        weights = np.exp(-np.square((rest - rest[probe]) / (_GRIP * body.size)).sum(1))
+        weights = np.exp(-np.square((rest - rest[probe]) / (GRAB_RADIUS * body.size)).sum(1))
         row = torch.from_numpy(weights / weights.sum()) @ body.skin.rows
         body.grab = Grab(row, row @ body.coordinates)
         self._held = body, origin + depth * direction, direction, body.grab.target.numpy()

@@ -18,12 +18,8 @@ from .deformation import Deformation
 from .inputs import SoftBody, Surroundings
 from .island import Island, Solution
 from .skin import PosedSkin
+from .tuning import HARD_ITERATIONS, MOST_SPLITS, MOST_TRAVEL, SLEEP_DELAY, SLEEP_SPEED, STEP_RATE
 
-_STEPS_PER_SECOND = 48
-_MOST_TRAVEL = 0.15  # of its size, in one step, for a body that is near something
-_MOST_SPLITS = 16  # of a step, to keep to that
-_STILL, _STILL_SECONDS = 3e-3, 0.4  # m/s for a body of one metre, and for so long
-_HARD = 12  # of Newton's iterations in a step
 _MOST_BODIES, _MOST_RATIO = 64, 25
 
 
@@ -46,7 +42,7 @@ def start_simulation(bodies: Sequence[SoftBody], world: Surroundings, device: to
 class Simulation:
     def __init__(self, bodies: list[Body], world: Surroundings) -> None:
         self.bodies, self._world, self._collisions = bodies, world, Collisions(bodies, world)
-        self._substeps = world.substeps or math.ceil(_STEPS_PER_SECOND / world.fps - 0.1)
+        self._substeps = world.substeps or math.ceil(STEP_RATE / world.fps - 0.1)
         motions = [body.given.pin_motion for body in bodies if body.given.pin_motion is not None]
         has_moving_pins = any(np.ptp(motion, axis=0).any() for motion in motions)
         self.is_animated = has_moving_pins or not all(obstacle.is_still for obstacle in world.obstacles)
@@ -90,7 +86,7 @@ class Simulation:
                 frame = self._step(frame, stop)
             yield
         self._track.append([body.coordinates for body in self.bodies])
-        is_still = all(body.speed < _STILL * body.size**0.5 and body.is_touching for body in self.bodies)
+        is_still = all(body.speed < SLEEP_SPEED * body.size**0.5 and body.is_touching for body in self.bodies)
         self._still_frames = self._still_frames + 1 if is_still else 0
 
     def deformations(self) -> list[Deformation]:
@@ -102,7 +98,7 @@ class Simulation:
 
     def _is_asleep(self) -> bool:
         """Whether all has come to rest, with nothing that could stir it again."""
-        has_rested = self._still_frames > _STILL_SECONDS * self._world.fps
+        has_rested = self._still_frames > SLEEP_DELAY * self._world.fps
         return has_rested and not (self.is_animated or self._world.fields or any(body.grab for body in self.bodies))
 
     def _skins(self) -> dict[Body, PosedSkin]:
@@ -117,10 +113,8 @@ class Simulation:
         skins, left = self._skins(), stop - frame
         length = left / math.ceil(left * self._substeps - 1e-6)
         travels = self._expected_travels(frame, length)
-        if (
-            haste := self._collisions.haste(skins, travels, (frame, frame + length)) * self._caution / _MOST_TRAVEL
-        ) > 1:
-            length = left / math.ceil(left / max(length / haste, 1 / (_MOST_SPLITS * self._substeps)) - 1e-6)
+        if (haste := self._collisions.haste(skins, travels, (frame, frame + length)) * self._caution / MOST_TRAVEL) > 1:
+            length = left / math.ceil(left / max(length / haste, 1 / (MOST_SPLITS * self._substeps)) - 1e-6)
             travels = self._expected_travels(frame, length)
 
         frames, is_lively = (frame, frame + length), self._world.substeps != 1
@@ -138,7 +132,7 @@ class Simulation:
         for body, end in ends.items():
             body.history.accept(steps[body], end)
             body.is_touching = body in touching
-        self._caution = min(2 * self._caution, 4.0) if iterations > _HARD else max(0.8 * self._caution, 1.0)
+        self._caution = min(2 * self._caution, 4.0) if iterations > HARD_ITERATIONS else max(0.8 * self._caution, 1.0)
         self.steps += 1
         self._unconverged += not converged
         return frame + length

@@ -16,9 +16,7 @@ from ...geometry.probes import place_probes
 from ...geometry.shape import Shape
 from ...physics.hexahedra import slope_matrices
 from .subspace import Subspace
-
-_MARGIN = 0.005  # of the body's size
-_LONGEST_EDGE = 0.4  # likewise: the corners of a larger face would have to carry all its load
+from .tuning import CONTACT_MARGIN, LONGEST_FLAT_EDGE
 
 
 class Skin:
@@ -29,7 +27,7 @@ class Skin:
         self.field = DistanceField(solid.voxels)
         self.probes = probes = place_probes(shape, self.field)
         self.size = float(np.ptp(probes.points, axis=0).max())
-        self.margin = _MARGIN * self.size
+        self.margin = CONTACT_MARGIN * self.size
         self.insets = np.minimum(self.margin, 0.3 * probes.thickness)
         self.rest_points = probes.points - self.insets[:, None] * probes.normals
         self.surface_levels = self.field.at(probes.points)[0]  # what the field reads where it should read 0
@@ -50,7 +48,7 @@ class Skin:
         corners = shape.points[shape.triangles]
         normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
         is_large = np.linalg.norm(normals, axis=1) > subspace.solid.spacing**2
-        is_large &= np.linalg.norm(corners - np.roll(corners, 1, 1), axis=2).max(1) < _LONGEST_EDGE * self.size
+        is_large &= np.linalg.norm(corners - np.roll(corners, 1, 1), axis=2).max(1) < LONGEST_FLAT_EDGE * self.size
         which, faces, places = TriangleSoup(corners[is_large]).closest(self.probes.points, 1e-5 * self.size)
         corners, normals = corners[is_large][faces].astype(np.float64), unit(normals[is_large][faces])
         values = subspace.solid.interpolation(corners.reshape(-1, 3)) @ subspace.functions

@@ -23,9 +23,7 @@ from ...geometry.surface import scatter_points
 from ...learned.skinning.handles import nodal_weights
 from ...physics.hexahedra import laplacian_matrix
 from .inputs import SoftBody
-
-_MOST_STIFFENING = 30.0
-_PIN_REACH = 0.2  # of the body's size: the mask rises over about this distance
+from .tuning import MOST_STIFFENING, PIN_REACH
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +47,7 @@ def build_subspace(body: SoftBody, solid: Solid, device: torch.device) -> Job[Su
         sample = slice(None, None, len(body.stiffening) // 100_000 + 1)
         nearest = KDTree(body.shape.points[sample]).query(solid.centres, 4, eps=1.0)[1]
         paint = body.stiffening[sample].clip(0.0, 1.0).take(nearest, mode="clip")
-        stiffness = stiffness * _MOST_STIFFENING ** paint.mean(1)
+        stiffness = stiffness * MOST_STIFFENING ** paint.mean(1)
     weights = np.ones((len(solid.nodes), 1))
     if body.settings.preset != "RIGID":
         weights = yield from nodal_weights(solid, stiffness, body.settings, device)
@@ -91,7 +89,7 @@ def _pinned_nodes(body: SoftBody, solid: Solid) -> Bools:
 
 def _pin_mask(solid: Solid, is_held: Bools, size: float) -> Floats:
     """(N,) 0 on the pins, and rising smoothly towards 1 along the body, not across its gaps."""
-    pull = solid.node_fill[~is_held] * (solid.spacing / (_PIN_REACH * size)) ** 2
+    pull = solid.node_fill[~is_held] * (solid.spacing / (PIN_REACH * size)) ** 2
     laplacian = laplacian_matrix(solid.elements, solid.fill, len(is_held))[~is_held][:, ~is_held]
     mask = np.zeros(len(is_held))
     mask[~is_held] = spsolve(sparse.csc_array(laplacian + sparse.diags_array(pull)), pull, "MMD_AT_PLUS_A")

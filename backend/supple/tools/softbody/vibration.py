@@ -4,11 +4,9 @@ import torch
 from torch import Tensor
 
 from .settings import SoftSettings
+from .tuning import BALL_EIGENVALUE, ROLLING_DRAG, SLENDER_EXPONENT
 
 _EARTH_GRAVITY = 9.81
-_COMPACT = 12.0  # about the slowest squared frequency of a ball, for a size, modulus and density of 1
-_SLENDER = 0.85  # a preset makes up for this power of a slender shape's floppiness
-_ROLLING_DRAG = 2.0  # for a body of one metre, per second; without it a ball never stops
 _EYE = torch.eye(3, dtype=torch.float64)
 
 
@@ -20,9 +18,9 @@ class Vibration:
         material, self._is_pinned = settings.material, is_pinned
         squares, modes = torch.linalg.eigh(at_rest)
         slowest = float(squares[0 if is_pinned else 6 :][:4].clamp_min(1e-300).log().mean().exp())
-        compact = _COMPACT / (material.density * size**2)
+        compact = BALL_EIGENVALUE / (material.density * size**2)
         if material.sag:
-            modulus = _EARTH_GRAVITY / (material.sag * size * compact * (slowest / compact) ** _SLENDER)
+            modulus = _EARTH_GRAVITY / (material.sag * size * compact * (slowest / compact) ** SLENDER_EXPONENT)
         else:
             modulus = settings.young / (2 + 2 * settings.poisson)
         self.shear_modulus: float = modulus / settings.softness
@@ -33,7 +31,7 @@ class Vibration:
         ratio, most = material.damping_ratio * settings.damping, 1.5 + 14 * min(slowest / compact, 1.0) ** 0.5
         rates = (ratio * (1 + (squares / slowest).clamp_min(1.0))).clamp_max(most + 4 * ratio)
         self._damping: Tensor = modes * (rates * (self.shear_modulus * slowest) ** 0.5) @ modes.T
-        self._rolling_drag = _ROLLING_DRAG * min(settings.damping, 4.0) / size**0.5
+        self._rolling_drag = ROLLING_DRAG * min(settings.damping, 4.0) / size**0.5
 
     def compliance(self, rate: float) -> Tensor:
         """(free, free): how far it gives to a force within an implicit step, as a mean over directions."""
