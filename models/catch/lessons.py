@@ -37,7 +37,7 @@ class Lessons:
         clumsiness = random.exponential(0.015, (*shape, 1, 1))
 
         def decide(step: int, hand: Hand) -> Plan:
-            plan = plan_by_script(scenes.task.move, scenes.outlook(step), hand)
+            plan = plan_by_script(scenes.task.move, scenes.goal_path(step), hand)
             hands.append(hand)
             plans.append(plan)
             astray = clumsiness * random.standard_normal((*shape, 1, 3)) * np.linspace(0.4, 1, KEYS)[:, None]

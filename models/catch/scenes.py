@@ -8,7 +8,7 @@ import torch
 from supple.core.arrays import UP, Bools, Floats, Ints, unit
 from supple.learned.world.model import WorldModel
 from supple.rig.rotations import transform_points, turn_vectors
-from supple.tools.catch.moves import GRAVITY, HORIZON, LAG, STEP, Outlook
+from supple.tools.catch.moves import GRAVITY, HORIZON, LAG, STEP, GoalPath
 from supple.tools.catch.tasks import HAND_SPEED, LAST_STEP, Episode, Task, is_red
 from supple.tools.catch.watching import GOAL_POINTS, POINTS, Sight, box_middle, scene_points
 
@@ -77,10 +77,10 @@ class Scenes:
             speeds.append(speed)
         return cls(task, looks, np.array(placements), np.array(hands), np.array(speeds))
 
-    def outlook(self, step: int) -> Outlook:
+    def goal_path(self, step: int) -> GoalPath:
         """The truth, as (N, 1, HORIZON, 3)."""
         ahead = self.placements[:, None, step : step + HORIZON]
-        return Outlook(transform_points(ahead, np.array(self.task.goal.centre)), ahead[..., :3, 3])
+        return GoalPath(transform_points(ahead, np.array(self.task.goal.centre)), ahead[..., :3, 3])
 
     def sights(self, which: Ints, steps: Ints, random: np.random.Generator) -> Sight:
         """With the true velocities, and errors of the size that the world model makes."""

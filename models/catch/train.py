@@ -15,7 +15,7 @@ from supple.core.arrays import UP
 from supple.core.progress import finish
 from supple.tools.catch.judging import succeeds
 from supple.tools.catch.moves import MOVES, Hand, Plan
-from supple.tools.catch.policy import FORMAT_VERSION, Bearing, Policy
+from supple.tools.catch.policy import FORMAT_VERSION, GoalFrame, Policy
 from supple.tools.catch.reacting import react, resting
 from supple.tools.catch.tasks import FIRST_DECISION, LAST_STEP, TASKS, Episode
 
@@ -62,9 +62,9 @@ class Trainer:
         torch.manual_seed(self.recipe.seed * 1_000_003 + step)
         random = np.random.default_rng([self.recipe.seed, step])
         batch = mixed([lessons.draw(self.recipe.batch, random) for lessons in self._lessons])
-        bearing = Bearing.of(batch.sights)
-        situation = self.network.assess(batch.moves, batch.sights, batch.hands, bearing)
-        wanted = self.network.numbers(batch.plans, batch.hands, bearing)
+        frame = GoalFrame.of(batch.sights)
+        situation = self.network.assess(batch.moves, batch.sights, batch.hands, frame)
+        wanted = self.network.numbers(batch.plans, batch.hands, frame)
         # The flow's early part decides where the hand goes, so it gets most of the practice.
         time = torch.rand_like(wanted[..., :1]) ** 3
         errors = self.network(situation, torch.randn_like(wanted).lerp(wanted, time), time) - wanted

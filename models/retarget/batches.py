@@ -8,7 +8,7 @@ from torch import Tensor
 
 from supple.learned.fitting.analytic import frames_from
 from supple.learned.fitting.body import JOINTS, LENGTHS, POINT_JOINTS, POINTS, both, place_body
-from supple.learned.fitting.network import Sighting
+from supple.learned.fitting.network import Observation
 from supple.rig.kinematics import Pose
 
 from .dataset import Take
@@ -24,7 +24,7 @@ _ARMS = slice(JOINTS.index("clavicle.L"), JOINTS.index("hand.R") + 1)
 
 @dataclass(frozen=True)
 class Batch:
-    sighting: Sighting
+    observed: Observation
     lengths: Tensor  # (B, 9)
     truth: Pose
     points: Tensor  # (B, F, P, 3) as sighted, without the noise
@@ -56,7 +56,7 @@ class Batches:
         noisy = noisy - (centred & _chance(0.6, count))[:, None, None, None] * noisy[:, :, :2].mean(2, keepdim=True)
         optional = torch.tensor(_LAYOUTS).bool()[torch.multinomial(torch.tensor(_LAYOUT_SHARES), count, True)]
         seen = torch.cat([torch.ones(count, len(POINTS) - 5).bool(), optional], 1)
-        return Batch(Sighting(noisy, seen, centred, causal), lengths, truth, points, contacts, levels)
+        return Batch(Observation(noisy, seen, centred, causal), lengths, truth, points, contacts, levels)
 
     def _stretches(self, takes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """At varied speeds, which also stand for other frame rates."""

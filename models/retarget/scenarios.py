@@ -7,7 +7,7 @@ from torch import Tensor
 from supple.core.arrays import Floats
 from supple.core.linalg.tensors import to_array, to_tensor
 from supple.learned.fitting.body import POINT_JOINTS, POINTS, place_body
-from supple.learned.fitting.network import KinematicNetwork, Sighting
+from supple.learned.fitting.network import KinematicNetwork, Observation
 
 from .dataset import Take
 
@@ -31,9 +31,9 @@ def noisy_points(take: Take, centimetres: float) -> Floats:
 def network_joints(network: KinematicNetwork, points: Floats, lengths: Floats, causal: bool = True) -> Floats:
     device = network.embed.weight.device
     seen: Tensor = torch.ones(1, len(POINTS), dtype=torch.bool, device=device)
-    sighting = Sighting(to_tensor(points, device)[None], seen, ~seen[:, 0], causal)
+    observed = Observation(to_tensor(points, device)[None], seen, ~seen[:, 0], causal)
     with torch.no_grad():
-        return to_array(network(sighting, to_tensor(lengths, device)[None]).pose.joints[0])
+        return to_array(network(observed, to_tensor(lengths, device)[None]).pose.joints[0])
 
 
 def joint_error(joints: Floats, reference: Floats) -> float:

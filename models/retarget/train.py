@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from supple.learned.fitting.body import POINT_JOINTS
-from supple.learned.fitting.network import Estimate, KinematicNetwork, Sighting, State
+from supple.learned.fitting.network import Estimate, KinematicNetwork, Observation, State
 from supple.learned.fitting.trained import FORMAT_VERSION
 from supple.rig.kinematics import Pose
 
@@ -47,17 +47,17 @@ class Trainer:
         torch.manual_seed(self.recipe.seed * 1_000_003 + step)
         with self.device:
             batch = self.batches.draw(self.recipe.batch, causal=step % 5 < 3)
-        sighting, truth = batch.sighting, batch.truth
+        observed, truth = batch.observed, batch.truth
         # The first few of the batch go to one another's bodies and back; the others stay on their own.
         away = 0 if self.recipe.objective == "autoencoder" else 3 * self.recipe.batch // 8
         targets = torch.cat([batch.lengths[:away].roll(1, 0), batch.lengths[away:]])
-        estimate = self.network(sighting, targets, self._used_state(sighting) if step % 4 == 0 else None)
+        estimate = self.network(observed, targets, self._used_state(observed) if step % 4 == 0 else None)
         home = self._brought_back(estimate, batch, away) if away else estimate.pose
 
         weights = 0.04 / (0.015 + batch.noise)  # or else the noisiest stretches would be all that counts
-        misplaced = losses.distances(estimate.points - batch.points) * sighting.seen[:, None]
+        misplaced = losses.distances(estimate.points - batch.points) * observed.seen[:, None]
         values = {
-            "reconstruction": (weights * losses.reconstruction(home, truth, sighting.causal)).mean(),
+            "reconstruction": (weights * losses.reconstruction(home, truth, observed.causal)).mean(),
             "points": (weights * misplaced.mean((1, 2))).mean(),
             "contact": 0.04 * losses.contact(estimate.contacts, batch.contacts),
             "twist": 0.1 * losses.twist(estimate.pose),
@@ -69,16 +69,16 @@ class Trainer:
         self.descent.step(torch.stack(list(values.values())).sum(), step)
         return values
 
-    def _used_state(self, sighting: Sighting) -> State:
+    def _used_state(self, observed: Observation) -> State:
         """Stretches are short and clips long, so the network must also work from a memory that is already full."""
-        count = len(sighting.points)
+        count = len(observed.points)
         with torch.no_grad():
-            return self.network(sighting, torch.ones(count, 9, device=self.device), None, slice(-12, None)).state
+            return self.network(observed, torch.ones(count, 9, device=self.device), None, slice(-12, None)).state
 
     def _brought_back(self, estimate: Estimate, batch: Batch, away: int) -> Pose:
-        there, first = estimate.pose, batch.sighting
+        there, first = estimate.pose, batch.observed
         seen = torch.ones_like(first.seen[:away])
-        again = Sighting(there.joints[:away, :, POINT_JOINTS], seen, first.centred[:away], first.causal)
+        again = Observation(there.joints[:away, :, POINT_JOINTS], seen, first.centred[:away], first.causal)
         back = self.network(again, batch.lengths[:away]).pose
         return Pose(torch.cat([back.rotations, there.rotations[away:]]), torch.cat([back.joints, there.joints[away:]]))
 

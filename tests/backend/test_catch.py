@@ -11,7 +11,7 @@ from supple.core.arrays import UP
 from supple.rig.rotations import rigid_transforms, transform_points
 from supple.tools.catch import benchmark
 from supple.tools.catch.judging import succeeds
-from supple.tools.catch.moves import HORIZON, LAG, Outlook
+from supple.tools.catch.moves import HORIZON, LAG, GoalPath
 from supple.tools.catch.policy import Policy, trained_policy
 from supple.tools.catch.reacting import react, resting
 from supple.tools.catch.script import plan_by_script
@@ -43,7 +43,7 @@ def mean_success(contestant):
 def test_the_tasks_are_fair_to_an_expert_and_not_to_a_hand_that_does_not_look_ahead():
     def last_seen(game, step, hand):
         seen = (np.tile(each[step - LAG], (HORIZON, 1)) for each in vars(game.episode.truth).values())
-        return plan_by_script(game.move, Outlook(*seen), hand)
+        return plan_by_script(game.move, GoalPath(*seen), hand)
 
     assert len(TASKS) == 16 and mean_success(benchmark.expert) > 0.9 and mean_success(last_seen) < 0.25
 

@@ -20,7 +20,7 @@ from .analytic import rotations_from, solve_analytically
 from .body import ESSENTIAL_POINTS, JOINTS, UNLEAN, body_figure, both, leg_length, measure_lengths, place_body
 from .extremities import with_extremities
 from .filters import MEMORY, noise_level
-from .network import FPS, Sighting
+from .network import FPS, Observation
 from .sources import as_points, trunk_places, with_our_trunk
 from .trained import trained_network
 from .travel import find_travel, is_centred, lowest_feet
@@ -111,8 +111,8 @@ def _by_network(
         lead = min(first, MEMORY)
         stretch = points[first - lead : first + _CHUNK + MEMORY]
         origin = stretch[0, 0]
-        sighting = Sighting(to_tensor(stretch - origin, device)[None], flags[:, :-1], flags[:, -1], causal=False)
-        estimate = network(sighting, body, state, slice(lead, lead + _CHUNK))
+        observed = Observation(to_tensor(stretch - origin, device)[None], flags[:, :-1], flags[:, -1], causal=False)
+        estimate = network(observed, body, state, slice(lead, lead + _CHUNK))
         state, root = estimate.state, to_array(estimate.pose.joints[0, :, 0]) + origin
         parts.append((to_array(estimate.axes[0]), root, to_array(estimate.contacts[0].sigmoid())))
     wholes = [np.concatenate(each) for each in zip(*parts, strict=True)]

@@ -26,7 +26,7 @@ State = tuple[Tensor, Tensor]  # of the encoder and the decoder
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Observation:
     """A batch of stretches of motion, as the network is shown them."""
 
     points: Tensor  # (B, F, P, 3) POINTS, Z up
@@ -61,13 +61,13 @@ class KinematicNetwork(nn.Module):
             nn.init.zeros_(head.bias)
 
     def forward(
-        self, sighting: Sighting, lengths: Tensor, state: State | None = None, frames: slice = slice(None)
+        self, observed: Observation, lengths: Tensor, state: State | None = None, frames: slice = slice(None)
     ) -> Estimate:
         """For targets of (B, 9) LENGTHS. Only `frames` are estimated; the others are there for the filters."""
-        seen, causal = sighting.seen[:, None, :, None], sighting.causal
-        bank = filter_bank(sighting.points.shape[1], causal, lengths.device)[:, frames]
-        curves = torch.einsum("kts,bspi->btpki", bank, sighting.points * seen)
-        noise = noise_levels(sighting.points[:, :, : len(ESSENTIAL_POINTS)].detach(), causal)[:, frames, None, None]
+        seen, causal = observed.seen[:, None, :, None], observed.causal
+        bank = filter_bank(observed.points.shape[1], causal, lengths.device)[:, frames]
+        curves = torch.einsum("kts,bspi->btpki", bank, observed.points * seen)
+        noise = noise_levels(observed.points[:, :, : len(ESSENTIAL_POINTS)].detach(), causal)[:, frames, None, None]
         noise = noise + _LEAST_NOISE
         base = curves[:, :, :, 0].detach()
         origin, frame = base[:, :, :2].mean(2, keepdim=True), trunk_frames(base)
@@ -86,7 +86,7 @@ class KinematicNetwork(nn.Module):
             each_frame * seen,
             frame[..., 2],
             noise.log() + 4,
-            each_frame * sighting.centred[:, None, None, None],
+            each_frame * observed.centred[:, None, None, None],
             each_frame * causal,
         ]
         embedded = gelu(self.embed(torch.cat([feature.flatten(2) for feature in features], -1)))

@@ -11,7 +11,7 @@ from ...core.linalg.tensors import to_array, to_tensor
 from .analytic import solve_analytically
 from .body import UNLEAN, leg_length, measure_lengths
 from .filters import MEMORY
-from .network import Sighting, State
+from .network import Observation, State
 from .sources import as_points, trunk_places, with_our_trunk
 from .trained import trained_network
 from .tuning import CALIBRATION_FRAMES
@@ -58,8 +58,8 @@ class OnlineFit:
         )
         with torch.inference_mode():
             if self._network:
-                sighting = Sighting(past, flags, ~flags[:, 0], causal=True)
-                estimate = self._network(sighting, self._target, self._state, slice(-1, None))
+                observed = Observation(past, flags, ~flags[:, 0], causal=True)
+                estimate = self._network(observed, self._target, self._state, slice(-1, None))
                 pose, self._state = estimate.pose, estimate.state
             else:
                 own = to_tensor(self._lengths / self.leg, self._device)[None]

@@ -9,7 +9,7 @@ import torch
 from ...core.arrays import UP
 from ...core.progress import Job, Progress, finish
 from .judging import succeeds
-from .moves import HORIZON, Hand, Outlook, Plan
+from .moves import HORIZON, GoalPath, Hand, Plan
 from .policy import Policy
 from .reacting import react, resting
 from .script import plan_by_script
@@ -44,16 +44,16 @@ Contestant: TypeAlias = Callable[[Round, int, Hand], Plan]
 def expert(game: Round, step: int, hand: Hand) -> Plan:
     """The only one that is told the truth."""
     truth, ahead = game.episode.truth, slice(step, step + HORIZON)
-    return plan_by_script(game.move, Outlook(truth.goals[ahead], truth.hubs[ahead]), hand)
+    return plan_by_script(game.move, GoalPath(truth.goals[ahead], truth.hubs[ahead]), hand)
 
 
-def scripted(outlook: str) -> Contestant:
-    """On one of a glimpse's outlooks, by its name."""
-    return lambda game, step, hand: plan_by_script(game.move, getattr(game.watcher.glimpse(step), outlook), hand)
+def scripted(path_name: str) -> Contestant:
+    """On one of an observation's goal paths, by its name."""
+    return lambda game, step, hand: plan_by_script(game.move, getattr(game.watcher.observe(step), path_name), hand)
 
 
 def learned(policy: Policy) -> Contestant:
-    return lambda game, step, hand: policy.plan(game.move, game.watcher.glimpse(step).sight, hand, step)
+    return lambda game, step, hand: policy.plan(game.move, game.watcher.observe(step).sight, hand, step)
 
 
 def run_tasks(

@@ -3,14 +3,14 @@
 import numpy as np
 
 from ...core.arrays import Floats, interpolate
-from .moves import GRAVITY, STEP, Outlook, Plan, split_along
+from .moves import GRAVITY, STEP, GoalPath, Plan, split_along
 from .tasks import Episode
 from .tuning import DEPTH_SLACK, MOST_TILT, RIM_RADIUS
 
 
 def succeeds(episode: Episode, track: Plan) -> bool:
     task, move, count = episode.task, episode.task.move, len(track.places)
-    truth = Outlook(episode.truth.goals[:count], episode.truth.hubs[:count])
+    truth = GoalPath(episode.truth.goals[:count], episode.truth.hubs[:count])
     axes = truth.axes(move)
     along, aside = split_along(track.places - truth.goals, axes)
     is_aligned = -(track.facings * axes).sum(1) > np.cos(np.radians(MOST_TILT))

@@ -69,7 +69,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class GoalPath:
     """Where the goal, and the middle of what carries it, are expected at each step from the decision on."""
 
     goals: Floats  # (HORIZON, 3)

@@ -20,13 +20,13 @@ _PLAN_SIZE = 7 * KEYS
 
 
 @dataclass(frozen=True)
-class Bearing:
+class GoalFrame:
     """The policy looks along X at its goal, so it has no need to learn each direction anew."""
 
     turns: Floats  # (B, 3, 3) from arm space
 
     @classmethod
-    def of(cls, sight: Sight) -> "Bearing":
+    def of(cls, sight: Sight) -> "GoalFrame":
         ahead = unit(sight.origin * [1, 1, 0] + [1e-9, 0, 0])
         up = np.broadcast_to([0.0, 0.0, 1.0], ahead.shape)
         return cls(np.stack([ahead, np.cross(up, ahead), up], 1))
@@ -55,12 +55,12 @@ class Policy(nn.Module):
         )
         self.out = nn.Linear(_FLOW_WIDTH, _PLAN_SIZE)
 
-    def assess(self, moves: Ints, sight: Sight, hand: Hand, bearing: Bearing) -> Tensor:
+    def assess(self, moves: Ints, sight: Sight, hand: Hand, frame: GoalFrame) -> Tensor:
         """(B, H, width): what the flow is conditioned on. `moves` are (B,) places in `MOVES`."""
-        away, steps = bearing.enter(hand.places[..., -1, :] - sight.origin[:, None]), np.diff(hand.places, axis=-2)
-        state = [away / 0.6, np.tanh(away / 0.1), bearing.enter(steps).reshape(*away.shape[:2], 6) / STEP]
-        state += [bearing.enter(hand.facing), hand.has_acted[..., None], np.log(hand.speed)[..., None]]
-        scene = self._scene(moves, sight, bearing)[:, None].expand(-1, away.shape[1], -1)
+        away, steps = frame.enter(hand.places[..., -1, :] - sight.origin[:, None]), np.diff(hand.places, axis=-2)
+        state = [away / 0.6, np.tanh(away / 0.1), frame.enter(steps).reshape(*away.shape[:2], 6) / STEP]
+        state += [frame.enter(hand.facing), hand.has_acted[..., None], np.log(hand.speed)[..., None]]
+        scene = self._scene(moves, sight, frame)[:, None].expand(-1, away.shape[1], -1)
         situation: Tensor = self.situation(torch.cat([scene, self._joined(state)], -1))
         return self.blocks[0](situation) + situation
 
@@ -74,15 +74,15 @@ class Policy(nn.Module):
 
     @torch.no_grad()
     def plans(self, moves: Ints, sight: Sight, hand: Hand, random: np.random.Generator) -> Plan:
-        bearing = Bearing.of(sight)
-        situation = self.assess(moves, sight, hand, bearing)
+        frame = GoalFrame.of(sight)
+        situation = self.assess(moves, sight, hand, frame)
         draft = self._joined([random.standard_normal((*situation.shape[:2], _PLAN_SIZE))])
         for step in range(FLOW_STEPS):
             finished = self(situation, draft, torch.full_like(draft[..., :1], step / FLOW_STEPS))
             draft = draft + (finished - draft) / (FLOW_STEPS - step)
         keys = to_array(draft).astype(float).reshape(*draft.shape[:2], KEYS, 7)
-        places = hand.places[..., -1:, :] + _STRIDE * bearing.leave(keys[..., :3])
-        return Plan(places, unit(bearing.leave(keys[..., 3:6])), keys[..., 6] > 0)
+        places = hand.places[..., -1:, :] + _STRIDE * frame.leave(keys[..., :3])
+        return Plan(places, unit(frame.leave(keys[..., 3:6])), keys[..., 6] > 0)
 
     def plan(self, move: Move, sight: Sight, hand: Hand, seed: int) -> Plan:
         """For one sight and one hand."""
@@ -91,18 +91,18 @@ class Policy(nn.Module):
         plans = self.plans(np.array([list(MOVES).index(move.name)]), sights, hands, np.random.default_rng(seed))
         return Plan(*(values[0, 0] for values in vars(plans).values()))
 
-    def numbers(self, plan: Plan, hand: Hand, bearing: Bearing) -> Tensor:
+    def numbers(self, plan: Plan, hand: Hand, frame: GoalFrame) -> Tensor:
         """(B, H, size): a plan as the flow gives it."""
-        strides = bearing.enter(plan.places - hand.places[..., -1:, :]) / _STRIDE
-        return self._joined([strides, bearing.enter(plan.facings), 2.0 * plan.has_acted[..., None] - 1]).flatten(-2)
+        strides = frame.enter(plan.places - hand.places[..., -1:, :]) / _STRIDE
+        return self._joined([strides, frame.enter(plan.facings), 2.0 * plan.has_acted[..., None] - 1]).flatten(-2)
 
-    def _scene(self, moves: Ints, sight: Sight, bearing: Bearing) -> Tensor:
+    def _scene(self, moves: Ints, sight: Sight, frame: GoalFrame) -> Tensor:
         # Once on a scale for what creeps, and once on one for what flies.
-        motions = bearing.enter(sight.motions) * self._has_velocities
+        motions = frame.enter(sight.motions) * self._has_velocities
         motions = np.stack([np.tanh(motions / [[0.6], [3.0], [2.0]]), motions / [[3.0], [10.0], [10.0]]], -1)
-        offsets = np.tanh(bearing.enter(sight.offsets) / 0.03)
+        offsets = np.tanh(frame.enter(sight.offsets) / 0.03)
         neighbours = self.neighbour(self._joined([offsets, motions.reshape(*offsets.shape[:-1], 18)]))
-        places = np.arcsinh(bearing.enter(sight.points - sight.origin[:, None]) / 0.1)
+        places = np.arcsinh(frame.enter(sight.points - sight.origin[:, None]) / 0.1)
         points = self.point(self._joined([places, sight.is_goal[..., None]]))
         if self._has_token:
             neighbours = neighbours.unflatten(-1, (_HEADS, -1))
@@ -113,7 +113,7 @@ class Policy(nn.Module):
             points = points + neighbours.mean(2)
         points = points + self.mix(points)
         pooled = (self.importance(points).softmax(1).mT @ points).flatten(1)
-        given = self._joined([bearing.enter(sight.origin) / 0.6, np.eye(len(MOVES))[moves]])
+        given = self._joined([frame.enter(sight.origin) / 0.6, np.eye(len(MOVES))[moves]])
         scene: Tensor = self.scene(torch.cat([pooled, given], 1))
         return scene
 

@@ -54,17 +54,15 @@ def approach_reactive(
             return None
         yield Progress(first / last, "Watching and reacting")
         with few_threads(1):
-            goals = watcher.glimpse(first).forecast.goals[: 4 * KEYS] + move.end * UP
+            goals = watcher.observe(first).forecast.goals[: 4 * KEYS] + move.end * UP
         if np.linalg.norm(goals, axis=1).min() < 1.15 * REACH:
             break
         first += 1
 
     def decide(step: int, hand: Hand) -> Plan:
         with few_threads(1):
-            glimpse = watcher.glimpse(step)
-            return (
-                policy.plan(move, glimpse.sight, hand, step) if policy else plan_by_script(move, glimpse.forecast, hand)
-            )
+            seen = watcher.observe(step)
+            return policy.plan(move, seen.sight, hand, step) if policy else plan_by_script(move, seen.forecast, hand)
 
     def approach(track: Plan) -> Approach:
         steps = np.arange(len(track.places)) * STEP

@@ -3,13 +3,13 @@
 import numpy as np
 
 from ...core.arrays import UP, Floats, unit
-from .moves import HORIZON, KEYS, REACH, STEP, Hand, Move, Outlook, Plan, split_along
+from .moves import HORIZON, KEYS, REACH, STEP, GoalPath, Hand, Move, Plan, split_along
 from .tuning import ARRIVAL_GAP, CLEARANCE, EASY_REACH, FEED_STEP, FUNNEL_RADII, LIFT_RADII, PACE
 
 
-def plan_by_script(move: Move, outlook: Outlook, hand: Hand) -> Plan:
+def plan_by_script(move: Move, goal_path: GoalPath, hand: Hand) -> Plan:
     """It keeps no state, so it can say what to do from anywhere."""
-    axes, goals = outlook.axes(move), _aimed(move, outlook.goals)
+    axes, goals = goal_path.axes(move), _aimed(move, goal_path.goals)
     place, has_acted = hand.places[..., -1, :], hand.has_acted
     places, facings, acted = [], [], []
     for step in range(KEYS):

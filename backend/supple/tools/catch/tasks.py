@@ -15,7 +15,7 @@ from ...core.errors import SuppleError
 from ...learned.world.cameras import Cameras, Footage, View
 from ...learned.world.filming import Prop, film
 from ...rig.rotations import rigid_transforms, transform_points
-from .moves import HORIZON, MOVES, STEP, Move, Outlook
+from .moves import HORIZON, MOVES, STEP, GoalPath, Move
 
 FIRST_DECISION, LAST_STEP = 6, 30
 HAND_SPEED = 1.5
@@ -172,9 +172,9 @@ class Episode:
         return cls(task, placements, random.uniform([0.3, -0.15, -0.02], [0.45, 0.15, 0.08]))
 
     @cached_property
-    def truth(self) -> Outlook:
+    def truth(self) -> GoalPath:
         """Over all the steps."""
-        return Outlook(transform_points(self.placements, np.array(self.task.goal.centre)), self.placements[:, :3, 3])
+        return GoalPath(transform_points(self.placements, np.array(self.task.goal.centre)), self.placements[:, :3, 3])
 
     def footage(self) -> Footage:
         """The arm is not in it, so it holds whatever the arm does."""

@@ -13,7 +13,7 @@ from ...learned.world.cameras import Focus, Footage
 from ...learned.world.model import LEAST_GAUSSIANS, WorldModel
 from ...learned.world.staging import unseen
 from ...rig.rotations import fit_rigid, transform_points
-from .moves import HORIZON, LAG, STEP, Outlook
+from .moves import HORIZON, LAG, STEP, GoalPath
 
 POINTS, NEIGHBOURS = 32, 4
 GOAL_POINTS, _MOVING_POINTS = 12, 14
@@ -31,13 +31,13 @@ class Sight:
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class Observation:
     """All that is known at one decision, in arm space."""
 
     sight: Sight
-    forecast: Outlook
-    steady: Outlook  # if the last two views are continued in a straight line
-    still: Outlook  # if all stays where it was last seen
+    forecast: GoalPath
+    steady: GoalPath  # if the last two views are continued in a straight line
+    still: GoalPath  # if all stays where it was last seen
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class ArmSpace:
 
 
 class Watcher:
-    """It takes in no view before a decision may use it, and remembers each glimpse for whoever asks again."""
+    """It takes in no view before a decision may use it, and remembers each observation for whoever asks again."""
 
     def __init__(
         self, footage: Footage, focus: Focus, space: ArmSpace, device: torch.device, count: int = GAUSSIANS
@@ -67,18 +67,18 @@ class Watcher:
         if self._is_goal.sum() < LEAST_GAUSSIANS:
             raise unseen(footage.name)
         self._first, self._before = self.model.centres, self.model.centres
-        self._glimpses: dict[int, Glimpse] = {}
+        self._observations: dict[int, Observation] = {}
 
-    def glimpse(self, step: int) -> Glimpse:
-        if step not in self._glimpses:
+    def observe(self, step: int) -> Observation:
+        if step not in self._observations:
             footage = self.model.footage
             while self.model.frame < min(int((step - LAG) * STEP * footage.fps + 1e-6), footage.frame_count - 1):
                 self._before = self.model.centres
                 self.model.update()
-            self._glimpses[step] = self._look(step)
-        return self._glimpses[step]
+            self._observations[step] = self._look(step)
+        return self._observations[step]
 
-    def _look(self, step: int) -> Glimpse:
+    def _look(self, step: int) -> Observation:
         model, times = self.model, (step + np.arange(HORIZON)) * STEP
         is_body = self._is_goal
         if (labels := model.labels[self._is_goal & (model.labels >= 0)]).size:
@@ -90,13 +90,13 @@ class Watcher:
             """(..., 2, 3): the goal and the hub, when those Gaussians are at (..., n, 3)."""
             return transform_points(fit_rigid(self._first[which], places)[..., None, :, :], marks)
 
-        def outlook(paths: Floats) -> Outlook:
-            return Outlook(*self._space.enter(paths, times[:, None]).swapaxes(0, 1))
+        def goal_path(paths: Floats) -> GoalPath:
+            return GoalPath(*self._space.enter(paths, times[:, None]).swapaxes(0, 1))
 
         now, before, ahead = carried(model.centres[which]), carried(self._before[which]), times - model.time
         steady = now + (now - before) * model.footage.fps * ahead[:, None, None]
         forecast = carried(model.forecast(which, ahead))
-        return Glimpse(self._sight(now[0], step), outlook(forecast), outlook(steady), outlook(now[None]))
+        return Observation(self._sight(now[0], step), goal_path(forecast), goal_path(steady), goal_path(now[None]))
 
     def _sight(self, origin: Floats, step: int) -> Sight:
         model, space, time = self.model, self._space, np.array((step - LAG) * STEP)

@@ -18,7 +18,7 @@ from .tuning import DEEP_CONTACTS, DEEP_OVERLAP, SEARCH_DEPTH
 
 
 @dataclass(frozen=True)
-class Touch:
+class ContactSet:
     """n contacts of one body with the surroundings, or with one other body.
 
     They part by the sum over the bodies of `rows @ the change of its coordinates`, less `moved`.
@@ -34,25 +34,25 @@ class Touch:
         return frozenset(self.rows)
 
     @classmethod
-    def joined(cls, touches: list["Touch"]) -> "Touch":
+    def joined(cls, touches: list["ContactSet"]) -> "ContactSet":
         rows = {body: torch.cat([touch.rows[body] for touch in touches]) for body in touches[0].rows}
         arrays = zip(*((touch.normals, touch.gaps, touch.moved) for touch in touches), strict=True)
         return cls(rows, *map(np.concatenate, arrays))
 
 
 @dataclass(frozen=True)
-class Travel:
+class MotionBound:
     """A bound on how a body moves in a step: all of it by `shift`, and no probe by more than `spread` beyond that."""
 
     shift: Floats
     spread: float
 
     @classmethod
-    def of(cls, body: Body, end: Tensor) -> "Travel":
+    def of(cls, body: Body, end: Tensor) -> "MotionBound":
         moves = body.skin.rows @ (end - body.coordinates)
         return cls(moves.mean(0).numpy(), float((moves - moves.mean(0)).norm(dim=1).max()))
 
-    def against(self, other: "Travel | None" = None) -> float:
+    def against(self, other: "MotionBound | None" = None) -> float:
         """How far it may move against another body, or against the world."""
         return math.dist(self.shift, other.shift if other else (0, 0, 0)) + self.spread + (other.spread if other else 0)
 
@@ -71,7 +71,7 @@ class Collisions:
         # The pairs that may have overlapped ever since the start.
         self._tangled: set[tuple[Body, ...]] = set(combinations(self._bodies, 2))
 
-    def travels(self, travels: dict[Body, Travel]) -> Reaches:
+    def travels(self, travels: dict[Body, MotionBound]) -> Reaches:
         alone: Reaches = {(body,): travels[body].against() for body in self._bodies}
         return alone | {pair: travels[pair[0]].against(travels[pair[1]]) for pair in combinations(self._bodies, 2)}
 
@@ -88,14 +88,14 @@ class Collisions:
             found += [each / min(body.size for body in bodies) for each in near]
         return max(found)
 
-    def find(self, skins: dict[Body, PosedSkin], reaches: Reaches, frames: tuple[float, float]) -> list[Touch]:
+    def find(self, skins: dict[Body, PosedSkin], reaches: Reaches, frames: tuple[float, float]) -> list[ContactSet]:
         """All that could meet between two frames."""
         found, tangled = [], set()
         for bodies, reach in reaches.items():
             low, high = skins[bodies[0]].bounds
             if len(bodies) == 1:
                 if touches := list(self._surroundings(bodies[0], skins[bodies[0]], reach, frames)):
-                    found.append(Touch.joined(touches))
+                    found.append(ContactSet.joined(touches))
             elif boxes_meet(low - reach, high + reach, *skins[bodies[1]].bounds):
                 touch = _between(bodies[0], bodies[1], skins, reach, bodies in self._tangled)
                 if bodies in self._tangled and (touch.gaps < -DEEP_OVERLAP * min(body.size for body in bodies)).any():
@@ -105,24 +105,26 @@ class Collisions:
         self._tangled = tangled
         return [touch for touch in found if len(touch.gaps)]
 
-    def _surroundings(self, body: Body, posed: PosedSkin, reach: float, frames: tuple[float, float]) -> Iterator[Touch]:
+    def _surroundings(
+        self, body: Body, posed: PosedSkin, reach: float, frames: tuple[float, float]
+    ) -> Iterator[ContactSet]:
         skin = body.skin
         if self._world.floor is not None:
             which = np.flatnonzero((heights := posed.points[:, 2] - self._world.floor) < reach)
             still = np.zeros((len(which), 3))
-            yield Touch({body: skin.rows[which]}, np.add(still, (0, 0, 1)), heights[which], still)
+            yield ContactSet({body: skin.rows[which]}, np.add(still, (0, 0, 1)), heights[which], still)
         for obstacle, (ends, weights) in self._edges.items():
             if (travel := obstacle.travel(*frames, posed.bounds[0] - reach, posed.bounds[1] + reach)) is None:
                 continue
             further = reach + travel
             facing = self._facing(body, posed, obstacle, frames, further)
-            yield Touch({body: skin.rows[facing.which]}, facing.normals, facing.gaps, facing.moved)
+            yield ContactSet({body: skin.rows[facing.which]}, facing.normals, facing.gaps, facing.moved)
             edges = np.einsum("se,sei->si", weights, obstacle.at(frames[0], ends))
-            felt = posed.feel(edges, further, SEARCH_DEPTH * body.size)
-            later = np.einsum("se,sei->si", weights[felt.which], obstacle.at(frames[1], ends[felt.which]))
+            close = posed.query(edges, further, SEARCH_DEPTH * body.size)
+            later = np.einsum("se,sei->si", weights[close.which], obstacle.at(frames[1], ends[close.which]))
             # These lie on the surface, where a probe would lie under it. They only back up the probes.
-            yield Touch(
-                {body: skin.rows_at(felt)}, -felt.normals, felt.gaps + 1.5 * skin.margin, later - edges[felt.which]
+            yield ContactSet(
+                {body: skin.rows_at(close)}, -close.normals, close.gaps + 1.5 * skin.margin, later - edges[close.which]
             )
 
     def _facing(
@@ -138,24 +140,24 @@ class Collisions:
         return facing
 
 
-def _between(first: Body, second: Body, skins: dict[Body, PosedSkin], reach: float, may_be_tangled: bool) -> Touch:
+def _between(first: Body, second: Body, skins: dict[Body, PosedSkin], reach: float, may_be_tangled: bool) -> ContactSet:
     """Each feels the other's probes. All normals push the first."""
     parts = []
     for body, other, sign in ((first, second, 1.0), (second, first, -1.0)):
-        felt = skins[other].feel(skins[body].points, reach, (1.0 if may_be_tangled else SEARCH_DEPTH) * other.size)
-        thickness = body.skin.probes.thickness[felt.which]
-        faces_away = ((felt.normals * skins[body].normals[felt.which]).sum(1) > 0.5) & (
+        close = skins[other].query(skins[body].points, reach, (1.0 if may_be_tangled else SEARCH_DEPTH) * other.size)
+        thickness = body.skin.probes.thickness[close.which]
+        faces_away = ((close.normals * skins[body].normals[close.which]).sum(1) > 0.5) & (
             thickness > 4 * body.skin.margin
         )
         if may_be_tangled:  # where two skins coincide, what lies behind one is inside the other
-            felt = replace(felt, gaps=felt.gaps - thickness * (faces_away & (felt.gaps < 2 * body.skin.margin)))
-        felt = felt.take(~faces_away | (felt.gaps < 0))
-        both = {body: body.skin.rows[felt.which].mul_(sign), other: other.skin.rows_at(felt).mul_(-sign)}
-        parts.append(Touch(both, sign * felt.normals, felt.gaps, np.zeros_like(felt.normals)))
-    return Touch.joined(parts)
+            close = replace(close, gaps=close.gaps - thickness * (faces_away & (close.gaps < 2 * body.skin.margin)))
+        close = close.take(~faces_away | (close.gaps < 0))
+        both = {body: body.skin.rows[close.which].mul_(sign), other: other.skin.rows_at(close).mul_(-sign)}
+        parts.append(ContactSet(both, sign * close.normals, close.gaps, np.zeros_like(close.normals)))
+    return ContactSet.joined(parts)
 
 
-def _along_one_line(touch: Touch, skins: dict[Body, PosedSkin]) -> Touch:
+def _along_one_line(touch: ContactSet, skins: dict[Body, PosedSkin]) -> ContactSet:
     """Where bodies lie deep in each other, the nearest ways out contradict one another."""
     first, second = touch.rows
     which = np.flatnonzero(touch.gaps < 0)
@@ -163,4 +165,4 @@ def _along_one_line(touch: Touch, skins: dict[Body, PosedSkin]) -> Touch:
     way = np.average(touch.normals[which], 0, -touch.gaps[which]) + 0.3 * apart + (0.0, 0.0, 0.02)
     which = which[:: len(which) // DEEP_CONTACTS + 1]
     normals = np.tile(way / np.linalg.norm(way), (len(which), 1))
-    return Touch({body: rows[which] for body, rows in touch.rows.items()}, normals, touch.gaps[which], 0 * normals)
+    return ContactSet({body: rows[which] for body, rows in touch.rows.items()}, normals, touch.gaps[which], 0 * normals)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ...physics.barrier import barrier, barrier_response
 from .body import Body, Inertia
-from .collisions import Touch
+from .collisions import ContactSet
 from .tuning import CONTACT_STIFFNESS, CREEP_SPEED, EASING_SPEED, LOAD_UPDATES, SHARING_CONTACTS
 
 
@@ -25,7 +25,7 @@ class _State:
 class Contacts:
     """Lengths are in margins, the width of each contact's barrier. Bodies are numbered in the order of `inertias`."""
 
-    def __init__(self, touches: list[Touch], inertias: dict[Body, Inertia], firmness: list[float]) -> None:
+    def __init__(self, touches: list[ContactSet], inertias: dict[Body, Inertia], firmness: list[float]) -> None:
         """`firmness` multiplies the barrier of each touch."""
         self._sizes, numbers = [body.free for body in inertias], {body: number for number, body in enumerate(inertias)}
         self._bounds = torch.tensor([0, *accumulate(len(touch.gaps) for touch in touches)])

@@ -8,7 +8,7 @@ from torch import Tensor
 from ...core.linalg.blocks import solve_blocks
 from ...physics.stepping import minimise
 from .body import Body, Inertia
-from .collisions import Touch
+from .collisions import ContactSet
 from .contact import Contacts
 from .elasticity import Strain
 from .tuning import HESSIAN_SLACK, MOST_ATTEMPTS, MOST_FIRMNESS, RELATIVE_TOLERANCE, RETRY_GAP, TOLERANCE
@@ -31,7 +31,7 @@ class Island:
     """The incremental potential, over the (K, 3) changes of all its bodies' free coordinates."""
 
     def __init__(
-        self, inertias: dict[Body, Inertia], touches: list[Touch], firmness: dict[frozenset[Body], float]
+        self, inertias: dict[Body, Inertia], touches: list[ContactSet], firmness: dict[frozenset[Body], float]
     ) -> None:
         """`firmness` multiplies the barrier between some bodies. It is adapted here, and kept from step to step."""
         self._inertias, self._touches, self._firmness = inertias, touches, firmness

@@ -13,7 +13,7 @@ from ...core.devices import few_threads
 from ...core.errors import SuppleError
 from ...core.progress import Job, span
 from .body import Body, Inertia, prepare
-from .collisions import Collisions, Reaches, Touch, Travel
+from .collisions import Collisions, ContactSet, MotionBound, Reaches
 from .deformation import Deformation
 from .inputs import SoftBody, Surroundings
 from .island import Island, Solution
@@ -47,7 +47,7 @@ class Simulation:
         has_moving_pins = any(np.ptp(motion, axis=0).any() for motion in motions)
         self.is_animated = has_moving_pins or not all(obstacle.is_still for obstacle in world.obstacles)
         self.restart()
-        reaches = self._collisions.travels({body: Travel(np.zeros(3), 0.1 * body.size) for body in bodies})
+        reaches = self._collisions.travels({body: MotionBound(np.zeros(3), 0.1 * body.size) for body in bodies})
         self._overlapped = [
             " and ".join(repr(body.given.shape.name) for body in touch.rows)
             for touch in self._collisions.find(self._skins(), reaches, (0.0, 0.0))
@@ -124,7 +124,7 @@ class Simulation:
         for _ in range(3):
             reaches = {key: max(reaches[key], 1.3 * travel + 4 * margins[key]) for key, travel in travels.items()}
             ends, touching, converged, iterations = self._solve(inertias, self._collisions.find(skins, reaches, frames))
-            travels = self._collisions.travels({body: Travel.of(body, end) for body, end in ends.items()})
+            travels = self._collisions.travels({body: MotionBound.of(body, end) for body, end in ends.items()})
             outrun = {key: travel for key, travel in travels.items() if travel > reaches[key]}
             if not self._collisions.haste(skins, outrun, frames):
                 break
@@ -139,11 +139,11 @@ class Simulation:
 
     def _expected_travels(self, frame: float, length: float) -> Reaches:
         seconds = length / self._world.fps
-        travels = {body: Travel.of(body, body.coasted(seconds, frame + length)) for body in self.bodies}
+        travels = {body: MotionBound.of(body, body.coasted(seconds, frame + length)) for body in self.bodies}
         falling = math.hypot(*self._world.gravity) * seconds**2
         return {key: travel + falling for key, travel in self._collisions.travels(travels).items()}
 
-    def _solve(self, inertias: dict[Body, Inertia], touches: list[Touch]) -> Solution:
+    def _solve(self, inertias: dict[Body, Inertia], touches: list[ContactSet]) -> Solution:
         groups = DisjointSet(self.bodies)
         for touch in touches:
             groups.merge(next(iter(touch.rows)), next(reversed(touch.rows)))

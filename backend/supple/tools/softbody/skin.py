@@ -37,10 +37,10 @@ class Skin:
         self.rows = torch.from_numpy(solid.interpolation(self.rest_points) @ subspace.functions)  # (P, K)
         self._follow_large_faces(shape, subspace)
 
-    def rows_at(self, felt: "Felt") -> Tensor:
-        """(n, K): the body's functions where it feels some points."""
-        rows, some = self.rows[felt.nearest], np.flatnonzero(felt.arms.any(1))
-        rows[some] += (torch.from_numpy(felt.arms[some, None]) @ self.slopes[felt.nearest[some]])[:, 0]
+    def rows_at(self, close: "Proximity") -> Tensor:
+        """(n, K): the body's functions at some points near its skin."""
+        rows, some = self.rows[close.nearest], np.flatnonzero(close.arms.any(1))
+        rows[some] += (torch.from_numpy(close.arms[some, None]) @ self.slopes[close.nearest[some]])[:, 0]
         return rows
 
     def _follow_large_faces(self, shape: Shape, subspace: Subspace) -> None:
@@ -61,7 +61,7 @@ class Skin:
 
 
 @dataclass(frozen=True)
-class Felt(Table):
+class Proximity(Table):
     """n points near a skin."""
 
     which: Ints
@@ -89,7 +89,7 @@ class PosedSkin:
     def normals(self) -> Floats:
         return unit(np.einsum("pij,pj->pi", self._to_rest, self.skin.probes.normals))
 
-    def feel(self, points: Floats, reach: float, depth: float) -> Felt:
+    def query(self, points: Floats, reach: float, depth: float) -> Proximity:
         """Those of (P, 3) points that are within `reach` outside the skin, or within `depth` inside.
 
         A point is taken back to the rest shape by the deformation at the nearest probe, and looked up in the field.
@@ -119,7 +119,7 @@ class PosedSkin:
         on_sheet = is_sheet & ~is_far & (gaps < np.abs(heights) + 0.5 * skin.field.spacing)
         normals[on_sheet] = np.copysign(1.0, heights[on_sheet, None]) * sides[on_sheet]
         gaps[on_sheet] = np.abs(heights[on_sheet]) - skin.insets[nearest[on_sheet]]
-        return Felt(which, normals, gaps, nearest, arms).take(gaps < reach)
+        return Proximity(which, normals, gaps, nearest, arms).take(gaps < reach)
 
     @cached_property
     def _tree(self) -> KDTree:
