@@ -14,9 +14,8 @@ from ...rig.character import Skeleton, lineage_of
 from ...rig.kinematics import ForwardKinematics, Pose
 
 LENGTHS = ("hip", "thigh", "shin", "foot", "trunk", "shoulder", "upper_arm", "forearm", "neck")
-USUAL_LENGTHS = np.array(
-    [0.11, 0.5, 0.5, 0.16, 0.6, 0.22, 0.34, 0.29, 0.14]
-)  # in legs; hip and shoulder are half-widths
+# In legs; hip and shoulder are half-widths.
+USUAL_LENGTHS = np.array([0.11, 0.5, 0.5, 0.16, 0.6, 0.22, 0.34, 0.29, 0.14])
 FOOT_PITCH = np.radians(20)  # of the line from the ankle to the ball, when standing
 
 _LEFT, _BACK, _UP = np.eye(3)
@@ -46,9 +45,8 @@ def _rows() -> dict[str, tuple[str, dict[str, Floats], Floats, Floats]]:
             f"foot.{side}": (f"shin.{side}", {"shin": -_UP}, _TO_BALL, _LEFT),
             f"toe.{side}": (f"foot.{side}", {"foot": _TO_BALL}, _TO_BALL, _LEFT),
         }
-    return rows | {
-        name: row for twins in zip(*(limb.items() for limb in limbs.values()), strict=True) for name, row in twins
-    }
+    pairs = zip(*(limb.items() for limb in limbs.values()), strict=True)
+    return rows | {name: row for twins in pairs for name, row in twins}
 
 
 _ROWS = _rows()

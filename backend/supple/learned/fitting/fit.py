@@ -59,10 +59,7 @@ def fit_body(
     if not lengths.min() > 1e-3 * (leg := leg_length(lengths)):
         raise SuppleError(f"Two limb joints of {track.name!r} are in the same place: check its joints' names")
     noise = noise_level(points[:, : len(ESSENTIAL_POINTS)]) / leg
-    roots = [
-        points[:, :2].mean(1),
-        *(track.positions[:, [track.roles["hips"]]].swapaxes(0, 1) if "hips" in track.roles else ()),
-    ]
+    roots = [points[:, :2].mean(1), *([track.positions[:, track.roles["hips"]]] if "hips" in track.roles else [])]
     centred = is_centred(np.stack(roots, 1) / leg, noise)
     if method == "AUTO":
         method = "NEURAL" if noise > NOISE_THRESHOLD or centred else "DIRECT"

@@ -52,10 +52,8 @@ class OnlineFit:
             self._usual += (places[0] - self._usual) / self._count
         self._past.append(with_our_trunk(points, frames, self._usual, self._lengths)[0])
         origin = points[0, 0]
-        past, flags = (
-            to_tensor((np.array(self._past) - origin) / self.leg, self._device)[None],
-            to_tensor([seen], self._device) > 0,
-        )
+        past = to_tensor((np.array(self._past) - origin) / self.leg, self._device)[None]
+        flags = to_tensor([seen], self._device) > 0
         with torch.inference_mode():
             if self._network:
                 observed = Observation(past, flags, ~flags[:, 0], causal=True)

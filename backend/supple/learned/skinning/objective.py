@@ -45,11 +45,8 @@ def elastic_energy(fields: FieldSamples, nonlinearity: float, random: torch.Gene
     transforms *= TRANSFORM_SPREAD * FIELD_AMPLITUDE
     places = torch.cat([fields.points, torch.ones_like(fields.points[..., :1])], 2)
     carried = torch.einsum("bqm,bmtij->ijbtq", fields.weights, transforms[..., :3])
-    sheared = torch.einsum(
-        "bqjn,bnti->ijbtq",
-        (fields.gradients[..., None] * places[:, :, None, None]).flatten(3),
-        transforms.permute(0, 1, 4, 2, 3).flatten(1, 2),
-    )
+    slopes = (fields.gradients[..., None] * places[:, :, None, None]).flatten(3)
+    sheared = torch.einsum("bqjn,bnti->ijbtq", slopes, transforms.permute(0, 1, 4, 2, 3).flatten(1, 2))
     gradients = (carried + sheared).flatten(2)
     strains = (gradients + gradients.transpose(0, 1)) / 2
     linear = strains.square().sum((0, 1)) + _MATERIAL.lame_ratio / 2 * strains.diagonal().sum(1).square()

@@ -38,9 +38,8 @@ class Spectrum:
     def quotients(self, fields: Floats) -> Floats:
         """The Rayleigh quotients within the fields' span, ascending."""
         fields = fields.astype(np.float64)
-        return linalg.eigvalsh(
-            fields.T @ (self.laplacian @ fields), self.gram(fields) + 1e-12 * np.eye(fields.shape[1])
-        )
+        gram = self.gram(fields) + 1e-12 * np.eye(fields.shape[1])
+        return linalg.eigvalsh(fields.T @ (self.laplacian @ fields), gram)
 
     def ratio_to_exact(self, fields: Floats) -> float:
         """The sum of the quotients over that of as many eigenmodes: 1 is perfect."""

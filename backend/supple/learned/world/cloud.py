@@ -84,10 +84,8 @@ class Cloud:
         left, top = np.maximum(places[shown].min(0) - CROP_MARGIN, 0)
         right, bottom = places[shown].max(0) + CROP_MARGIN
         projection = projection - np.outer([left, top, 0], projection[2])
-        behind, recorded = (
-            to_tensor(images.reshape(view.colours.shape)[camera, top:bottom, left:right], self._device)
-            for images in (background, view.colours)
-        )
+        images = (each.reshape(view.colours.shape)[camera] for each in (background, view.colours))
+        behind, recorded = (to_tensor(image[top:bottom, left:right], self._device) for image in images)
         rows = to_indices(shown, self._device)
         splats = self._splats(to_indices(which[shown], self._device), anchors[rows], rotations[rows])
         return image_loss(rasterise(splats, to_tensor(projection, self._device), behind), recorded)

@@ -48,10 +48,8 @@ class Step:
             codes = read_codes() if is_drawn else codes
             ends, rotations = self._carry(codes, extra.requires_grad_(is_drawn))
             slopes = to_array(self._seconds * codes[:, :, None, None] * basis((self._start + ends) / 2)[:, None])
-            slopes, normals = (
-                slopes.astype(float).reshape(len(ends), -1, 3),
-                turn_vectors(to_array(rotations), self._normals),
-            )
+            slopes = slopes.astype(float).reshape(len(ends), -1, 3)
+            normals = turn_vectors(to_array(rotations), self._normals)
             matrix, gradient, support = matcher.pull(to_array(ends), normals, self._colours, slopes, reach)
             if is_drawn and (loss := mismatch(ends, rotations)) is not None:
                 optimiser.zero_grad()

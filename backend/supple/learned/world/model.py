@@ -129,10 +129,8 @@ class WorldModel:
         if was_moving.any() and (doubtful := np.flatnonzero(probably & ~surely & ~was_moving)).size:
             # A floor changes colour where something slides over it.
             distances, nearest = KDTree(self._anchors[was_moving]).query(cloud.anchors[doubtful])
-            is_covered = distances < PART_GAP
-            probably[doubtful[is_covered & ~_same_hue(cloud.colours[doubtful], cloud.colours[was_moving][nearest])]] = (
-                False
-            )
+            is_alike = _same_hue(cloud.colours[doubtful], cloud.colours[was_moving][nearest])
+            probably[doubtful[(distances < PART_GAP) & ~is_alike]] = False
         awake = was_moving | surely | probably
         # Of a large, slow thing, only the edges show that it moves.
         if (awake & cloud.is_wanted).sum() >= min(cloud.is_wanted.sum() / 5, 4 * LEAST_GAUSSIANS):
@@ -145,18 +143,13 @@ class WorldModel:
         for members in (which[groups == group] for group in range(MOST_PARTS)):
             if len(members) >= LEAST_GAUSSIANS:
                 earlier = np.bincount(self.labels[members] + 1)[1:]
-                fresh = Part(Trend(self.time, np.zeros(3)))
                 labels[members] = len(parts)
-                parts.append(
-                    self.parts[earlier.argmax()]
-                    if earlier.any() and self.parts[earlier.argmax()] not in parts
-                    else fresh
-                )
+                goes_on = earlier.any() and self.parts[earlier.argmax()] not in parts
+                parts.append(self.parts[earlier.argmax()] if goes_on else Part(Trend(self.time, np.zeros(3))))
         self.labels, self.parts = labels, parts
         if parts:
-            self.network.learn_parts(
-                self._places(self.moving), to_indices(labels[self.moving], self._device), len(parts)
-            )
+            wanted = to_indices(labels[self.moving], self._device)
+            self.network.learn_parts(self._places(self.moving), wanted, len(parts))
 
     def _follow(self, view: View, matcher: Matcher) -> None:
         """Optimise the network, so that a mid-point step carries the moving Gaussians into the new view."""

@@ -95,10 +95,7 @@ def _turning(turn: Floats, times: Floats) -> tuple[Floats, Floats]:
     """(T, 3, 3) steady rotations, and their integrals from zero."""
     once, times = cross_matrices(turn), times[:, None, None]
     angles = np.maximum(np.abs(np.linalg.norm(turn) * times), 1e-3)
-    sine, versine, rest = (
-        np.sin(angles) / angles,
-        (1 - np.cos(angles)) / angles**2,
-        (angles - np.sin(angles)) / angles**3,
-    )
+    sine, versine = np.sin(angles) / angles, (1 - np.cos(angles)) / angles**2
+    rest = (angles - np.sin(angles)) / angles**3
     once, twice = once * times, once @ once * times**2
     return np.eye(3) + sine * once + versine * twice, times * (np.eye(3) + versine * once + rest * twice)

@@ -13,9 +13,8 @@ def meeting_frames(encounter: Encounter) -> np.ndarray:
     times, arm, (first, last) = encounter.times, encounter.arm, encounter.window
     places = _goals(encounter, times, 1.0)
     out_of_reach = (np.linalg.norm(places - arm.shoulders, axis=1) / arm.length - 0.95).clip(0)
-    late = (np.linalg.norm(places - encounter.hands, axis=1) - encounter.speed * (times - first) / PEAK).clip(
-        0
-    ) / arm.length
+    in_time = encounter.speed * (times - first) / PEAK
+    late = (np.linalg.norm(places - encounter.hands, axis=1) - in_time).clip(0) / arm.length
     rushed = 2 * (1 - (times - first) / LEAD_TIME).clip(0) ** 2 + 10 * (times + encounter.move.fall_time > times[-1])
     rushed += (1 - (times[-1] - times) / LEAD_TIME).clip(0)
     # Something that has come to rest, or has yet to start, is the lesser catch.

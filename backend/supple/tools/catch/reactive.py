@@ -25,9 +25,8 @@ def watched_frames(encounter: Encounter) -> tuple[int, int]:
     """From when the object comes near, until it has had its first good chance to be met."""
     fps = encounter.motion.fps
     start, stop = (round(time * fps) for time in encounter.window)
-    distances = (np.linalg.norm(encounter.centres - encounter.arm.shoulders, axis=1) / encounter.arm.length)[
-        start : stop + 1
-    ]
+    offsets = (encounter.centres - encounter.arm.shoulders)[start : stop + 1]
+    distances = np.linalg.norm(offsets, axis=1) / encounter.arm.length
     best = int((distances <= max(1.0, distances.min())).argmax())
     is_far = distances > max(WATCH_DISTANCE, 2 * distances[best])
     first = max([best - round(WATCH_TIME * fps), *np.flatnonzero(is_far[:best])])

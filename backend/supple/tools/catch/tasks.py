@@ -44,10 +44,8 @@ class Piece:
         points = np.concatenate([radius * circle + height * UP for radius, height in outline])
         points = (points[:, ::-1] if self.is_radial else points) + self.centre
         grid = np.arange(len(points)).reshape(4, -1)
-        a, b, c, d = (
-            np.roll(grid, shift, (0, 1))[: 4 if self.hole else 3].ravel()
-            for shift in ((0, 0), (-1, 0), (-1, -1), (0, -1))
-        )
+        shifts = ((0, 0), (-1, 0), (-1, -1), (0, -1))
+        a, b, c, d = (np.roll(grid, shift, (0, 1))[: 4 if self.hole else 3].ravel() for shift in shifts)
         triangles = np.concatenate([np.stack([a, b, c], 1), np.stack([a, c, d], 1)])
         return Rotation.from_euler("z", self.turn, degrees=True).apply(points), triangles
 
@@ -179,11 +177,8 @@ class Episode:
     def footage(self) -> Footage:
         """The arm is not in it, so it holds whatever the arm does."""
         table = Piece((0.45, 0, TABLE - 0.02), 0.9, 0.04, 4)
-        props = [
-            joined_prop((table,), np.eye(4)[None], _GREY),
-            joined_prop((self.task.goal,), self.placements, _RED),
-            *([joined_prop(self.task.body, self.placements, _BLUE)] if self.task.body else []),
-        ]
+        props = [joined_prop((table,), np.eye(4)[None], _GREY), joined_prop((self.task.goal,), self.placements, _RED)]
+        props += [joined_prop(self.task.body, self.placements, _BLUE)] if self.task.body else []
         cameras = Cameras.round_about(_MIDDLE + 0.08 * UP, 0.5, 144)
         return with_noise(film(self.task.name, props, cameras, LAST_STEP, 1 / STEP))
 

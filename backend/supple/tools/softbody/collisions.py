@@ -123,9 +123,8 @@ class Collisions:
             close = posed.query(edges, further, SEARCH_DEPTH * body.size)
             later = np.einsum("se,sei->si", weights[close.which], obstacle.at(frames[1], ends[close.which]))
             # These lie on the surface, where a probe would lie under it. They only back up the probes.
-            yield ContactSet(
-                {body: skin.rows_at(close)}, -close.normals, close.gaps + 1.5 * skin.margin, later - edges[close.which]
-            )
+            gaps = close.gaps + 1.5 * skin.margin
+            yield ContactSet({body: skin.rows_at(close)}, -close.normals, gaps, later - edges[close.which])
 
     def _facing(
         self, body: Body, posed: PosedSkin, obstacle: Obstacle, frames: tuple[float, float], reach: float
@@ -146,9 +145,8 @@ def _between(first: Body, second: Body, skins: dict[Body, PosedSkin], reach: flo
     for body, other, sign in ((first, second, 1.0), (second, first, -1.0)):
         close = skins[other].query(skins[body].points, reach, (1.0 if may_be_tangled else SEARCH_DEPTH) * other.size)
         thickness = body.skin.probes.thickness[close.which]
-        faces_away = ((close.normals * skins[body].normals[close.which]).sum(1) > 0.5) & (
-            thickness > 4 * body.skin.margin
-        )
+        faces_away = (close.normals * skins[body].normals[close.which]).sum(1) > 0.5
+        faces_away &= thickness > 4 * body.skin.margin
         if may_be_tangled:  # where two skins coincide, what lies behind one is inside the other
             close = replace(close, gaps=close.gaps - thickness * (faces_away & (close.gaps < 2 * body.skin.margin)))
         close = close.take(~faces_away | (close.gaps < 0))

@@ -35,11 +35,8 @@ class Contacts:
             margin = min(body.skin.margin for body in touch.rows)
             rows = {body: each / margin for body, each in touch.rows.items()}
             self._rows.append({numbers[body]: rows[body][:, : body.free] for body in inertias if body in rows})
-            by_pins = (
-                each @ (inertias[body].start - body.coordinates)
-                for body, each in rows.items()
-                if body.subspace.is_pinned
-            )
+            pinned = (body for body in rows if body.subspace.is_pinned)
+            by_pins = (rows[body] @ (inertias[body].start - body.coordinates) for body in pinned)
             known = sum(by_pins, torch.from_numpy(-touch.moved / margin))
             guessed = sum((each[:, : body.free] @ inertias[body].guess for body, each in rows.items()), known).numpy()
             found, opening = touch.gaps / margin, (guessed * touch.normals).sum(1)
@@ -48,12 +45,10 @@ class Contacts:
             gaps = np.maximum(found, np.minimum(lowest, lowest * (-found / 2).clip(0.0, 1.0)))
             friction = np.prod([body.given.settings.friction for body in rows]) ** (1 / len(rows)) * (found > -1)
             free = {body: self._rows[-1][numbers[body]] for body in rows}
-            compliances = torch.stack(
-                [_dots(each @ inertias[body].compliance, each) for body, each in free.items()]
-            ).sum(0)
+            compliances = [_dots(each @ inertias[body].compliance, each) for body, each in free.items()]
             least = 0.1 / (sum(body.mass for body in rows) * (step.rate * margin) ** 2)  # for a place that is pinned
             sharing = max((3 - gaps - opening.clip(max=0.0)).clip(0.0, 2.0).sum() / 2 / SHARING_CONTACTS, 1.0)
-            scales = factor * CONTACT_STIFFNESS / sharing / compliances.numpy().clip(least)
+            scales = factor * CONTACT_STIFFNESS / sharing / torch.stack(compliances).sum(0).numpy().clip(least)
             columns.append((known.numpy(), touch.normals, gaps, friction, scales))
         joined = (torch.from_numpy(np.concatenate(column)) for column in zip(*columns, strict=True))
         self._known, self._normals, self._gaps, self._friction, self._scales = joined
@@ -93,10 +88,8 @@ class Contacts:
             rows = {number: each[active[first:last] - start] for number, each in every.items() if last > first}
             for number, each in rows.items():
                 gradients[number].addmm_(each.T, pushes[first:last])
-            weighted = {
-                number: (springs[first:last, :, None] * each.float()[:, None]).flatten(1)
-                for number, each in rows.items()
-            }
+            own = springs[first:last, :, None]
+            weighted = {number: (own * each.float()[:, None]).flatten(1) for number, each in rows.items()}
             for column, row in combinations_with_replacement(rows, 2):
                 block = (rows[row].T.float() @ weighted[column]).view(self._sizes[row], 3, 3, -1)
                 block = block.transpose(2, 3).reshape(3 * self._sizes[row], -1).double()

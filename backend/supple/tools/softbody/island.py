@@ -69,13 +69,12 @@ class Island:
             for body, (_, strain, inertial) in states.items()
         ]
         of_contacts = self._contacts.linearise(position, gradients) if self._contacts else {}
+        slack = 1.0 if self._iterations == 1 else HESSIAN_SLACK
         # The true Hessian where it is definite; else one that is made so, with more inertia if even that fails.
         for extra in (0.0, 0.0, *(4.0**power for power in range(16))):
             blocks = dict(of_contacts)
             for number, (body, (_, strain, _)) in enumerate(states.items()):
-                hessian = body.hessian(
-                    strain, definite=self._is_buckling, slack=1.0 if self._iterations == 1 else HESSIAN_SLACK
-                )
+                hessian = body.hessian(strain, definite=self._is_buckling, slack=slack)
                 hessian = hessian.add(self._inertias[body].matrix, alpha=1 + extra)
                 blocks[number, number] = hessian.add_(blocks[number, number]) if (number, number) in blocks else hessian
             if steps := solve_blocks(blocks, gradients):

@@ -61,10 +61,8 @@ class Simulation:
 
     @property
     def notes(self) -> list[str]:
-        notes = [
-            f"{names} started overlapping something and had to be eased out: start clear of it"
-            for names in self._overlapped
-        ]
+        advice = "started overlapping something and had to be eased out: start clear of it"
+        notes = [f"{names} {advice}" for names in self._overlapped]
         if self._unconverged > 2 + 0.03 * self.steps:
             notes.append("The solver fell short in the hardest moments: raise Substeps if the motion looks wrong there")
         return notes
@@ -91,10 +89,8 @@ class Simulation:
 
     def deformations(self) -> list[Deformation]:
         """Of every frame so far."""
-        tracks = zip(*self._track, strict=True)
-        return [
-            Deformation.of(body, torch.stack(track).numpy()) for body, track in zip(self.bodies, tracks, strict=True)
-        ]
+        tracks = (torch.stack(track).numpy() for track in zip(*self._track, strict=True))
+        return [Deformation.of(body, track) for body, track in zip(self.bodies, tracks, strict=True)]
 
     def _is_asleep(self) -> bool:
         """Whether all has come to rest, with nothing that could stir it again."""
