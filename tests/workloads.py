@@ -12,6 +12,7 @@ from tests import bipeds, footage, props, shapes
 from tools.estimates import estimate
 
 FIGURE, BONES = bipeds.biped()
+_STACK = [props.box(at=(0, 0, height), cuts=4) for height in (0.6, 1.7)]
 
 
 def _walk(size):
@@ -55,7 +56,7 @@ def handles(device, size):
 
 
 def soft_body(device, size):
-    bodies = [supple.SoftBody(props.box(at=(0, 0, height), cuts=4)) for height in (0.6, 1.7)]
+    bodies = [supple.SoftBody(shape) for shape in _STACK]
     result = finish(supple.simulate_soft_bodies(bodies, 8 * size, supple.Surroundings(floor=0.0), device=device))
     upper = result.deformations[1]
     keys = finish(upper.shape_keys(upper.rigid_motion, 16, choose_device(device)))
@@ -98,3 +99,13 @@ WORKLOADS = {
         catch,
     )
 }
+
+
+def idle_result(name, result):
+    """What a workload that gave this result would give if its tool did nothing."""
+    if name in ("splats", "forecast"):  # all stays as on the first frame
+        return result[:1]
+    if name == "soft_body":
+        return _STACK[1].points
+    unmoved = dict.fromkeys(("retarget", "joints", "untangle", "learn_character", "catch"), np.eye(4))
+    return (unmoved | {"jiggle": 0.0, "neural_jiggle": 0.0, "handles": 1.0})[name]

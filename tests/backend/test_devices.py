@@ -9,21 +9,40 @@ import torch
 from supple.core import devices
 from supple.tools.jiggle.body import forget_body as forget_flesh
 from supple.tools.untangle.body import forget_body as forget_skin
-from tests.workloads import WORKLOADS
+from tests.workloads import WORKLOADS, idle_result
 
 from .strict_device import AWAY, StrictDevice
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
-def test_no_tool_makes_a_tensor_on_the_wrong_device(name, monkeypatch):
-    monkeypatch.setattr(devices, "usable_devices", lambda: {str(AWAY): "Strict"})
+def agrees(name, found, expected):
+    """Within 5 mm, and within a tenth of what the tool did. All of a jiggle is less than those 5 mm."""
+    signal = min(np.abs(expected - blank).mean() for blank in (0.0, idle_result(name, expected)))
+    return np.abs(found - expected).mean() < min(0.005, 0.1 * signal)
+
+
+@pytest.fixture(scope="module", params=WORKLOADS)
+def strict_run(request):
+    """A workload's name, its result on the strict device, and whether it used that."""
     try:
-        with StrictDevice() as strict:
-            assert np.isfinite(WORKLOADS[name]("auto", 1)).all()
+        with pytest.MonkeyPatch.context() as patch, StrictDevice() as strict:
+            patch.setattr(devices, "usable_devices", lambda: {str(AWAY): "Strict"})
+            result = WORKLOADS[request.param]("auto", 1)
     finally:
         forget_flesh()
         forget_skin()
-    assert strict.used
+    return request.param, result, strict.used
+
+
+def test_no_tool_makes_a_tensor_on_the_wrong_device(strict_run):
+    _, result, is_used = strict_run
+    assert np.isfinite(result).all() and is_used
+
+
+def test_agreement_forgives_rounding_but_not_a_tool_that_did_nothing(strict_run):
+    name, result, _ = strict_run
+    assert agrees(name, result * np.random.default_rng(0).normal(1.0, 1e-4, result.shape), result)
+    idle = idle_result(name, result)
+    assert not any(agrees(name, found, result) for found in (0 * result, idle, (idle + result) / 2))
 
 
 @pytest.mark.parametrize(
@@ -38,7 +57,7 @@ def test_the_strict_device_notices(slip):
 def test_a_gpu_agrees_with_the_cpu(name, device):
     if device.type == "cpu":
         pytest.skip("needs a GPU: set SUPPLE_TEST_DEVICE")
-    assert np.abs(WORKLOADS[name](device.type, 1) - WORKLOADS[name]("cpu", 1)).mean() < 0.005
+    assert agrees(name, WORKLOADS[name](device.type, 1), WORKLOADS[name]("cpu", 1))
 
 
 def test_the_backends_tests_and_timings_need_no_blender():
