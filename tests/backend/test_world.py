@@ -1,4 +1,5 @@
 import json
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -88,19 +89,60 @@ def test_motion_is_forecast_for_half_a_second(kind, scale, device):
     assert errors.mean() < 0.012 * scale
 
 
-def test_two_things_go_their_own_ways_and_the_rest_is_left_alone(device):
+@pytest.fixture(scope="module")
+def two_things(device):
+    """The model after seven frames, with its first centres and its network's untrained weights."""
     left, right = block(TIMES * [0, 0.4, 0] - [0.25, 0, 0]), block(TIMES * [0, -0.3, 0] + [0.25, 0, 0])
     floor = joined_prop((Piece((0, 0, -0.2), 1.0, 0.04, 4),), np.eye(4)[None], (0.5, 0.5, 0.5))
-    footage = with_noise(film("Two", [floor, left, right], Cameras.round_about(np.zeros(3), 0.55, 128), 8, 20))
+    footage = with_noise(film("Two", [floor, left, right], Cameras.round_about(np.zeros(3), 0.55, 128), 9, 20))
     model = WorldModel(footage, is_red, device)
-    first, weights = model.centres, torch.nn.utils.parameters_to_vector(model.network.parameters()).clone()
+    first, weights = model.centres, deepcopy(model.network.state_dict())
     for _ in range(7):
         model.update()
+    return model, first, weights
+
+
+def test_two_things_go_their_own_ways_and_the_rest_is_left_alone(two_things):
+    model, first, _ = two_things
     assert len(model.centres) == 3000 and len(model.parts) == 2
     assert (model.centres == first)[first[:, 2] < -0.15].all()
-    assert not torch.equal(weights, torch.nn.utils.parameters_to_vector(model.network.parameters()))
     wanted = np.where(first[model.moving, :1] < 0, [0, 0.4, 0], [0, -0.3, 0])
     assert np.abs(model.motions()[model.moving, 0] - wanted).max() < 0.03
+
+
+def test_it_is_the_trained_network_that_gives_each_gaussian_its_parts_motion(two_things, monkeypatch):
+    model, first, weights = two_things
+    wanted = model.centres[model.moving] + 0.5 * np.where(first[model.moving, :1] < 0, [0, 0.4, 0], [0, -0.3, 0])
+
+    def error():
+        return np.linalg.norm(model.forecast(model.moving, np.array([0.5]))[0] - wanted, axis=1).mean()
+
+    assert error() < 0.015
+    monkeypatch.setattr(model, "network", deepcopy(model.network))
+    model.network.load_state_dict(weights)
+    assert error() > 0.1
+
+
+def test_the_network_learns_from_the_images_while_the_parts_stay_as_they_are(two_things, monkeypatch):
+    model = deepcopy(two_things[0])
+    monkeypatch.setattr(model.network, "learn_parts", lambda *_: None)
+    before = torch.nn.utils.parameters_to_vector(model.network.parameters()).clone()
+    model.update()
+    assert not torch.equal(before, torch.nn.utils.parameters_to_vector(model.network.parameters()))
+
+
+def test_the_image_loss_has_a_say_in_where_a_part_goes(device, monkeypatch):
+    footage = film("Block", [block(TIMES * [0.4, 0, 0])], Cameras.round_about(np.zeros(3), 0.3, 64), 2, 20)
+
+    def height(pull):
+        """After a frame in which the images ask for the Gaussians to be higher, or lower."""
+        model = WorldModel(footage, is_red, device)
+        monkeypatch.setattr(model, "_refine", lambda *_: None)
+        monkeypatch.setattr(model, "_mismatch", lambda which, anchors, *_: -pull * anchors[:, 2].mean())
+        model.update()
+        return model.centres[model.moving, 2].mean()
+
+    assert height(20.0) > height(-20.0) + 1e-3
 
 
 def test_a_bounce_is_forgotten(device):
