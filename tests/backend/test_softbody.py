@@ -20,6 +20,7 @@ from supple import (
 from supple.core import devices
 from supple.geometry.closest import TriangleSoup
 from supple.physics.barrier import barrier, barrier_response
+from supple.tools.softbody.contact import Contacts
 from supple.tools.softbody.island import Island
 from supple.tools.softbody.live import Hand
 from supple.tools.softbody.simulation import start_simulation
@@ -135,6 +136,52 @@ def test_derivatives_match_finite_differences():
     )
     curved = (elasticity.gradient(more) - elasticity.gradient(less)).flatten() / 2e-5
     assert (elasticity.hessian(elasticity.strain(crushed)) @ along.flatten() - curved).norm() < 1e-4 * curved.norm()
+
+
+def test_frictions_derivatives_match_finite_differences():
+    world = Surroundings(floor=0.003)  # all is pressed together a little, so that friction has loads
+    bodies = [soft(box((1, 1, 0.4)), handles=2), soft(box((0.6, 0.6, 0.3), (0, 0, 0.398)), handles=2)]
+    simulation = finish(start_simulation(bodies, world, devices.choose_device("auto")))
+    inertias = {body: body.inertia(body.history.plan(0.02), (0, 1), world) for body in simulation.bodies}
+    touches = simulation._collisions.find(simulation._skins(), simulation._expected_travels(0, 1), (0, 1))
+    sizes = [body.free for body in inertias]
+
+    def friction(change):
+        """Its energy, gradient and Hessian, under the loads that a step starts with."""
+        contacts = Contacts(touches, inertias, [1.0] * len(touches))
+        contacts._scales = 0 * contacts._scales  # without the barrier
+        gradient = torch.zeros_like(change)
+        blocks = contacts.linearise(change, list(gradient.split(sizes)))
+        rows = [blocks[0, 0], blocks[1, 0].T], [blocks[1, 0], blocks[1, 1]]
+        return float(contacts.energy(change)), gradient.flatten(), torch.cat([torch.cat(row, 1) for row in rows])
+
+    direction, along = torch.randn(2, sum(sizes), 3, generator=torch.manual_seed(0)).double()
+    for slip in (1e-6, 1e-5, 1e-3):  # sticking, giving way and sliding
+        change, nudge = slip * direction, 1e-5 * slip * along
+        (_, gradient, hessian), more, less = friction(change), friction(change + nudge), friction(change - nudge)
+        assert (more[0] - less[0]) / 2 / float(gradient @ nudge.flatten()) == pytest.approx(1, rel=1e-5)
+        curved = (more[1] - less[1]) / 2
+        assert (hessian @ nudge.flatten() - curved).norm() < 1e-3 * curved.norm()
+
+
+def test_friction_takes_its_share_of_an_impact_within_the_same_step():
+    body = soft(box((1, 1, 0.2)), "RIGID", friction=0.3, velocity=(1.5, 0.0, -1.0))
+    points, _ = run([body], 2, gravity=WEIGHTLESS, floor=0.0, substeps=1)
+    along, _, up = 24 * (points[1] - points[0]).mean(0) - body.velocity
+    assert up > 0.8 and -along / up == pytest.approx(0.3, abs=0.03)
+
+
+def test_a_light_body_under_a_heavy_one_is_not_pressed_through_the_floor():
+    light = soft(box((1, 1, 0.2)), "CUSTOM", 2, young=1e9, density=1.0)
+    below, _, _ = run([light, soft(box((0.8, 0.8, 0.5), (0, 0, 0.2)), "RIGID")], 5, floor=0.0)
+    assert below[..., 2].min() > -0.01
+
+
+def test_a_body_that_travels_with_its_pins_is_not_dragged_by_its_damping():
+    shape, motion = box((0.3, 0.3, 1.0)), moving(np.outer(np.arange(8) / 24, [2.0, 0, 0]))
+    body = soft(shape, "PLUSH", 2, pinned=shape.points[:, 2] > 0.99, pin_motion=motion, velocity=(2.0, 0.0, 0.0))
+    points, _ = run([body], 8, gravity=WEIGHTLESS)
+    assert np.abs(points - shape.points - motion[:, None, :3, 3]).max() < 1e-3
 
 
 def test_the_barrier_and_its_response_agree():
