@@ -13,6 +13,7 @@ from supple.physics.hexahedra import gradient_matrix, stiffness_matrix
 from supple.physics.integrator import Integrator
 from supple.physics.material import NeoHookean
 from supple.physics.modal import ModalBody
+from supple.physics.stepping import minimise
 
 MATERIAL = NeoHookean(0.45)
 
@@ -88,3 +89,29 @@ def test_integrator_follows_a_damped_oscillator(device):
         np.cos(damped * times) + ratio * omega / damped * np.sin(damped * times)
     )
     np.testing.assert_allclose(track, exact, atol=0.01)
+
+
+def test_a_heavy_load_comes_to_rest_where_the_whole_material_balances_it(device):
+    one, stretch = torch.ones(1, device=device), to_tensor(np.eye(3).reshape(9, 1), device)
+    body = ModalBody((6 + 9 * MATERIAL.lame_ratio) * one, stretch, one, MATERIAL)  # a cube that swells
+    load = (whole_energy((1.3 + 1e-6) * np.eye(3)) - whole_energy((1.3 - 1e-6) * np.eye(3))) / 2e-6
+    integrator = Integrator(body, 1.0, 20 * one, 0.02)
+    for _ in range(60):
+        integrator.advance(load * one)
+    assert load / float(body.stiffnesses) > 0.6  # where a linear material would rest
+    assert float(integrator.position) == pytest.approx(0.3, abs=0.003)
+
+
+def test_the_line_search_holds_newtons_method_back_where_it_would_diverge():
+    class Hyperbola:
+        def energy(self, position):
+            return float((1 + position**2).sqrt())
+
+        def descend(self, position):
+            return self.energy(position), position / self.energy(position), -position * (1 + position**2)
+
+        def moved(self, position, step):
+            return position + step
+
+    position, converged = minimise(Hyperbola(), torch.tensor([3.0], dtype=torch.float64), 1e-10)
+    assert converged and abs(float(position)) < 1e-5

@@ -6,7 +6,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from benchmarks.unreduced import solve_unreduced
-from supple import Character, JiggleSettings, Motion, SuppleError, bake_jiggle, finish
+from supple import Character, JiggleSettings, Motion, Obstacle, SuppleError, bake_jiggle, finish
 from supple.baking import keys as baking
 from supple.core import devices, limits
 from supple.core.linalg.tensors import to_array
@@ -39,6 +39,35 @@ def test_reduced_solve_matches_the_unreduced_one_and_leaves_the_rig_its_motion(d
     reduced = np.array([flesh.to_vertices @ frame for frame in np.moveaxis(nodes, -1, 0)])
     assert relative_rms(reduced, solve_unreduced(flesh, drive)) < 0.05
     assert np.abs(flesh.constraints.T @ nodes.reshape(-1, 14)).max() < 1e-3 * np.abs(nodes).max()
+
+
+def test_no_mode_moves_or_turns_the_flesh_round_a_bone(device):
+    body = finish(prepare_body(GRUB, None, device))
+    flesh, shapes = body.flesh, to_array(body.shapes)
+    held = flesh.carrier_weights.toarray().T * flesh.masses[::3] * flesh.leak
+    arms = flesh.volume.node_positions[flesh.free_nodes] - flesh.volume.node_positions.mean(0)
+    for moments in (shapes, np.cross(arms[..., None], shapes, axis=1)):
+        net, gross = (np.tensordot(held, each, 1) for each in (moments, np.abs(moments)))
+        assert np.abs(net).max() < 0.01 * gross.max()
+
+
+def test_flesh_lags_behind_a_twist(jiggle):
+    transforms = np.tile(np.eye(4), (8, 5, 1, 1))
+    transforms[..., :3, :3] = Rotation.from_rotvec(np.outer((np.arange(8) / 24) ** 2, [0, 0, 20])).as_matrix()[:, None]
+    middle = np.abs(GRUB.vertices[:, 2] - 0.9) < 0.1
+    offsets = jiggle(Motion("Twist", transforms, 24.0))[-2, middle]
+    assert np.cross(GRUB.vertices[middle], offsets)[:, 2].mean() / 0.1 < -2e-4
+
+
+def test_flesh_gives_way_to_a_collider(device):
+    corners = np.array([[0.0, -2, -1], [0, 2, -1], [0, 2, 3], [0, -2, 3]])
+    placements = np.tile(np.eye(4), (10, 1, 1))
+    placements[:, 0, 3] = np.linspace(0.13, 0.07, 10).clip(0.085)
+    wall = Obstacle("Wall", np.array([[0, 1, 2], [0, 2, 3]]), corners[None], placements)
+    still, settings = carried(GRUB, np.zeros((10, 3))), JiggleSettings(keys="PER_FRAME")
+    offsets = offsets_of(finish(bake_jiggle(GRUB, still, settings, obstacles=[wall], device=device.type)))
+    assert peak(offsets[:3]) == 0
+    assert (GRUB.vertices + offsets[-1])[:, 0].max() == pytest.approx(0.085, abs=0.004)
 
 
 def test_flesh_lags_behind_a_push(jiggle):
