@@ -11,11 +11,12 @@ from supple.core.arrays import UP
 from supple.rig.rotations import rigid_transforms, transform_points
 from supple.tools.catch import benchmark
 from supple.tools.catch.judging import succeeds
-from supple.tools.catch.moves import HORIZON, LAG, GoalPath
+from supple.tools.catch.moves import HORIZON, LAG, MOVES, STEP, GoalPath
 from supple.tools.catch.policy import Policy, trained_policy
 from supple.tools.catch.reacting import react, resting
 from supple.tools.catch.script import plan_by_script
 from supple.tools.catch.tasks import FIRST_DECISION, HAND_SPEED, LAST_STEP, TASKS, Episode, Piece, joined_prop
+from supple.tools.catch.watching import Sight
 from tests.bipeds import biped
 from tests.training import assert_resumes
 
@@ -56,6 +57,42 @@ def test_the_judge_fails_a_hand_that_is_a_little_off(name):
     aside = (UP if game.move.is_radial else UP[::-1]) * (game.episode.task.tolerance + 0.015)
     assert succeeds(game.episode, track) and not succeeds(game.episode, replace(track, places=track.places + aside))
     assert np.linalg.norm(np.diff(track.places, axis=0), axis=1).max() <= HAND_SPEED / 20 + 1e-9
+
+
+def test_the_script_waits_where_a_throw_will_pass_and_faces_it():
+    def decide(step, hand):
+        goals = [0.7, 0, 0] + ((step + np.arange(HORIZON))[:, None] * STEP - 0.6) * [0, 4, 0]
+        return plan_by_script(MOVES["pick"], GoalPath(goals, goals), hand)
+
+    track = finish(react(resting(np.array([0.1, 0, 0]), -UP, HAND_SPEED), decide, 0, 16))
+    step = track.has_acted.argmax()
+    assert np.linalg.norm(track.places[step] - [0.7, 4 * (step * STEP - 0.6), 0]) < 0.02
+    assert track.facings[step, 1] < -0.95
+
+
+def test_the_script_lets_go_early_over_a_goal_that_speeds_up():
+    move, times = MOVES["drop"], np.arange(40)[:, None] * STEP
+    goals = [0.4, -0.3, -0.3] + times**2 * [0, 0.5, 0]
+
+    def decide(step, hand):
+        return plan_by_script(move, GoalPath(*[goals[step : step + HORIZON]] * 2), hand)
+
+    track = finish(react(resting(goals[0] + move.end * UP, -UP, HAND_SPEED), decide, 0, 12))
+    lead = (track.places[:12] - goals[:12])[6:, 1]
+    assert lead == pytest.approx(0.5 * move.fall_time**2, rel=0.1)
+
+
+def test_the_policy_turns_its_plan_with_the_scene(device):
+    random = np.random.default_rng(0)
+    origin, hand = np.array([0.5, 0.1, -0.2]), np.array([0.2, -0.1, 0.1])
+    points, offsets, motions = (random.normal(0, 0.05, size) for size in ((32, 3), (32, 4, 3), (32, 4, 3, 3)))
+
+    def plan(turn):
+        sight = Sight(origin @ turn, (origin + points) @ turn, np.arange(32) < 12, offsets @ turn, motions @ turn)
+        return trained_policy(device).plan(MOVES["pick"], sight, resting(hand @ turn, -UP, HAND_SPEED), 0).places
+
+    turn = Rotation.from_euler("z", 2.0).as_matrix()
+    assert np.abs(plan(turn) - plan(np.eye(3)) @ turn).max() < 1e-3
 
 
 def test_the_shipped_policy_wins_from_images_and_an_untrained_one_does_not(device):

@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +26,18 @@ from supple.core.weights import shipped_weights
 from supple.humanoid.body_parts import find_parts
 from supple.humanoid.parts import ARM, LEG
 from supple.io.tracks.names import LAYOUTS
-from supple.learned.fitting.body import JOINTS, POINT_JOINTS, POINTS, USUAL_LENGTHS, body_figure, place_body
+from supple.learned.fitting.analytic import solve_analytically
+from supple.learned.fitting.body import (
+    AXES,
+    JOINTS,
+    POINT_JOINTS,
+    POINTS,
+    USUAL_LENGTHS,
+    _kinematics,
+    body_figure,
+    place_body,
+    rest_joints,
+)
 from supple.learned.fitting.denoising import denoise_motion
 from supple.learned.fitting.network import KinematicNetwork
 from supple.learned.fitting.online import OnlineFit
@@ -119,6 +131,45 @@ def test_the_shipped_network_beats_a_filter_and_its_untrained_self(take):
     )
     assert trained < 0.85 * min(untrained, *(scenarios.joint_error(joints, reference) for joints in filtered))
     assert shipped_weights("retarget").stat().st_size < 15e6
+
+
+def test_the_network_corrects_both_the_points_and_the_rotations(take):
+    points, reference = scenarios.noisy_points(take, 2.0), scenarios.reference_joints(take, take.lengths)
+
+    def error(head, rows):
+        network = deepcopy(trained_network(CPU))
+        for values in getattr(network, head).parameters():
+            values[rows] = 0
+        return scenarios.joint_error(scenarios.network_joints(network, points, take.lengths), reference)
+
+    whole = error("pose_head", slice(0))
+    assert error("point_head", slice(None)) > 1.1 * whole and error("pose_head", slice(-3)) > 1.03 * whole
+
+
+def test_analytic_ik_finds_a_limbs_twist_from_the_plane_of_its_bend():
+    rotations, lengths = np.tile(np.eye(3), (len(JOINTS), 1, 1)), torch.tensor(USUAL_LENGTHS[None]).float()
+    for upper, lower in (("upper_arm.L", "forearm.L"), ("thigh.R", "shin.R")):
+        own, hinge = AXES[JOINTS.index(upper)]
+        twist = Rotation.from_rotvec(0.9 * own)
+        rotations[JOINTS.index(upper)] = twist.as_matrix()
+        rotations[JOINTS.index(lower)] = (twist * Rotation.from_rotvec(1.4 * hinge)).as_matrix()
+    truth = place_body(torch.tensor(rotations[None, None]).float(), torch.ones(1, 1, 3), lengths)
+    points, seen = truth.joints[:, :, POINT_JOINTS], torch.ones(1, len(POINTS), dtype=torch.bool)
+    pose = solve_analytically(points, seen, lengths, lengths)[0]
+    limbs = [JOINTS.index(name) for name in ("upper_arm.L", "forearm.L", "thigh.R", "shin.R")]
+    assert (pose.rotations - truth.rotations)[0, 0, limbs].abs().max() < 0.1
+    assert (pose.joints - truth.joints).abs().max() < 0.01
+
+
+def test_bodies_are_placed_by_their_own_lengths_and_trained_through_after_an_online_step():
+    lengths = USUAL_LENGTHS * np.random.default_rng(0).uniform(0.5, 2.0, (2, 9))
+    rotations, root = torch.eye(3).repeat(2, 1, len(JOINTS), 1, 1), torch.zeros(2, 1, 3)
+    _kinematics.cache_clear()
+    with torch.inference_mode():
+        joints = place_body(rotations, root, torch.tensor(lengths).float()).joints
+    assert np.allclose(joints[:, 0], [rest_joints(each) for each in lengths], atol=1e-6)
+    place_body(rotations.requires_grad_(), root, torch.tensor(lengths).float()).joints.sum().backward()
+    assert rotations.grad.any()
 
 
 def test_frame_by_frame_is_the_causal_network_and_needs_no_future(take):
