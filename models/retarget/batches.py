@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from supple.learned.fitting.analytic import frames_from
-from supple.learned.fitting.body import JOINTS, LENGTHS, POINT_JOINTS, POINTS, BodyKinematics, both
-from supple.learned.fitting.network import Sighting
+from supple.learned.fitting.body import JOINTS, LENGTHS, POINT_JOINTS, POINTS, both, place_body
+from supple.learned.fitting.network import Observation
 from supple.rig.kinematics import Pose
 
 from .dataset import Take
@@ -24,7 +24,7 @@ _ARMS = slice(JOINTS.index("clavicle.L"), JOINTS.index("hand.R") + 1)
 
 @dataclass(frozen=True)
 class Batch:
-    sighting: Sighting
+    observed: Observation
     lengths: Tensor  # (B, 9)
     truth: Pose
     points: Tensor  # (B, F, P, 3) as sighted, without the noise
@@ -41,7 +41,6 @@ class Batches:
         )
         self._lengths = torch.tensor(np.array([take.lengths for take in takes]), dtype=torch.float32, device=device)
         self._counts = torch.tensor([len(take.root) for take in takes], device=device)
-        self._kinematics = BodyKinematics().to(device)
 
     def draw(self, count: int, causal: bool) -> Batch:
         """From torch's own generator, on the default device."""
@@ -50,14 +49,14 @@ class Batches:
         lengths = vary_lengths(self._lengths[takes])
         centred = _chance(0.15, count)
         root = (root - root[:, :1]) * ~centred[:, None, None]
-        truth = self._kinematics(_with_borrowed_arms(rotations), root, lengths)
+        truth = place_body(_with_borrowed_arms(rotations), root, lengths)
         points = truth.joints[:, :, POINT_JOINTS] + _misplacement(truth)
         levels = torch.rand(count) * 0.04 * ~_chance(0.08, count) * (1 + _chance(0.1, count))
         noisy = points + levels[:, None, None, None] * _noise(points.shape)
         noisy = noisy - (centred & _chance(0.6, count))[:, None, None, None] * noisy[:, :, :2].mean(2, keepdim=True)
         optional = torch.tensor(_LAYOUTS).bool()[torch.multinomial(torch.tensor(_LAYOUT_SHARES), count, True)]
         seen = torch.cat([torch.ones(count, len(POINTS) - 5).bool(), optional], 1)
-        return Batch(Sighting(noisy, seen, centred, causal), lengths, truth, points, contacts, levels)
+        return Batch(Observation(noisy, seen, centred, causal), lengths, truth, points, contacts, levels)
 
     def _stretches(self, takes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """At varied speeds, which also stand for other frame rates."""

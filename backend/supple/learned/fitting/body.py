@@ -1,5 +1,7 @@
 """The fixed skeleton that positions are fitted with. It rests in a T-pose, facing -Y, and only its lengths vary."""
 
+from functools import cache
+
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
@@ -9,13 +11,12 @@ from ...core.arrays import Floats, Ints
 from ...core.linalg.tensors import to_tensor
 from ...humanoid.parts import ARM, LEG, SIDES, Parts
 from ...rig.character import Character
-from ...rig.kinematics import Pose
+from ...rig.kinematics import ForwardKinematics, Pose
 from ...rig.skeleton import Skeleton, lineage_of
 
 LENGTHS = ("hip", "thigh", "shin", "foot", "trunk", "shoulder", "upper_arm", "forearm", "neck")
-USUAL_LENGTHS = np.array(
-    [0.11, 0.5, 0.5, 0.16, 0.6, 0.22, 0.34, 0.29, 0.14]
-)  # in legs; hip and shoulder are half-widths
+# In legs; hip and shoulder are half-widths.
+USUAL_LENGTHS = np.array([0.11, 0.5, 0.5, 0.16, 0.6, 0.22, 0.34, 0.29, 0.14])
 FOOT_PITCH = np.radians(20)  # of the line from the ankle to the ball, when standing
 
 _LEFT, _BACK, _UP = np.eye(3)
@@ -45,9 +46,8 @@ def _rows() -> dict[str, tuple[str, dict[str, Floats], Floats, Floats]]:
             f"foot.{side}": (f"shin.{side}", {"shin": -_UP}, _TO_BALL, _LEFT),
             f"toe.{side}": (f"foot.{side}", {"foot": _TO_BALL}, _TO_BALL, _LEFT),
         }
-    return rows | {
-        name: row for twins in zip(*(limb.items() for limb in limbs.values()), strict=True) for name, row in twins
-    }
+    pairs = zip(*(limb.items() for limb in limbs.values()), strict=True)
+    return rows | {name: row for twins in pairs for name, row in twins}
 
 
 _ROWS = _rows()
@@ -118,19 +118,13 @@ def leg_length(lengths: Floats) -> float:
     return float(lengths[LENGTHS.index("thigh")] + lengths[LENGTHS.index("shin")])
 
 
-class BodyKinematics(torch.nn.Module):
-    """The forward kinematics layer, for a batch of bodies with lengths of their own."""
+def place_body(rotations: Tensor, root: Tensor, lengths: Tensor) -> Pose:
+    """From (B, F, J, 3, 3) rotations in the world, (B, F, 3) places of the hips and each body's (B, 9) LENGTHS."""
+    kinematics, offsets = _kinematics(lengths.device)
+    return kinematics.place(rotations, root, torch.tensordot(lengths, offsets, 1)[:, None])
 
-    offsets: Tensor
-    lineage: Tensor
 
-    def __init__(self) -> None:
-        super().__init__()
-        for name, values in (("offsets", _OFFSETS), ("lineage", _LINEAGE)):
-            self.register_buffer(name, to_tensor(values, torch.device("cpu")), persistent=False)
-
-    def forward(self, rotations: Tensor, root: Tensor, lengths: Tensor) -> Pose:
-        """From (B, F, J, 3, 3) rotations in the world, (B, F, 3) places of the hips and (B, 9) LENGTHS."""
-        offsets = torch.tensordot(lengths, self.offsets, 1)[:, None, :, None]
-        bones = (rotations[:, :, PARENTS.clip(0)] * offsets).sum(-1)
-        return Pose(rotations, root[:, :, None] + (bones.mT @ self.lineage.T).mT)
+@cache
+@torch.inference_mode(False)  # or what the online step has left here could not be trained through
+def _kinematics(device: torch.device) -> tuple[ForwardKinematics, Tensor]:
+    return ForwardKinematics(PARENTS, rest_joints(USUAL_LENGTHS), device), to_tensor(_OFFSETS, device)

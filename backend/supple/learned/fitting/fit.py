@@ -17,17 +17,16 @@ from ...io.tracks.track import JointTrack
 from ...rig.character import Character
 from ...rig.clip import Clip
 from .analytic import rotations_from, solve_analytically
-from .body import ESSENTIAL_POINTS, JOINTS, UNLEAN, BodyKinematics, body_figure, both, leg_length, measure_lengths
+from .body import ESSENTIAL_POINTS, JOINTS, UNLEAN, body_figure, both, leg_length, measure_lengths, place_body
 from .extremities import with_extremities
 from .filters import MEMORY, noise_level
-from .network import FPS, Sighting
+from .network import FPS, Observation
 from .sources import as_points, trunk_places, with_our_trunk
 from .trained import trained_network
 from .travel import find_travel, is_centred, lowest_feet
+from .tuning import NOISE_THRESHOLD, SMOOTHING_PER_NOISE
 
-_NOISY = 0.004  # legs: 3 mm on a person
 _CHUNK = 256
-_SETTLING = 15.0  # frames of smoothing after the network, for each leg length of noise
 
 
 @dataclass(frozen=True)
@@ -60,34 +59,31 @@ def fit_body(
     if not lengths.min() > 1e-3 * (leg := leg_length(lengths)):
         raise SuppleError(f"Two limb joints of {track.name!r} are in the same place: check its joints' names")
     noise = noise_level(points[:, : len(ESSENTIAL_POINTS)]) / leg
-    roots = [
-        points[:, :2].mean(1),
-        *(track.positions[:, [track.roles["hips"]]].swapaxes(0, 1) if "hips" in track.roles else ()),
-    ]
+    roots = [points[:, :2].mean(1), *([track.positions[:, track.roles["hips"]]] if "hips" in track.roles else [])]
     centred = is_centred(np.stack(roots, 1) / leg, noise)
     if method == "AUTO":
-        method = "NEURAL" if noise > _NOISY or centred else "DIRECT"
+        method = "NEURAL" if noise > NOISE_THRESHOLD or centred else "DIRECT"
 
     places, frames = trunk_places(steady)
     chosen = with_our_trunk(points if method == "NEURAL" else steady, frames, np.median(places, 0), lengths) / leg
     start = chosen[0, :2].mean(0)  # single precision is too coarse for a track that lies far away
     if method == "NEURAL":
         solved = yield from _by_network(chosen - start, seen, lengths / leg, centred, track.fps, device)
-        width = _SETTLING * min(noise, 0.04) * track.fps / FPS
+        width = SMOOTHING_PER_NOISE * min(noise, 0.04) * track.fps / FPS
         solved = _Solved(_blurred(solved.axes, width), _blurred(solved.root, width), solved.contacts)
     else:
         solved = _by_ik(chosen - start, seen, lengths / leg, device)
 
     axes = with_extremities(solved.axes, track.positions / leg, track.roles, noise)
     inputs = (to_tensor(values, device)[None] for values in (solved.root, lengths / leg))
-    pose = BodyKinematics().to(device)(rotations_from(to_tensor(axes, device))[None], *inputs)
+    pose = place_body(rotations_from(to_tensor(axes, device))[None], *inputs)
     figure, joints = body_figure(track.name, lengths, leaning=True), to_array(pose.joints[0]) + start
     if centred and finds_travel:
         joints += _travel(joints, figure.skeleton.heads / leg, solved.contacts, track.fps)[:, None]
         notes.append(f"The hips of {track.name!r} stay in one place, so its travel was found from its feet")
     motion = Clip(track.name, figure.transforms(to_array(pose.rotations[0]) @ UNLEAN, leg * joints), track.fps)
     planted = None if solved.contacts is None else solved.contacts > 0.5
-    return FittedBody(figure, motion, planted, method, noise > _NOISY)
+    return FittedBody(figure, motion, planted, method, noise > NOISE_THRESHOLD)
 
 
 def _by_ik(points: Floats, seen: Bools, lengths: Floats, device: torch.device) -> _Solved:
@@ -112,8 +108,8 @@ def _by_network(
         lead = min(first, MEMORY)
         stretch = points[first - lead : first + _CHUNK + MEMORY]
         origin = stretch[0, 0]
-        sighting = Sighting(to_tensor(stretch - origin, device)[None], flags[:, :-1], flags[:, -1], causal=False)
-        estimate = network(sighting, body, state, slice(lead, lead + _CHUNK))
+        observed = Observation(to_tensor(stretch - origin, device)[None], flags[:, :-1], flags[:, -1], causal=False)
+        estimate = network(observed, body, state, slice(lead, lead + _CHUNK))
         state, root = estimate.state, to_array(estimate.pose.joints[0, :, 0]) + origin
         parts.append((to_array(estimate.axes[0]), root, to_array(estimate.contacts[0].sigmoid())))
     wholes = [np.concatenate(each) for each in zip(*parts, strict=True)]

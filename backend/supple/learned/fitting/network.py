@@ -13,20 +13,20 @@ from torch.nn.functional import gelu
 
 from ...rig.kinematics import Pose
 from .analytic import guess_axes, rotations_from, trunk_frames
-from .body import CONTACTS, ESSENTIAL_POINTS, JOINTS, LENGTHS, POINTS, USUAL_LENGTHS, BodyKinematics
+from .body import CONTACTS, ESSENTIAL_POINTS, JOINTS, LENGTHS, POINTS, USUAL_LENGTHS, place_body
 from .filters import FILTER_COUNT, VELOCITY_COUNT, filter_bank, noise_levels
+from .tuning import MOST_DISPROPORTION
 
 FPS = 30.0
 _ENCODER, _DECODER = 192, 128
 _LEAST_NOISE = 0.002
-_ODDEST = 1.0  # it has seen few bodies beyond this, so a cartoon is steered as the nearest of them
 _BRISK = 0.02  # legs a frame
 
 State = tuple[Tensor, Tensor]  # of the encoder and the decoder
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Observation:
     """A batch of stretches of motion, as the network is shown them."""
 
     points: Tensor  # (B, F, P, 3) POINTS, Z up
@@ -56,19 +56,18 @@ class KinematicNetwork(nn.Module):
         self.decoder = nn.GRU(_DECODER, _DECODER, 2, batch_first=True)
         self.pose_head = nn.Linear(2 * _DECODER, 6 * len(JOINTS) + 3)
         self.dropout = nn.Dropout(0.05)
-        self.kinematics = BodyKinematics()
         for head in (self.point_head, self.pose_head):  # training starts from the analytic guess
             nn.init.zeros_(head.weight)
             nn.init.zeros_(head.bias)
 
     def forward(
-        self, sighting: Sighting, lengths: Tensor, state: State | None = None, frames: slice = slice(None)
+        self, observed: Observation, lengths: Tensor, state: State | None = None, frames: slice = slice(None)
     ) -> Estimate:
         """For targets of (B, 9) LENGTHS. Only `frames` are estimated; the others are there for the filters."""
-        seen, causal = sighting.seen[:, None, :, None], sighting.causal
-        bank = filter_bank(sighting.points.shape[1], causal, lengths.device)[:, frames]
-        curves = torch.einsum("kts,bspi->btpki", bank, sighting.points * seen)
-        noise = noise_levels(sighting.points[:, :, : len(ESSENTIAL_POINTS)].detach(), causal)[:, frames, None, None]
+        seen, causal = observed.seen[:, None, :, None], observed.causal
+        bank = filter_bank(observed.points.shape[1], causal, lengths.device)[:, frames]
+        curves = torch.einsum("kts,bspi->btpki", bank, observed.points * seen)
+        noise = noise_levels(observed.points[:, :, : len(ESSENTIAL_POINTS)].detach(), causal)[:, frames, None, None]
         noise = noise + _LEAST_NOISE
         base = curves[:, :, :, 0].detach()
         origin, frame = base[:, :, :2].mean(2, keepdim=True), trunk_frames(base)
@@ -87,7 +86,7 @@ class KinematicNetwork(nn.Module):
             each_frame * seen,
             frame[..., 2],
             noise.log() + 4,
-            each_frame * sighting.centred[:, None, None, None],
+            each_frame * observed.centred[:, None, None, None],
             each_frame * causal,
         ]
         embedded = gelu(self.embed(torch.cat([feature.flatten(2) for feature in features], -1)))
@@ -99,14 +98,14 @@ class KinematicNetwork(nn.Module):
         points = (places + mixed + noise * shifts) * seen
 
         body = 3 * (lengths / lengths.new_tensor(USUAL_LENGTHS)).log()[:, None].expand(-1, code.shape[1], -1)
-        body = body if self.training else body.clamp(-_ODDEST, _ODDEST)
+        body = body if self.training else body.clamp(-MOST_DISPROPORTION, MOST_DISPROPORTION)
         wanted = gelu(self.condition(torch.cat([code, 2 * points.flatten(2), body], -1)))
         decoded, decoder_state = self.decoder(wanted, state and state[1])
         turns, shift = self.pose_head(torch.cat([wanted, decoded], -1)).tensor_split([-3], -1)
         axes = (guess_axes(points, seen).flatten(2, 3) + 0.3 * turns.unflatten(-1, (-1, 3))) @ frame
         axes = axes.unflatten(2, (-1, 2))
         root = origin + (points[:, :, :2].mean(2, keepdim=True) + 0.02 * shift[:, :, None]) @ frame
-        pose = self.kinematics(rotations_from(axes), root[:, :, 0], lengths)
+        pose = place_body(rotations_from(axes), root[:, :, 0], lengths)
         return Estimate(pose, axes, origin + points @ frame, contacts, (encoder_state, decoder_state))
 
 

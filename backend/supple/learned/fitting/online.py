@@ -11,11 +11,10 @@ from ...core.linalg.tensors import to_array, to_tensor
 from .analytic import solve_analytically
 from .body import UNLEAN, leg_length, measure_lengths
 from .filters import MEMORY
-from .network import Sighting, State
+from .network import Observation, State
 from .sources import as_points, trunk_places, with_our_trunk
 from .trained import trained_network
-
-_LEARNING_FRAMES = 150  # in which a source's proportions are measured
+from .tuning import CALIBRATION_FRAMES
 
 
 class OnlineFit:
@@ -41,26 +40,24 @@ class OnlineFit:
         """Take the proportions from (F, N, 3) joints, such as a rest pose, rather than from the frames as they come."""
         points, seen = as_points(joints, self._roles)
         self._lengths, self._usual = measure_lengths(points, seen), np.median(trunk_places(points)[0], 0)
-        self._count = _LEARNING_FRAMES
+        self._count = CALIBRATION_FRAMES
 
     def step(self, joints: Floats) -> tuple[Tensor, Floats]:
         """From (N, 3) joints to a leaning body's (1, J, 3, 3) rotations, and its hips in the source's unit."""
         points, seen = as_points(joints[None], self._roles)
         places, frames = trunk_places(points)
-        if self._count < _LEARNING_FRAMES:
+        if self._count < CALIBRATION_FRAMES:
             self._count += 1
             self._lengths += (measure_lengths(points, seen) - self._lengths) / self._count
             self._usual += (places[0] - self._usual) / self._count
         self._past.append(with_our_trunk(points, frames, self._usual, self._lengths)[0])
         origin = points[0, 0]
-        past, flags = (
-            to_tensor((np.array(self._past) - origin) / self.leg, self._device)[None],
-            to_tensor([seen], self._device) > 0,
-        )
+        past = to_tensor((np.array(self._past) - origin) / self.leg, self._device)[None]
+        flags = to_tensor([seen], self._device) > 0
         with torch.inference_mode():
             if self._network:
-                sighting = Sighting(past, flags, ~flags[:, 0], causal=True)
-                estimate = self._network(sighting, self._target, self._state, slice(-1, None))
+                observed = Observation(past, flags, ~flags[:, 0], causal=True)
+                estimate = self._network(observed, self._target, self._state, slice(-1, None))
                 pose, self._state = estimate.pose, estimate.state
             else:
                 own = to_tensor(self._lengths / self.leg, self._device)[None]

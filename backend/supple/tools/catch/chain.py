@@ -9,20 +9,14 @@ from scipy.spatial.transform import Rotation
 from ...core.arrays import Floats, Ints, unit
 from ...core.progress import finish
 from ...posing.articulation import Articulation
-from ...posing.solver import PoseSolver, Schedule
+from ...posing.solver import PoseSolver
 from ...posing.tasks import Task
 from ...posing.timeline import Timeline
 from ...rig.character import Character
 from ...rig.clip import Clip
 from ...rig.rotations import nearest_rotations, transform_points
 from .arms import Hinges, Reach
-
-_JOINT_SPEED = 15.0  # radians a second
-_STARTS = 12
-_STEADINESS = 0.07  # seconds
-_STEPS = Schedule(ease=0.0, damping=100.0, settled=2e-3, most_steps=40, error_damping=0.5)
-_PLACE_WEIGHT = 1e5  # of a squared arm's length, beside 1 for a squared radian
-_AIMING = (0.04, 0.0025, 0.0)  # how much the facing counts beside the place, in turn. In the end, the place comes first
+from .tuning import AIMING, CHAIN_SCHEDULE, JOINT_SPEED, PLACE_WEIGHT, STARTS, STEADINESS
 
 
 class Chain:
@@ -76,14 +70,14 @@ class Chain:
         full, changes = np.flatnonzero(reach.weights >= reach.weights[meeting]), np.zeros(self._hinges.lowest.shape)
         tracked = frames[full[0] : full[-1] + 1]
         changes[tracked] = self._best_start(meeting, reach)
-        changes[tracked] = self._refined(tracked, changes[tracked], reach, _AIMING, _STEADINESS)[0]
+        changes[tracked] = self._refined(tracked, changes[tracked], reach, AIMING, STEADINESS)[0]
         changes = changes[frames.clip(full[0], full[-1])]
-        changes = weights * gaussian_filter1d(changes, _STEADINESS * self._fps, axis=0, mode="nearest")
+        changes = weights * gaussian_filter1d(changes, STEADINESS * self._fps, axis=0, mode="nearest")
         # What smoothing has cost at the meeting is made up for, gently.
-        missing = self._refined(frames[[meeting]], changes[[meeting]], reach, _AIMING[-1:])[0][0] - changes[meeting]
-        shares = reach.weights * np.exp(-(((frames - meeting) / (3 * _STEADINESS * self._fps)) ** 2))
+        missing = self._refined(frames[[meeting]], changes[[meeting]], reach, AIMING[-1:])[0][0] - changes[meeting]
+        shares = reach.weights * np.exp(-(((frames - meeting) / (3 * STEADINESS * self._fps)) ** 2))
         changes += (shares / max(shares[meeting], 0.1))[:, None] * missing
-        most = _JOINT_SPEED / self._fps
+        most = JOINT_SPEED / self._fps
         for frame in range(1, len(changes)):
             changes[frame] = changes[frame].clip(changes[frame - 1] - most, changes[frame - 1] + most)
         pose = self._hinges.configure(frames, changes.clip(self._hinges.lowest, self._hinges.highest))
@@ -91,9 +85,9 @@ class Chain:
         return dict(zip(self._bones, (pose.corrections[:, 3::3] @ self._clip).swapaxes(0, 1), strict=True))
 
     def _best_start(self, frame: int, reach: Reach) -> Floats:
-        starts = np.random.default_rng(0).normal(size=(_STARTS, len(self._hinges.freedoms)))
+        starts = np.random.default_rng(0).normal(size=(STARTS, len(self._hinges.freedoms)))
         changes, errors = self._refined(
-            np.full(_STARTS, frame), starts * np.linspace(0, 1.5, _STARTS)[:, None], reach, _AIMING
+            np.full(STARTS, frame), starts * np.linspace(0, 1.5, STARTS)[:, None], reach, AIMING
         )
         best: Floats = changes[(errors + 0.025 * np.linalg.norm(changes, axis=1)).argmin()]
         return best
@@ -105,7 +99,7 @@ class Chain:
         hinges, rows, weights = (
             self._hinges.at(frames),
             np.arange(len(frames)),
-            np.full((len(frames), 1), _PLACE_WEIGHT),
+            np.full((len(frames), 1), PLACE_WEIGHT),
         )
         changes, tool, free = (
             changes.clip(hinges.lowest, hinges.highest),
@@ -117,7 +111,9 @@ class Chain:
             facing = Task(
                 tool, self._turns[frames, -1, :, 1], reach.facings[frames], share * weights, is_direction=True
             )
-            solver = PoseSolver(hinges, Timeline(len(frames), self._fps), replace(_STEPS, ease=ease), [place, facing])
+            solver = PoseSolver(
+                hinges, Timeline(len(frames), self._fps), replace(CHAIN_SCHEDULE, ease=ease), [place, facing]
+            )
             finish(solver.improve(changes, free, free[:, 0]))
         pose = hinges.configure(rows, changes)
         away, astray = (np.linalg.norm(task.linearise(hinges, rows, pose)[0], axis=1) for task in (place, facing))

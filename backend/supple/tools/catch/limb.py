@@ -6,31 +6,33 @@ from scipy.spatial.transform import Rotation
 
 from ...core.arrays import Floats, unit
 from ...core.progress import finish
-from ...humanoid.parts import ARM, FINGERS, Parts, limb_bones
+from ...humanoid.parts import ARM, FINGERS, limb_bones
 from ...humanoid.stance import Stance
 from ...posing.articulation import Hinge, articulate
-from ...posing.solver import PoseSolver, Schedule
+from ...posing.solver import PoseSolver
 from ...posing.tasks import Task
 from ...posing.timeline import Timeline
-from ...rig.character import Character
 from ...rig.clip import Clip
 from ...rig.rotations import nearest_rotations, rigid_transforms, transform_points, turn_vectors
 from .arms import Reach
-
-_WRIST_BEND = np.radians(60)
-_OPEN, _CLOSED = np.radians(4), np.radians(65)  # of each finger joint
-_ROUNDS = 12
-_STEPS = Schedule(ease=0.02, damping=10.0, settled=0.01, most_steps=20, error_damping=0.5)
-_WRIST_WEIGHT = 1e5  # of a squared arm's length, beside 1 for a squared radian
-_MOST_FLEXION, _FIRST_FLEXION = np.radians(168), np.radians(20)  # a straight elbow would not know to bend
-_STEADINESS = 0.07  # seconds over which the elbow and the wrist settle on how to turn
+from .tuning import (
+    FINGERS_CLOSED,
+    FINGERS_OPEN,
+    FIRST_FLEXION,
+    LIMB_SCHEDULE,
+    MOST_FLEXION,
+    PLACE_WEIGHT,
+    STEADINESS,
+    WRIST_BEND,
+    WRIST_ROUNDS,
+)
 
 
 class Limb:
-    def __init__(self, figure: Character, parts: Parts, side: str, motion: Clip, pad: float) -> None:
+    def __init__(self, stance: Stance, side: str, motion: Clip, pad: float) -> None:
+        figure, parts = stance.figure, stance.parts
         self._figure, self._clip, self._parts, self._side = figure, motion.transforms, parts, side
         self._fps = motion.fps
-        stance = Stance(figure, parts, figure.skeleton.heads, False)
         self._bones = limb_bones(parts, ARM, side)
         self._rest = rest = figure.skeleton.heads[self._bones]
         self._frames, self._hinge, self._pad = stance.frames({}), stance.hinge(ARM, side), pad
@@ -49,7 +51,7 @@ class Limb:
         self._outwards, self._scale = left if side == "L" else -left, self.length or 1.0
         pivots, turns = self._joints[:, [0, 0, 1, 2]] / self._scale, self._turns[:, [0, 0, 1, 2]]
         hinges, ranges = [Hinge(2, 3, self._hinge)], np.array([0.0, np.pi, np.pi, 0.0])
-        self._arm = articulate(np.arange(-1, 3), pivots, turns, hinges, ranges, np.ones(4), _MOST_FLEXION)
+        self._arm = articulate(np.arange(-1, 3), pivots, turns, hinges, ranges, np.ones(4), MOST_FLEXION)
 
     def discomfort(self, places: Floats) -> Floats:
         offsets = (places - self.shoulders) / self.length
@@ -60,9 +62,9 @@ class Limb:
 
     def solve(self, reach: Reach) -> dict[int, Floats]:
         weights, offset = reach.weights[:, None], turn_vectors(self._clip[:, self.hand], self.point - self._rest[2])
-        wrists, angles = reach.places - offset, (weights * [0, 0, 0, _FIRST_FLEXION]).clip(None, self._arm.highest)
+        wrists, angles = reach.places - offset, (weights * [0, 0, 0, FIRST_FLEXION]).clip(None, self._arm.highest)
         # Where the wrist must be depends on how the hand is turned, and that on where the wrist is.
-        for _ in range(_ROUNDS):
+        for _ in range(WRIST_ROUNDS):
             upper, lower, elbow, wrist = self._reach_wrist(wrists, weights, angles)
             twist, hand = self._turn_hand(lower, unit(wrist - elbow), reach.facings, weights)
             wrists = wrists + 0.7 * (reach.places - turn_vectors(hand, offset) - wrists)
@@ -89,10 +91,14 @@ class Limb:
         # An elbow snaps as it straightens, unless the last of the reach is eased.
         span = np.linalg.norm(np.diff(self._joints, axis=1), axis=-1).sum(1, keepdims=True)
         share = np.linalg.norm(goals - shoulder, axis=1, keepdims=True) / span
+        own = np.linalg.norm(wrist - shoulder, axis=1, keepdims=True) / span
         eased = np.minimum(share, 0.96) + 0.035 * np.tanh((share - 0.96).clip(0) / 0.035)
-        goals = shoulder + line * span * (share + weights * (eased - share))
-        task = Task(2, wrist / self._scale, goals / self._scale, np.full_like(weights, _WRIST_WEIGHT))
-        solver, is_used = PoseSolver(self._arm, Timeline(len(goals), self._fps), _STEPS, [task]), weights[:, 0] > 0
+        goals = shoulder + line * span * np.minimum(share + weights * (eased - share), np.maximum(own, 0.995))
+        task = Task(2, wrist / self._scale, goals / self._scale, np.full_like(weights, PLACE_WEIGHT))
+        solver, is_used = (
+            PoseSolver(self._arm, Timeline(len(goals), self._fps), LIMB_SCHEDULE, [task]),
+            weights[:, 0] > 0,
+        )
         finish(solver.improve(angles, np.tile(is_used[:, None], 4), is_used))
         upper, lower = self._arm.configure(np.arange(len(goals)), angles).corrections[:, 1:3, :3, :3].swapaxes(0, 1)
         hanging = 0.5 * self._outwards + 0.4 * self._back - self._up
@@ -110,7 +116,7 @@ class Limb:
         aside = np.cross(forearm, neutral)
         # Mirrored beyond a quarter turn, so that a facing which it cannot take does not flip the hand.
         twist = np.arctan2((facings * aside).sum(1), (facings * neutral).sum(1).clip(0) + 0.15)[:, None]
-        bend = np.arcsin((facings * forearm).sum(1).clip(-1, 1)).clip(-_WRIST_BEND, _WRIST_BEND)[:, None]
+        bend = np.arcsin((facings * forearm).sum(1).clip(-1, 1)).clip(-WRIST_BEND, WRIST_BEND)[:, None]
         flat = np.cos(twist) * neutral + np.sin(twist) * aside
         palm, along = np.cos(bend) * flat + np.sin(bend) * forearm, np.cos(bend) * forearm - np.sin(bend) * flat
         wanted = np.stack([palm, np.cross(along, palm), along], -1) @ self._frames[f"hand.{self._side}"].T
@@ -125,13 +131,15 @@ class Limb:
     def _steadied(self, values: Floats, weights: Floats) -> Floats:
         """Smoothed over the frames that count, and then faded by their (F, 1) weights."""
         weighed = np.hstack([weights * values.reshape(len(weights), -1), weights])
-        sums = gaussian_filter1d(weighed, _STEADINESS * self._fps, axis=0, mode="nearest")
+        sums = gaussian_filter1d(weighed, STEADINESS * self._fps, axis=0, mode="nearest")
         return (weights * sums[:, :-1] / np.maximum(sums[:, -1:], 1e-12)).reshape(values.shape)
 
     def _curl_fingers(self, carried: Floats, grips: Floats) -> dict[int, Floats]:
         """Each joint bends by as much as wraps the fingers round what they hold."""
         moved, heads, palm = {}, self._figure.skeleton.heads, self._frames[f"hand.{self._side}"]
-        wanted = np.where(grips > 0, min(_CLOSED, 0.4 * self._palm / (self._pad + 0.1 * self._palm)), _OPEN)
+        wanted = np.where(
+            grips > 0, min(FINGERS_CLOSED, 0.4 * self._palm / (self._pad + 0.1 * self._palm)), FINGERS_OPEN
+        )
         for finger in FINGERS[1:]:
             change, above, above_frame = carried, self.hand, palm
             for part in (name for joint in (1, 2, 3) if (name := f"{finger}{joint}.{self._side}") in self._parts):

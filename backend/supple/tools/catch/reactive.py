@@ -17,25 +17,20 @@ from .policy import trained_policy
 from .reacting import react, resting
 from .script import plan_by_script
 from .settings import CatchSettings
+from .tuning import GRASP_DISTANCE, SET_OFF_TIME, WATCH_DISTANCE, WATCH_TIME
 from .watching import ArmSpace, Watcher
-
-_NOTICED = 5.0  # arm lengths, within which an object is watched
-_GRASP = 0.04  # metres of arm space, beyond half the object's radius
-_SET_OFF = 0.2  # seconds
-_PATIENCE = 3.0  # seconds of trying
 
 
 def watched_frames(encounter: Encounter) -> tuple[int, int]:
     """From when the object comes near, until it has had its first good chance to be met."""
     fps = encounter.motion.fps
     start, stop = (round(time * fps) for time in encounter.window)
-    distances = (np.linalg.norm(encounter.centres - encounter.arm.shoulders, axis=1) / encounter.arm.length)[
-        start : stop + 1
-    ]
+    offsets = (encounter.centres - encounter.arm.shoulders)[start : stop + 1]
+    distances = np.linalg.norm(offsets, axis=1) / encounter.arm.length
     best = int((distances <= max(1.0, distances.min())).argmax())
-    is_far = distances > max(_NOTICED, 2 * distances[best])
-    first = max([best - round(_PATIENCE * fps), *np.flatnonzero(is_far[:best])])
-    last = min([len(distances) - 1, best + round(_PATIENCE * fps), *best + np.flatnonzero(is_far[best:])])
+    is_far = distances > max(WATCH_DISTANCE, 2 * distances[best])
+    first = max([best - round(WATCH_TIME * fps), *np.flatnonzero(is_far[:best])])
+    last = min([len(distances) - 1, best + round(WATCH_TIME * fps), *best + np.flatnonzero(is_far[best:])])
     return start + int(max(0, min(first, best - round(0.5 * fps)))), start + int(last)
 
 
@@ -58,17 +53,15 @@ def approach_reactive(
             return None
         yield Progress(first / last, "Watching and reacting")
         with few_threads(1):
-            goals = watcher.glimpse(first).forecast.goals[: 4 * KEYS] + move.end * UP
+            goals = watcher.observe(first).forecast.goals[: 4 * KEYS] + move.end * UP
         if np.linalg.norm(goals, axis=1).min() < 1.15 * REACH:
             break
         first += 1
 
     def decide(step: int, hand: Hand) -> Plan:
         with few_threads(1):
-            glimpse = watcher.glimpse(step)
-            return (
-                policy.plan(move, glimpse.sight, hand, step) if policy else plan_by_script(move, glimpse.forecast, hand)
-            )
+            seen = watcher.observe(step)
+            return policy.plan(move, seen.sight, hand, step) if policy else plan_by_script(move, seen.forecast, hand)
 
     def approach(track: Plan) -> Approach:
         steps = np.arange(len(track.places)) * STEP
@@ -76,7 +69,7 @@ def approach_reactive(
         facings = curve(began + steps, gaussian_filter1d(track.facings, 1.5, axis=0, mode="nearest"))
         start = began + first * STEP
         time, is_met = _moment(encounter, places, start, began + steps, track.has_acted)
-        return Approach(start - STEP, min(start + _SET_OFF, time), time, places, facings, is_met)
+        return Approach(start - STEP, min(start + SET_OFF_TIME, time), time, places, facings, is_met)
 
     def is_over(track: Plan) -> bool:
         return approach(track).is_met or (move.grip != "NONE" and bool(track.has_acted[-1]))
@@ -103,4 +96,4 @@ def _moment(
 
 def grasp(encounter: Encounter) -> float:
     """How far from the object's middle a hand still gets hold of it."""
-    return _GRASP * encounter.metre + float(np.median(encounter.prop.half_sides)) / 2
+    return GRASP_DISTANCE * encounter.metre + float(np.median(encounter.prop.half_sides)) / 2

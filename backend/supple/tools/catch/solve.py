@@ -9,8 +9,8 @@ from ...core.arrays import Floats, interpolate
 from ...core.devices import on_device
 from ...core.errors import SuppleError
 from ...core.progress import Job, Progress, span
-from ...humanoid.body_parts import find_parts, stands_on_four_legs
-from ...humanoid.parts import SIDES, missing_parts
+from ...humanoid.parts import SIDES
+from ...humanoid.stance import Stance
 from ...learned.world.cameras import Footage
 from ...learned.world.filming import Prop
 from ...learned.world.staging import Studio, Take, shoot, within
@@ -27,10 +27,9 @@ from .meeting import Approach, Encounter, with_return
 from .moves import MOVES
 from .reactive import approach_reactive, grasp, watched_frames
 from .settings import CatchSettings
+from .tuning import EXACT, MEETING_TRIES
 
 _MOVES = {"CATCH": "pick", "PRESS": "push", "DROP": "drop", "DEPOSIT": "deposit"}
-_TRIES = 6  # frames, for an arm that may be kept from one by its limits
-_EXACT = 0.01  # metres of arm space
 
 
 @dataclass(frozen=True)
@@ -93,10 +92,10 @@ def catch_object(
 
     if settings.mode == "KNOWN":
         results: list[CatchResult] = []
-        for each in meeting_frames(encounter)[:_TRIES] if frame is None else [frame]:
-            yield Progress(0.5 + len(results) / (2 * _TRIES), "Reaching")
+        for each in meeting_frames(encounter)[:MEETING_TRIES] if frame is None else [frame]:
+            yield Progress(0.5 + len(results) / (2 * MEETING_TRIES), "Reaching")
             approach = approach_known(encounter, int(each))
-            results.append(_perform(encounter, approach, settings, carried, _EXACT * encounter.metre))
+            results.append(_perform(encounter, approach, settings, carried, EXACT * encounter.metre))
             if results[-1].is_met:
                 break
         return replace(min(results, key=lambda result: result.miss), notes=notes)
@@ -126,10 +125,9 @@ def _arms(figure: Character, motion: Clip, arm: str | Hinges | None, pad: float)
     elif arm not in (None, *SIDES):
         raise SuppleError(f"There is no arm {arm!r}: give 'L', 'R' or a robot's hinges")
     else:
-        parts = find_parts(figure).parts
-        if missing_parts(parts) or stands_on_four_legs(figure, parts):
+        if not (stance := Stance.of(figure)) or stance.four_legged:
             raise SuppleError(f"{figure.name!r} has no arm that Supple recognises: choose the bone that is its hand")
-        arms = [Limb(figure, parts, side, motion, pad) for side in ([arm] if arm else SIDES[::-1])]
+        arms = [Limb(stance, side, motion, pad) for side in ([arm] if arm else SIDES[::-1])]
     if not all(each.length > 0 for each in arms):
         raise SuppleError(f"The arm of {figure.name!r} has no length: check the scale of its bones")
     return arms

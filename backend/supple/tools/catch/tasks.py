@@ -15,7 +15,7 @@ from ...core.errors import SuppleError
 from ...learned.world.cameras import Cameras, Footage, View
 from ...learned.world.filming import Prop, film
 from ...rig.rotations import rigid_transforms, transform_points
-from .moves import HORIZON, MOVES, STEP, Move, Outlook
+from .moves import HORIZON, MOVES, STEP, GoalPath, Move
 
 FIRST_DECISION, LAST_STEP = 6, 30
 HAND_SPEED = 1.5
@@ -44,10 +44,8 @@ class Piece:
         points = np.concatenate([radius * circle + height * UP for radius, height in outline])
         points = (points[:, ::-1] if self.is_radial else points) + self.centre
         grid = np.arange(len(points)).reshape(4, -1)
-        a, b, c, d = (
-            np.roll(grid, shift, (0, 1))[: 4 if self.hole else 3].ravel()
-            for shift in ((0, 0), (-1, 0), (-1, -1), (0, -1))
-        )
+        shifts = ((0, 0), (-1, 0), (-1, -1), (0, -1))
+        a, b, c, d = (np.roll(grid, shift, (0, 1))[: 4 if self.hole else 3].ravel() for shift in shifts)
         triangles = np.concatenate([np.stack([a, b, c], 1), np.stack([a, c, d], 1)])
         return Rotation.from_euler("z", self.turn, degrees=True).apply(points), triangles
 
@@ -172,18 +170,15 @@ class Episode:
         return cls(task, placements, random.uniform([0.3, -0.15, -0.02], [0.45, 0.15, 0.08]))
 
     @cached_property
-    def truth(self) -> Outlook:
+    def truth(self) -> GoalPath:
         """Over all the steps."""
-        return Outlook(transform_points(self.placements, np.array(self.task.goal.centre)), self.placements[:, :3, 3])
+        return GoalPath(transform_points(self.placements, np.array(self.task.goal.centre)), self.placements[:, :3, 3])
 
     def footage(self) -> Footage:
         """The arm is not in it, so it holds whatever the arm does."""
         table = Piece((0.45, 0, TABLE - 0.02), 0.9, 0.04, 4)
-        props = [
-            joined_prop((table,), np.eye(4)[None], _GREY),
-            joined_prop((self.task.goal,), self.placements, _RED),
-            *([joined_prop(self.task.body, self.placements, _BLUE)] if self.task.body else []),
-        ]
+        props = [joined_prop((table,), np.eye(4)[None], _GREY), joined_prop((self.task.goal,), self.placements, _RED)]
+        props += [joined_prop(self.task.body, self.placements, _BLUE)] if self.task.body else []
         cameras = Cameras.round_about(_MIDDLE + 0.08 * UP, 0.5, 144)
         return with_noise(film(self.task.name, props, cameras, LAST_STEP, 1 / STEP))
 

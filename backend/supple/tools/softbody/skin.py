@@ -16,9 +16,7 @@ from ...geometry.probes import place_probes
 from ...geometry.shape import Shape
 from ...physics.hexahedra import slope_matrices
 from .subspace import Subspace
-
-_MARGIN = 0.005  # of the body's size
-_LONGEST_EDGE = 0.4  # likewise: the corners of a larger face would have to carry all its load
+from .tuning import CONTACT_MARGIN, LONGEST_FLAT_EDGE
 
 
 class Skin:
@@ -29,7 +27,7 @@ class Skin:
         self.field = DistanceField(solid.voxels)
         self.probes = probes = place_probes(shape, self.field)
         self.size = float(np.ptp(probes.points, axis=0).max())
-        self.margin = _MARGIN * self.size
+        self.margin = CONTACT_MARGIN * self.size
         self.insets = np.minimum(self.margin, 0.3 * probes.thickness)
         self.rest_points = probes.points - self.insets[:, None] * probes.normals
         self.surface_levels = self.field.at(probes.points)[0]  # what the field reads where it should read 0
@@ -39,10 +37,10 @@ class Skin:
         self.rows = torch.from_numpy(solid.interpolation(self.rest_points) @ subspace.functions)  # (P, K)
         self._follow_large_faces(shape, subspace)
 
-    def rows_at(self, felt: "Felt") -> Tensor:
-        """(n, K): the body's functions where it feels some points."""
-        rows, some = self.rows[felt.nearest], np.flatnonzero(felt.arms.any(1))
-        rows[some] += (torch.from_numpy(felt.arms[some, None]) @ self.slopes[felt.nearest[some]])[:, 0]
+    def rows_at(self, close: "Proximity") -> Tensor:
+        """(n, K): the body's functions at some points near its skin."""
+        rows, some = self.rows[close.nearest], np.flatnonzero(close.arms.any(1))
+        rows[some] += (torch.from_numpy(close.arms[some, None]) @ self.slopes[close.nearest[some]])[:, 0]
         return rows
 
     def _follow_large_faces(self, shape: Shape, subspace: Subspace) -> None:
@@ -50,7 +48,7 @@ class Skin:
         corners = shape.points[shape.triangles]
         normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
         is_large = np.linalg.norm(normals, axis=1) > subspace.solid.spacing**2
-        is_large &= np.linalg.norm(corners - np.roll(corners, 1, 1), axis=2).max(1) < _LONGEST_EDGE * self.size
+        is_large &= np.linalg.norm(corners - np.roll(corners, 1, 1), axis=2).max(1) < LONGEST_FLAT_EDGE * self.size
         which, faces, places = TriangleSoup(corners[is_large]).closest(self.probes.points, 1e-5 * self.size)
         corners, normals = corners[is_large][faces].astype(np.float64), unit(normals[is_large][faces])
         values = subspace.solid.interpolation(corners.reshape(-1, 3)) @ subspace.functions
@@ -63,7 +61,7 @@ class Skin:
 
 
 @dataclass(frozen=True)
-class Felt(Table):
+class Proximity(Table):
     """n points near a skin."""
 
     which: Ints
@@ -91,7 +89,7 @@ class PosedSkin:
     def normals(self) -> Floats:
         return unit(np.einsum("pij,pj->pi", self._to_rest, self.skin.probes.normals))
 
-    def feel(self, points: Floats, reach: float, depth: float) -> Felt:
+    def query(self, points: Floats, reach: float, depth: float) -> Proximity:
         """Those of (P, 3) points that are within `reach` outside the skin, or within `depth` inside.
 
         A point is taken back to the rest shape by the deformation at the nearest probe, and looked up in the field.
@@ -121,7 +119,7 @@ class PosedSkin:
         on_sheet = is_sheet & ~is_far & (gaps < np.abs(heights) + 0.5 * skin.field.spacing)
         normals[on_sheet] = np.copysign(1.0, heights[on_sheet, None]) * sides[on_sheet]
         gaps[on_sheet] = np.abs(heights[on_sheet]) - skin.insets[nearest[on_sheet]]
-        return Felt(which, normals, gaps, nearest, arms).take(gaps < reach)
+        return Proximity(which, normals, gaps, nearest, arms).take(gaps < reach)
 
     @cached_property
     def _tree(self) -> KDTree:
