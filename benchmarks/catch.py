@@ -31,12 +31,11 @@ from supple.tools.catch.moves import GRAVITY, STEP
 from supple.tools.catch.policy import FORMAT_VERSION, Policy, trained_policy
 from supple.tools.catch.tasks import TASKS, Episode, Piece, is_red, joined_prop, with_noise
 from supple_addon.blender.sampling import scene_fps
-from supple_addon.read.figures import read_figure
 from supple_addon.results.clips import clips_of, play_clip
 from supple_addon.tools.catch.jobs import catch_job
 from tools.throws import add_ball, add_robot, throw
 
-from .common import open_character, peak_gigabytes, run_benchmarks, seconds
+from .common import open_character, peak_gigabytes, run_benchmarks, seconds, standing
 
 _CPU = torch.device("cpu")
 _AHEAD = np.array([1, 5, 10])  # steps
@@ -126,7 +125,7 @@ def _throws(count: int) -> Iterator[tuple[str, Object, Object]]:
             rig = open_character(name)
             if idle := [clip for clip in clips_of(rig) if "idle" in clip.name.lower()]:
                 play_clip(rig, idle[0])
-            figure = finish(read_figure(rig))
+            figure = standing(rig)
             parts, heads = find_parts(figure).parts, figure.skeleton.heads
             joints, body = heads[[parts["upper_arm.R"], parts["hand.R"]]], Stance(figure, parts, heads, False).body
             shoulder, reach = joints[0] * [0, 1, 1], float(np.linalg.norm(joints[1] - joints[0]))

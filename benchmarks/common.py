@@ -14,7 +14,12 @@ from typing import NoReturn
 import bpy
 
 import supple_addon
+from supple.core.progress import finish
+from supple.rig.character import Character
+from supple_addon.blender.objects import ObjectRef
 from supple_addon.files.scenes import main_rig, open_file
+from supple_addon.read.characters import read_character
+from supple_addon.read.clips import read_standing
 
 ASSETS = Path(os.environ.get("SUPPLE_ASSETS", Path(__file__).parents[2] / "shared" / "assets")).absolute()
 
@@ -57,3 +62,11 @@ def run_benchmarks(benchmarks: Mapping[str, Callable[[], None]]) -> NoReturn:
         benchmarks[name]()
         sys.stdout.flush()
     os._exit(0)  # the bpy module can hang while it shuts down
+
+
+def character_of(rig: bpy.types.Object) -> Character:
+    return finish(read_character(ObjectRef.to(rig))).character
+
+
+def standing(rig: bpy.types.Object) -> Character:
+    return finish(read_standing(ObjectRef.to(rig)))

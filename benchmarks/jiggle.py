@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -25,12 +26,15 @@ from supple.tools.jiggle.simulate import Drive, find_drive, simulate
 from supple_addon.blender.actions import Assignment
 from supple_addon.blender.curves import read_keyframes, scale_curve, write_keyframes
 from supple_addon.blender.objects import character_meshes
-from supple_addon.read.characters import read_character
-from supple_addon.results.bake_records import own_assignment
-from supple_addon.results.bake_source import read_motion, read_timing
+from supple_addon.results.playing import own_assignment
+from supple_addon.results.reading import read_stack
+from supple_addon.results.stack import Stage
+from supple_addon.tools.jiggle.jobs import JIGGLE
+from supple_addon.tools.jiggle.keys import Timing
+from supple_addon.tools.jiggle.settings import BakeSettings
 from tools.rendering import world_points
 
-from .common import open_character, run_benchmarks, seconds
+from .common import character_of, open_character, run_benchmarks, seconds
 from .retarget import cut_clip, retarget
 from .unreduced import solve_unreduced
 
@@ -50,12 +54,13 @@ def reference_job(frames: int = 250) -> bpy.types.Object:
 def solve(rig: bpy.types.Object, basis: str = "RESPONSES") -> tuple[FleshModel, Drive, JiggleSurface]:
     """The solver's own output for the rig's clip, with the Natural preset."""
     settings, cpu = JiggleSettings(loop=rig.supple_jiggle.loop), torch.device("cpu")
-    character, timing = finish(read_character(rig)), read_timing(rig, None, settings.loop)
-    motion = finish(read_motion(character, timing.frames, timing.fps))
-    body = finish(prepare_flesh(character.arrays, None, cpu, basis))
-    drive = find_drive(body.flesh, character.arrays.size, motion, settings)
+    character, playback = character_of(rig), read_stack(rig).playback(Stage(JIGGLE))
+    timing = Timing.of(playback, BakeSettings(loop=settings.loop))
+    motion = playback.clip(character.skeleton, finish(replace(playback, frames=timing.frames).play())[0], timing.fps)
+    body = finish(prepare_flesh(character, None, cpu, basis))
+    drive = find_drive(body.flesh, character.size, motion, settings)
     track = finish(simulate(body, drive, settings.loop, [])) * PRESETS[settings.preset].amount
-    return body, drive, JiggleSurface(body, track, Skinning(character.arrays, motion, cpu))
+    return body, drive, JiggleSurface(body, track, Skinning(character, motion, cpu))
 
 
 def solver_offsets(rig: bpy.types.Object) -> Floats:
@@ -155,7 +160,7 @@ def result() -> None:
     keys = len(character_meshes(rig)[0].data.shape_keys.key_blocks) - 1
     print(f"Blender's mesh against the solver: {relative_rms(offsets, expected):.1%} with {keys} keys (target 5%, 32)")
 
-    character, peaks = finish(read_character(rig)).arrays, 100 * np.linalg.norm(offsets, axis=-1).max(0)
+    character, peaks = character_of(rig), 100 * np.linalg.norm(offsets, axis=-1).max(0)
     owners, names = row_argmax(character.weights), character.skeleton.names
 
     def peak(*bones: str, below: bool = False) -> float:

@@ -17,7 +17,7 @@ from models.retarget.baselines import Filter, analytic_joints, candidate_filters
 from models.retarget.bvh import read_bvh
 from models.retarget.dataset import Take, read_takes
 from models.retarget.train import OBJECTIVES
-from supple import OnlineRetarget, finish
+from supple import OnlineRetarget
 from supple.core.arrays import Floats
 from supple.core.weights import read_network
 from supple.humanoid.body_parts import find_parts
@@ -29,10 +29,17 @@ from supple.learned.fitting.trained import FORMAT_VERSION, trained_network
 from supple.rig.clip import Clip
 from supple_addon.blender.disk import quiet
 from supple_addon.blender.sampling import set_scene_fps
-from supple_addon.read.figures import read_figure
 from tools.estimates import estimate
 
-from .common import ASSETS, load_yardstick, open_character, peak_gigabytes, run_benchmarks, seconds
+from .common import (
+    ASSETS,
+    load_yardstick,
+    open_character,
+    peak_gigabytes,
+    run_benchmarks,
+    seconds,
+    standing,
+)
 from .retarget import HUMANS, OTHERS, clip_file, retarget
 
 # Level ground and no T-pose frame, from the test subjects.
@@ -101,7 +108,7 @@ def _print_row(name: str, results: list[dict[str, float]], clean: list[dict[str,
 def scenarios() -> None:
     """SUPPLE_RUNS is a folder of autoencoder, cycle and adversarial .safetensors, from equal runs of the training."""
     training, test = (read_takes(ASSETS / "motions", split) for split in ("training", "test"))
-    characters = [finish(read_figure(open_character(name))) for name in HUMANS + OTHERS]
+    characters = [standing(open_character(name)) for name in HUMANS + OTHERS]
     new = [figure_lengths(figure, find_parts(figure).parts) for figure in characters] + [
         take.lengths for take in test[::9]
     ]
@@ -181,7 +188,7 @@ def speed() -> None:
         bpy.context.scene.render.fps = 30
         took = seconds(partial(retarget, rig, path))
     print(f"{len(joints)} frames, imported and retargeted: {took:.2f} s, {peak_gigabytes():.2f} GB (target 3 s, 1 GB)")
-    online, times = OnlineRetarget(LAYOUTS["SMPL"][22], finish(read_figure(rig))), []
+    online, times = OnlineRetarget(LAYOUTS["SMPL"][22], standing(rig)), []
     for frame in joints:
         started = time.perf_counter()
         online.step(frame)

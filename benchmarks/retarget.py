@@ -23,12 +23,20 @@ from supple_addon.blender.disk import quiet
 from supple_addon.blender.objects import ObjectRef
 from supple_addon.blender.sampling import scene_fps, set_scene_fps
 from supple_addon.files.scenes import add_clip, main_rig, open_file
-from supple_addon.read.figures import ClipFrames, clip_frames, read_clip, read_figure
+from supple_addon.read.clips import ClipFrames, clip_frames, read_clip
 from supple_addon.results.clips import clips_of, play_clip
-from supple_addon.results.retargets import stored_contacts
+from supple_addon.results.contacts import stored_contacts
 from supple_addon.tools.retarget.jobs import retarget_job
 
-from .common import ASSETS, load_yardstick, open_character, peak_gigabytes, run_benchmarks, seconds
+from .common import (
+    ASSETS,
+    load_yardstick,
+    open_character,
+    peak_gigabytes,
+    run_benchmarks,
+    seconds,
+    standing,
+)
 
 CLIPS = (
     *(
@@ -100,7 +108,7 @@ def core_bones(path: Path) -> tuple[dict[str, str], dict[str, str]]:
     """Part to bone, as found with the names and without them."""
     open_file(path)
     rig = main_rig(path)
-    figure = finish(read_figure(rig))
+    figure = standing(rig)
     motion = finish(read_clip(ObjectRef.to(rig), figure, clip_frames(rig), 30)) if path.suffix == ".bvh" else None
     named, blind = (find_parts(each, motion).parts for each in (figure, scrambled(figure)))
     names = figure.skeleton.names
@@ -160,7 +168,7 @@ def mapping() -> None:
 
 def _facings(rig: bpy.types.Object, frames: np.ndarray) -> dict[str, Floats]:
     """(F, 3) gaze and normals of the left palm and sole, from the posed joints and the upright rest pose alone."""
-    figure = finish(read_figure(rig))
+    figure = standing(rig)
     parts, motion = (
         find_parts(figure).parts,
         finish(read_clip(ObjectRef.to(rig), figure, ClipFrames("", None, frames, frames), 30)),
@@ -206,12 +214,12 @@ def directions() -> None:
 def everything() -> None:
     """Every clip on every humanoid, through the backend, with the worst figures by our own measure."""
     names = (*HUMANS, *OTHERS, "mannequiny.glb", "platformer.glb")
-    targets, rows = [finish(read_figure(open_character(name))) for name in names], []
+    targets, rows = [standing(open_character(name)) for name in names], []
     for path in sorted((ASSETS / "motions").glob("*/*.bvh*")):
         clip = f"{path.parent.name}/{path.name.split('.')[0]}"
         open_file(clip_file(clip))
         rig = main_rig(path)
-        source = finish(read_figure(rig))
+        source = standing(rig)
         motion = finish(read_clip(ObjectRef.to(rig), source, clip_frames(rig), scene_fps()))
         for name, target in zip(names, targets, strict=True):
             result = finish(retarget_motion(source, motion, target, fps=30))

@@ -17,9 +17,8 @@ from supple.learned.skinning.spectrum import Spectrum, gram_figures
 from supple.learned.skinning.trained import trained_network
 from supple.tools.jiggle.body import prepare_flesh
 from supple.tools.jiggle.learned import learn_fields
-from supple_addon.read.characters import read_character
 
-from .common import open_character, peak_gigabytes, run_benchmarks, seconds
+from .common import character_of, open_character, peak_gigabytes, run_benchmarks, seconds
 from .shapes import load_shape, with_vertices
 
 _CPU, _HANDLES = torch.device("cpu"), 16
@@ -132,7 +131,7 @@ def million() -> None:
 
 def complementary() -> None:
     for name in ("makehuman_heavy.blend", "mannequiny.glb", "barbarian.glb", "sintel.glb", "horse.glb", "fox.glb"):
-        character = finish(read_character(open_character(name))).arrays
+        character = character_of(open_character(name))
         flesh = finish(prepare_flesh(character, None, _CPU)).flesh
         with_term = finish(learn_fields(character, flesh, _CPU)).rig_share
         without = finish(learn_fields(character, flesh, _CPU, rig_term=0.0)).rig_share

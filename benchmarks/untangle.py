@@ -23,16 +23,23 @@ from supple.tools.untangle.detector import Detector
 from supple.tools.untangle.field import CollisionField
 from supple.tools.untangle.learning import LabelledPoses, label_poses, sample_poses, score_field, train_field
 from supple.tools.untangle.model import prepare_collisions
-from supple_addon.blender.actions import animated_range
+from supple_addon.blender.actions import animated_range, write_values
 from supple_addon.blender.disk import quiet
 from supple_addon.blender.sampling import pose_reader, set_scene_fps
 from supple_addon.files.scenes import main_rig, open_file, save_file
-from supple_addon.read.colliders import read_collider
 from supple_addon.tools.untangle.cache import read_field
 from supple_addon.tools.untangle.jobs import fix_clip_job, fix_pose_job, learn_job
-from supple_addon.write.posing import read_pose, write_pose
+from supple_addon.write.posing import read_pose
 
-from .common import ASSETS, load_yardstick, open_character, peak_gigabytes, run_benchmarks, seconds
+from .common import (
+    ASSETS,
+    character_of,
+    load_yardstick,
+    open_character,
+    peak_gigabytes,
+    run_benchmarks,
+    seconds,
+)
 from .retarget import cut_clip, retarget
 
 BODIES = ("makehuman_heavy.blend", "makehuman_mixamo_names.fbx", "mannequin_unreal.glb", "sintel.glb")
@@ -62,7 +69,7 @@ def _unseen_clips(name: str) -> list[str]:
 def _unseen_poses(name: str) -> Iterator[tuple[Object, bool]]:
     """Poses the character, without end: a frame of retargeted capture, then the same with the paper's noise."""
     rig, random = _open(name), np.random.default_rng(BODIES.index(name))
-    body = finish(prepare_collisions(read_collider(rig).character))
+    body = finish(prepare_collisions(character_of(rig)))
     joints, captured = [body.segment_name(joint) for joint in range(1, len(body.segments.bones))], []
     for clip in _unseen_clips(name)[:16]:
         with quiet():
@@ -73,9 +80,9 @@ def _unseen_poses(name: str) -> Iterator[tuple[Object, bool]]:
     rig.animation_data_clear()
     while True:
         for index in random.permutation(len(captured)):
-            write_pose(rig, captured[index])
+            write_values(rig, captured[index])
             yield rig, False
-            write_pose(rig, captured[index])
+            write_values(rig, captured[index])
             for bone in (rig.pose.bones[joint] for joint in joints):
                 first, second = np.array(bone.matrix_basis)[:2, :3] + random.normal(0, _NOISE, (2, 3))
                 third = unit(np.cross(first, second))
@@ -105,9 +112,9 @@ def learning() -> None:
     for name in _CHOSEN:
         rig = _open(name, *_TRAINING)
         figures = finish(learn_job(rig, "cpu")).figures
-        collider = read_collider(rig)
-        body = finish(prepare_collisions(collider.character))
-        field, unseen = CollisionField.from_bytes(read_field(collider), body, _CPU), _labelled_poses(name)
+        character = character_of(rig)
+        body = finish(prepare_collisions(character))
+        field, unseen = CollisionField.from_bytes(read_field(character, None), body, _CPU), _labelled_poses(name)
         scores = [score_field(each, unseen) for each in (field, CollisionField(body, field.pairs, _CPU))]
         print(
             f"{name}: {figures['seconds']:.0f} s (target 300), {figures['poses']} poses; "
@@ -119,13 +126,18 @@ def learning() -> None:
 def _labelled_poses(name: str, each: int = 250) -> LabelledPoses:
     """As many free as colliding."""
     kept: dict[bool, list[LabelledPoses]] = {False: [], True: []}
-    collider = None
+    character = None
     for rig, _ in _unseen_poses(name):
-        if collider is None:
-            collider = read_collider(rig)
-            detector = Detector(finish(prepare_collisions(collider.character)), _CPU)
+        if character is None:
+            character = character_of(rig)
+            detector = Detector(finish(prepare_collisions(character)), _CPU)
         poses = BodyClip(
-            detector.body, collider.motion("", pose_reader(rig)(bpy.context.evaluated_depsgraph_get())[None], 1)
+            detector.body,
+            Clip(
+                "",
+                pose_reader(rig)(bpy.context.evaluated_depsgraph_get())[None] @ np.linalg.inv(character.skeleton.rest),
+                1,
+            ),
         )
         frames = np.zeros(1, int)
         labelled = label_poses(
@@ -140,7 +152,7 @@ def _labelled_poses(name: str, each: int = 250) -> LabelledPoses:
 def eikonal() -> None:
     """The two forms of the regulariser, on the same labels."""
     for name in _CHOSEN[:1]:
-        body = finish(prepare_collisions(read_collider(_open(name)).character))
+        body = finish(prepare_collisions(character_of(_open(name))))
         labelled = finish(sample_poses(Detector(body, _CPU), list[Clip](), 9000))
         for form in ("gradient", "difference"):
             field = finish(train_field(body, labelled.take(slice(1500, None)), 1500, _CPU, form))
@@ -155,13 +167,13 @@ def poses() -> None:
             if sum(counts) == _POSES:
                 break
             if not measure:
-                measure, has_field = _pose_measure(rig), bool(read_field(read_collider(rig)))
+                measure, has_field = _pose_measure(rig), bool(read_field(character_of(rig), None))
             if counts[is_noisy] >= (_POSES + is_noisy) // 2 or not (before := measure())[1]:
                 continue
             counts[is_noisy] += 1
             pose = read_pose(rig)
             for method in ("GEOMETRY", "AUTO", "FIELD") if has_field else ("GEOMETRY",):
-                write_pose(rig, pose)
+                write_values(rig, pose)
                 rig.supple_untangle.method = method
                 rows[name, method].append(_fix_pose(rig, measure, *before))
                 print(name, method, is_noisy, np.round(rows[name, method][-1], 3).tolist(), file=sys.stderr)

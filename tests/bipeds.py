@@ -83,8 +83,7 @@ def swing(start, stop):
     """(..., 3, 3) shortest rotations from one direction to another; undefined between opposite ones."""
     start, stop = normalize(start, dim=-1), normalize(stop, dim=-1)
     quaternions = torch.cat([cross(start, stop), 1 + (start * stop).sum(-1, keepdim=True)], -1)
-    rotations = roma.unitquat_to_rotmat(normalize(quaternions, dim=-1))
-    return rotations
+    return roma.unitquat_to_rotmat(normalize(quaternions, dim=-1))
 
 
 def two_bone_ik(base, middle, end, hinge, goal):

@@ -12,7 +12,7 @@ from PIL.Image import Image
 import supple_addon
 from supple import finish
 from supple_addon.blender.objects import ObjectRef
-from supple_addon.read.figures import clip_frames, read_clip, read_figure
+from supple_addon.read.clips import clip_frames, read_clip, read_standing
 from supple_addon.sample.body import add_body
 from supple_addon.sample.hop import add_hop
 from supple_addon.tools.catch.jobs import catch_job
@@ -96,7 +96,7 @@ def catch() -> Image:
 def joints() -> Image:
     bpy.context.scene.render.fps, rig = 30, add_body()
     add_hop(rig, 60)
-    figure = finish(read_figure(rig))
+    figure = finish(read_standing(ObjectRef.to(rig)))
     noisy = estimate(figure, finish(read_clip(ObjectRef.to(rig), figure, clip_frames(rig), 30)), "COCO", 17, 0.02)
     with tempfile.TemporaryDirectory() as folder:
         np.save(path := Path(folder) / "hop.npy", noisy)

@@ -64,7 +64,12 @@ def check(what: str, holds: object) -> None:
 
 
 def panels() -> list[Any]:
-    return [cls for cls in import_module(f"{ADDON}.registration")._CLASSES if issubclass(cls, bpy.types.Panel)]
+    return [
+        cls
+        for each in import_module(f"{ADDON}.registration").FEATURES
+        for cls in each.classes
+        if issubclass(cls, bpy.types.Panel)
+    ]
 
 
 def open_copy(panel: Any) -> type:
@@ -165,7 +170,7 @@ def polish() -> Steps:
     name = rig.name
     call(bpy.ops.supple.polish)
     yield from until_idle()
-    check("the polished clip plays", rig.animation_data.action.name.endswith(".jiggle"))
+    check("the polished clip plays", rig.animation_data.action.supple_bake.version)
     yield from shoot("polish")
     call(bpy.ops.supple.compare, after=False)
     call(bpy.ops.supple.find_collisions)
@@ -203,7 +208,7 @@ def folder() -> Steps:
     yield 1.0
     check("the folder is polished in the background", window().modal_operators)
     yield from until_idle()
-    check("its clip plays", rig.animation_data.action.name == f"take.{rig.name}.jiggle")
+    check("its clip plays", rig.animation_data.action.name == "take")
 
 
 def lowest_point() -> float:

@@ -1,11 +1,19 @@
 """Slotted actions: what an object or a mesh's shape keys play, and changing it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
+import bpy
+import numpy as np
 from bpy.types import ID, Action, ActionChannelbag, ActionSlot, FCurve, NlaStrip, NlaTrack, Object
+
+from supple.core.arrays import Floats
+
+from .curves import Channel, Curves, write_curves
+
+Values: TypeAlias = dict[str, Any]  # of properties, by data path
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,10 @@ class Assignment:
     @property
     def repeats(self) -> bool:
         return any(modifier.type == "CYCLES" for curve in self.curves for modifier in curve.modifiers)
+
+    @property
+    def manual_range(self) -> tuple[float, float] | None:
+        return (self.action.frame_start, self.action.frame_end) if self.slot and self.action.use_frame_range else None
 
     def apply(self, owner: ID) -> None:
         if self == Assignment.of(owner):
@@ -124,7 +136,7 @@ def is_mixed(owner: ID) -> bool:
     return bool(playing_strips(owner) or playing.influence < 1 or playing.blend_type != "REPLACE")
 
 
-def animated_channels(owner: ID, *, muted_too: bool = False) -> list[tuple[str, int]]:
+def animated_channels(owner: ID, *, muted_too: bool = False) -> list[Channel]:
     """Data path and index of everything that the owner's action and NLA strips animate."""
     curves = Assignment.of(owner).curves
     curves += [
@@ -186,3 +198,62 @@ def drop_empty_animation(owner: ID) -> None:
 def keep_from_purge(action: Action | None) -> None:
     if action and not action.users and not action.library:
         action.use_fake_user = True
+
+
+def new_action(name: str, owner: ID, curves: Curves) -> Assignment:
+    action = bpy.data.actions.new(name)
+    slot = action.slots.new(owner.id_type, owner.name)
+    write_curves(channelbag(action, slot), curves)
+    return Assignment(action, slot.handle)
+
+
+@contextmanager
+def scratch_curves(curves: Curves) -> Iterator[list[FCurve]]:
+    scratch = new_action("Supple scratch", bpy.context.scene, curves)
+    try:
+        found = {(curve.data_path, curve.array_index): curve for curve in scratch.curves}
+        yield [found[channel] for channel in curves]
+    finally:
+        bpy.data.actions.remove(scratch.action)
+
+
+def evaluate(curves: Curves, frames: Floats) -> dict[Channel, Floats]:
+    """(F,) for each channel."""
+    shaped = {channel: curve for channel, curve in curves.items() if curve.shapes or curve.style or not curve.points}
+    values = {channel: np.interp(frames, *curve.keys) for channel, curve in curves.items() if channel not in shaped}
+    with scratch_curves(shaped) if shaped else nullcontext([]) as made:
+        for channel, curve in zip(shaped, made, strict=True):
+            values[channel] = np.array([curve.evaluate(frame) for frame in frames.tolist()])
+    return values
+
+
+def read_values(owner: ID, paths: Iterable[str]) -> Values:
+    """Of those that exist, but not of custom properties."""
+    values = {path: owner.path_resolve(path) for path in set(paths) if path[-1:] != "]" and resolves(owner, path)}
+    return {path: value[:] if hasattr(value, "__len__") else value for path, value in values.items()}
+
+
+def write_values(owner: ID, values: Values) -> None:
+    for path, value in values.items():
+        if resolves(owner, path):
+            holder, _, name = path.rpartition(".")
+            setattr(owner.path_resolve(holder) if holder else owner, name, value)
+
+
+@contextmanager
+def playing_curves(owner: ID, curves: Curves, values: Values) -> Iterator[None]:
+    """For a moment the owner plays nothing but these, and its properties have these values beneath them."""
+    had_animation, before = bool(owner.animation_data), read_values(owner, values)
+    data, scratch = owner.animation_data_create(), new_action("Supple scratch", owner, curves)
+    used_nla = data.use_nla
+    try:
+        with assigned(owner, scratch):
+            data.use_nla = False
+            write_values(owner, values)
+            yield
+    finally:
+        data.use_nla = used_nla
+        write_values(owner, before)
+        bpy.data.actions.remove(scratch.action)
+        if not had_animation:
+            owner.animation_data_clear()

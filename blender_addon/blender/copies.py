@@ -61,17 +61,13 @@ def replace_with_copies(objects: list[Object]) -> list[Object]:
 
 
 @contextmanager
-def as_shown(objects: list[Object]) -> Iterator[list[Object]]:
-    """The meshes; but for a moment, in place of each one that is mirrored or arrayed, a whole copy."""
-    copies: dict[Object, Object] = {}
+def as_shown(obj: Object) -> Iterator[Object]:
+    """The mesh; or, if it is mirrored or arrayed, a whole copy for a moment."""
+    copy = _bakeable_copy(obj) if _repeaters(obj) else None
     try:
-        for obj in filter(_repeaters, objects):
-            copies[obj] = _bakeable_copy(obj)
-        yield [copies.get(obj, obj) for obj in objects]
+        yield copy or obj
     finally:
-        bpy.data.batch_remove(
-            {data for obj in copies.values() for data in (obj, obj.data, obj.data.shape_keys) if data}
-        )
+        bpy.data.batch_remove({copy, copy.data, copy.data.shape_keys} - {None} if copy else ())
 
 
 def _repeaters(obj: Object) -> list[bpy.types.Modifier]:

@@ -1,10 +1,16 @@
-"""Reading, writing and copying F-curves in bulk."""
+"""F-curves in bulk, and as plain values that can be compared, stored and held across a pause."""
 
+import base64
 import hashlib
-from collections.abc import Iterable
+import io
+import json
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
-from bpy.types import ActionChannelbag, FCurve, bpy_struct
+from bpy.types import ActionChannelbag, FCurve, FModifier, bpy_struct
 
 from supple.core.arrays import Floats
 
@@ -13,8 +19,99 @@ _LINEAR = 1
 _KEYFRAME_FIELDS = (
     *((name, np.int32, 1) for name in ("interpolation", "easing", "type", "handle_left_type", "handle_right_type")),
     *((name, np.float32, 1) for name in ("amplitude", "back", "period")),
-    *((name, np.float32, 2) for name in ("co", "handle_left", "handle_right")),
+    *((name, np.float32, 2) for name in ("handle_left", "handle_right")),
 )
+_USUAL_STYLE = {"extrapolation": "CONSTANT", "mute": False, "is_group_muted": False, "modifiers": []}
+CYCLIC, MUTED = json.dumps({"modifiers": [{"type": "CYCLES"}]}), json.dumps({"mute": True})  # styles
+
+
+@dataclass(frozen=True)
+class Curve:
+    points: bytes  # (N, 2) float32: frame and value
+    group: str = ""
+    style: str = ""  # JSON of what differs from the usual
+    shapes: bytes = b""  # the keyframes' other fields; empty if all are linear
+
+    @classmethod
+    def linear(cls, frames: Floats, values: Floats, group: str = "", style: str = "") -> "Curve":
+        return cls(np.column_stack([frames, values]).astype(np.float32).tobytes(), group, style)
+
+    @classmethod
+    def of(cls, curve: FCurve) -> "Curve":
+        group = curve.group
+        style = {"extrapolation": curve.extrapolation, "mute": curve.mute, "is_group_muted": bool(group and group.mute)}
+        style["modifiers"] = [_modifier_values(modifier) for modifier in curve.modifiers]
+        style = {name: value for name, value in style.items() if value != _USUAL_STYLE[name]}
+        points, shapes = keyframe_field(curve, "co", np.float32, 2), b""
+        if not len(points):  # a baked curve has samples in place of keyframes
+            points = np.array([sample.co for sample in curve.sampled_points], np.float32)
+        elif (keyframe_field(curve, "interpolation") != _LINEAR).any() or keyframe_field(curve, "type").any():
+            shapes = b"".join(keyframe_field(curve, *field).tobytes() for field in _KEYFRAME_FIELDS)
+            style["auto_smoothing"] = curve.auto_smoothing
+        return cls(points.tobytes(), group.name if group else "", json.dumps(style) if style else "", shapes)
+
+    @property
+    def keys(self) -> Floats:
+        """(2, N) frames and values."""
+        return np.frombuffer(self.points, np.float32).reshape(-1, 2).T
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return _USUAL_STYLE | json.loads(self.style or "{}")
+
+    @property
+    def repeats(self) -> bool:
+        return '"CYCLES"' in self.style
+
+    @property
+    def is_playing(self) -> bool:
+        return bool(self.points or self.style) and not (self.settings["mute"] or self.settings["is_group_muted"])
+
+    def write(self, bag: ActionChannelbag, path: str, index: int) -> FCurve:
+        curve, settings = new_curve(bag, path, index, self.group), self.settings
+        curve.extrapolation, curve.mute = settings["extrapolation"], settings["mute"]
+        curve.auto_smoothing = settings.get("auto_smoothing", curve.auto_smoothing)
+        if settings["is_group_muted"]:
+            curve.group.mute = True
+        for values in settings["modifiers"]:
+            modifier = curve.modifiers.new(values.pop("type"))
+            for frame, low, high in values.pop("control_points", ()):
+                point = modifier.control_points.add(frame)
+                point.min, point.max = low, high
+            for name, value in values.items():
+                setattr(modifier, name, value)
+        write_keyframes(curve, *self.keys)
+        start, count = 0, len(curve.keyframe_points)
+        for name, kind, width in _KEYFRAME_FIELDS if self.shapes else ():
+            curve.keyframe_points.foreach_set(name, np.frombuffer(self.shapes, kind, count * width, start).copy())
+            start += 4 * count * width
+        return curve
+
+
+Channel: TypeAlias = tuple[str, int]  # data path and array index
+Curves: TypeAlias = dict[Channel, Curve]
+
+
+def read_curves(curves: Iterable[FCurve]) -> Curves:
+    return {(curve.data_path, curve.array_index): Curve.of(curve) for curve in curves}
+
+
+def write_curves(bag: ActionChannelbag, curves: Curves) -> list[FCurve]:
+    return [curve.write(bag, *channel) for channel, curve in curves.items()]
+
+
+def track_curves(path: str, frames: Floats, track: Floats, group: str = "", style: str = "") -> Curves:
+    """From (frames or 1, components) values."""
+    return {(path, index): Curve.linear(frames[: len(track)], each, group, style) for index, each in enumerate(track.T)}
+
+
+def stamp(curves: Curves) -> str:
+    """Changes when the motion does, but not when a bone or a shape key is renamed."""
+    parts = (
+        hashlib.sha256(repr((path.rpartition('"]')[2], index, curve.style)).encode() + curve.points + curve.shapes)
+        for (path, index), curve in curves.items()
+    )
+    return hashlib.sha256(b"".join(sorted(part.digest() for part in parts))).hexdigest()[:20]
 
 
 def new_curve(bag: ActionChannelbag, path: str, index: int = 0, group: str = "") -> FCurve:
@@ -36,32 +133,21 @@ def write_keyframes(curve: FCurve, frames: Floats, values: Floats) -> None:
 
 def read_keyframes(curve: FCurve) -> tuple[Floats, Floats]:
     """Frames and values."""
-    frames, values = _read_field(curve, "co", np.float32, 2).reshape(-1, 2).T
+    frames, values = keyframe_field(curve, "co", np.float32, 2).reshape(-1, 2).T
     return frames, values
 
 
 def scale_curve(curve: FCurve, factor: float) -> None:
     for name in ("co", "handle_left", "handle_right"):
-        flat = _read_field(curve, name, np.float32, 2)
+        flat = keyframe_field(curve, name, np.float32, 2)
         flat[1::2] *= factor
         curve.keyframe_points.foreach_set(name, flat)
     curve.update()
 
 
-def copy_curve(curve: FCurve, bag: ActionChannelbag) -> None:
-    copy = new_curve(bag, curve.data_path, curve.array_index, curve.group.name if curve.group else "")
-    copy.extrapolation, copy.mute, copy.auto_smoothing = curve.extrapolation, curve.mute, curve.auto_smoothing
-    copy.keyframe_points.add(len(curve.keyframe_points))
-    for name, kind, width in _KEYFRAME_FIELDS:
-        copy.keyframe_points.foreach_set(name, _read_field(curve, name, kind, width))
-    for modifier in curve.modifiers:
-        copied = copy.modifiers.new(modifier.type)
-        for name, value in editable_values(modifier).items():
-            setattr(copied, name, value)
-        for point in getattr(modifier, "control_points", ()):
-            added = copied.control_points.add(point.frame)
-            added.min, added.max = point.min, point.max
-    copy.update()
+def _modifier_values(modifier: FModifier) -> dict[str, object]:
+    points = [(point.frame, point.min, point.max) for point in getattr(modifier, "control_points", ())]
+    return {"type": modifier.type, "control_points": points} | editable_values(modifier)
 
 
 def editable_values(struct: bpy_struct) -> dict[str, object]:
@@ -75,21 +161,34 @@ def editable_values(struct: bpy_struct) -> dict[str, object]:
     return values
 
 
-def fingerprint(curves: Iterable[FCurve], context: str = "") -> str:
-    """Changes when the motion that the curves describe does."""
-    digest = hashlib.sha256(context.encode())
-    for curve in curves:
-        is_muted = curve.mute or bool(curve.group and curve.group.mute)
-        modifiers = [editable_values(modifier) for modifier in curve.modifiers]
-        digest.update(repr((curve.data_path, curve.array_index, is_muted, curve.extrapolation, modifiers)).encode())
-        interpolation = _read_field(curve, "interpolation", np.int32, 1)
-        digest.update(interpolation.tobytes())
-        for name in ("co", "handle_left", "handle_right") if (interpolation > _LINEAR).any() else ("co",):
-            digest.update(_read_field(curve, name, np.float32, 2).tobytes())
-    return digest.hexdigest()
-
-
-def _read_field(curve: FCurve, name: str, kind: type, width: int) -> Floats:
+def keyframe_field(curve: FCurve, name: str, kind: type = np.int32, width: int = 1) -> Floats:
     flat: Floats = np.empty(width * len(curve.keyframe_points), kind)
     curve.keyframe_points.foreach_get(name, flat)
     return flat
+
+
+def pack(curves: Curves, below: Curves) -> tuple[str, str]:
+    """What differs from the curves below, as text: a JSON row for each curve, and all their keyframes."""
+    changed = {channel: curve for channel, curve in curves.items() if below.get(channel) != curve}
+    rows = [[*channel, each.group, each.style, len(each.points), len(each.shapes)] for channel, each in changed.items()]
+    data = zlib.compress(b"".join(curve.points + curve.shapes for curve in changed.values()), 1)
+    return json.dumps([*rows, *(channel for channel in below if channel not in curves)]), base64.b64encode(
+        data
+    ).decode()
+
+
+def unpack(packed: Sequence[str], below: Curves) -> Curves:
+    channels, keyframes = packed
+    curves, data = dict(below), io.BytesIO(zlib.decompress(base64.b64decode(keyframes)))
+    for path, index, *stored in json.loads(channels):
+        if stored:
+            group, style, points, shapes = stored
+            curves[path, index] = Curve(data.read(points), group, style, data.read(shapes))
+        else:
+            curves.pop((path, index), None)
+    return curves
+
+
+def keyed_range(curves: Curves) -> tuple[float, float] | None:
+    frames = np.concatenate([[], *(curve.keys[0] for curve in curves.values())])
+    return (frames.min(), frames.max()) if len(frames) else None

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import shutil
 import sys
 import tempfile
 import zlib
@@ -18,15 +19,28 @@ def safe_name(name: str) -> str:
     return re.sub(r'[<>:"/\\|?*\x00-\x1f]|^\.', "_", name)
 
 
+def check_not_read_only(path: Path) -> None:
+    """Putting a new file in its place would need no leave to write to it."""
+    if path.exists() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise SuppleError(f"{str(path)!r} is read-only: make it writable, or choose another file")
+
+
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` only once it is complete."""
+    """A path to write to, which takes the place of `path` only once it is complete. A link is written through."""
+    check_not_read_only(path)
+    real = path.resolve()
     # Named after its target, so that what a killed run has left is taken over by the next.
-    partial = path.absolute().with_name(f".{zlib.crc32(os.fsencode(path.name)):08x}.partial{path.suffix.lower()}")
+    partial = real.with_name(f".{zlib.crc32(os.fsencode(real.name)):08x}.partial{path.suffix.lower()}")
     try:
         partial.parent.mkdir(parents=True, exist_ok=True)
         yield partial
-        partial.replace(path)
+        if real.exists():
+            shutil.copymode(real, partial)
+        if real.exists() and real.stat().st_nlink > 1:
+            shutil.copyfile(partial, real)
+        else:
+            partial.replace(real)
     except (OSError, RuntimeError) as error:
         pass_on_interrupt(error)
         raise SuppleError(

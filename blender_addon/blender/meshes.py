@@ -78,7 +78,7 @@ def write_offsets(key: ShapeKey, offsets: Floats) -> None:
     key.id_data.user.update()
 
 
-def new_key(obj: Object, name: str, offsets: Floats) -> ShapeKey:
+def add_key(obj: Object, name: str, offsets: Floats) -> ShapeKey:
     """A key at value 0 whose slider clamps nothing."""
     active = obj.active_shape_key_index
     if not obj.data.shape_keys:
@@ -87,16 +87,15 @@ def new_key(obj: Object, name: str, offsets: Floats) -> ShapeKey:
     key = obj.shape_key_add(name=name, from_mix=False)
     key.slider_min, key.slider_max, key.value = -10.0, 10.0, 0.0
     write_offsets(key, offsets)
+    mark_as_added(key)
     obj.active_shape_key_index = active
     return key
 
 
-def add_key(obj: Object, name: str, offsets: Floats) -> None:
-    """The same, and recorded as one of Jiggle's."""
-    key = new_key(obj, name, offsets)
-    if not obj.data.shape_keys.get(_OUR_KEYS):
-        obj.data.shape_keys[_OUR_KEYS] = {}
-    obj.data.shape_keys[_OUR_KEYS][key.name] = True
+def mark_as_added(key: ShapeKey) -> None:
+    if not key.id_data.get(_OUR_KEYS):
+        key.id_data[_OUR_KEYS] = {}
+    key.id_data[_OUR_KEYS][key.name] = True
 
 
 def remove_keys(obj: Object, names: set[str]) -> None:

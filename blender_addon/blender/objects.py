@@ -127,3 +127,13 @@ def is_enabled(obj: Object) -> bool:
     """Not if it, or every collection that holds it, is disabled in both viewports and renders."""
     disabled = [each.hide_viewport and each.hide_render for each in (obj, *obj.users_collection)]
     return not (disabled[0] or all(disabled[1:]))
+
+
+@contextmanager
+def scratch_copy(obj: Object) -> Iterator[Object]:
+    """Blender points its constraints and drivers at itself, so it can try other animation."""
+    copy = obj.copy()
+    try:
+        yield copy
+    finally:
+        bpy.data.objects.remove(copy)

@@ -9,6 +9,8 @@ from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty, St
 from supple.core.settings import Setting, Settings
 
 FRAME_BOUNDS = (-1_000_000, 1_000_000)
+RANGE_SETTINGS = ("use_range", "frame_start", "frame_end")
+STORED: dict[str, Any] = {"override": {"LIBRARY_OVERRIDABLE"}, "options": set()}  # saved on overrides; not animated
 
 ToolSettings = TypeVar("ToolSettings", bound=Settings)
 

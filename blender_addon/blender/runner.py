@@ -20,8 +20,11 @@ from supple.core.progress import Job, Progress, finish
 
 from .disk import whole_file
 from .objects import check_editable, selected_rig
+from .preferences import preferred_device
 from .shapes import check_changeable, selected_shapes
 
+# After these, what was measured is of other motion.
+OTHER_MOTION = (bpy.app.handlers.undo_pre, bpy.app.handlers.redo_pre, bpy.app.handlers.load_pre)
 _SLICE_SECONDS = 0.1
 _NAVIGATION = {
     "MIDDLEMOUSE",
@@ -47,12 +50,6 @@ class Report:
         with whole_file(path) as partial:
             partial.write_text(contents + "\n", encoding="utf-8", errors="backslashreplace")
 
-    @classmethod
-    def of_removal(cls, name: str, is_gone: bool) -> "Report":
-        return cls(
-            f"Removed {name!r}" if is_gone else f"Stopped playing {name!r}, which is edited or in use and so stays"
-        )
-
 
 @dataclass
 class _Run:
@@ -62,6 +59,8 @@ class _Run:
 
 
 _current: _Run | None = None
+latest_reports: dict[tuple[int, str], Report] = {}  # by the rig's session id, and a topic
+before_stages: list[Callable[[], None]] = []  # each stops something that poses a rig for show
 
 
 @bpy.app.handlers.persistent
@@ -73,15 +72,20 @@ def interrupt(*_: object) -> None:
     _current = None
 
 
-def remembered(job: Job[Report], rig: bpy.types.Object, reports: dict[int, Report]) -> Job[Report]:
-    """Keep a job's report, by the rig's session id, for a panel to show."""
-    session_uid = rig.session_uid
+def remembered(job: Job[Report], rig: bpy.types.Object, topic: str) -> Job[Report]:
+    """Keep a job's report for a panel to show."""
+    key = rig.session_uid, topic
 
     def run() -> Job[Report]:
-        reports[session_uid] = report = yield from job
+        latest_reports[key] = report = yield from job
         return report
 
     return run()
+
+
+@bpy.app.handlers.persistent
+def forget_reports(*_: object) -> None:
+    latest_reports.clear()
 
 
 def load_torch() -> Job[None]:
@@ -93,6 +97,12 @@ def load_torch() -> Job[None]:
         raise SuppleError(
             f"torch does not load in this Blender ({error}): install the Supple zip for your system"
         ) from error
+
+
+def draw_progress(layout: bpy.types.UILayout, operator: str) -> None:
+    """For an operator that has several buttons."""
+    if _current and _current.operator == operator:
+        draw_job_button(layout, operator, "NONE", height=1.0)
 
 
 def draw_job_button(layout: bpy.types.UILayout, operator: str, icon: str, height: float = 1.4) -> None:
@@ -215,6 +225,18 @@ class JobOperator(SuppleOperator):
         share = "" if run.progress.is_endless else f", {run.progress.fraction:.0%}"
         _show_status(context, f"{self.bl_label}: {run.progress.stage}{share}. Esc to cancel")
         return {"RUNNING_MODAL"}
+
+
+class StageOperator(JobOperator):
+    """One that runs stages on the selected character."""
+
+    def start(self, context: bpy.types.Context) -> Job[Report]:
+        for stop in before_stages:
+            stop()
+        return self.start_on(context, selected_rig(context), preferred_device(context))
+
+    def start_on(self, context: bpy.types.Context, rig: bpy.types.Object, device: str) -> Job[Report]:
+        raise NotImplementedError
 
 
 class FileJobOperator(JobOperator):

@@ -19,7 +19,7 @@ _SLICE_SECONDS = 0.2
 
 Reader: TypeAlias = Callable[[Depsgraph], Floats]
 # Entered anew after each pause: puts the data in the state to be sampled; gives the objects and what reads them.
-Stage: TypeAlias = Callable[[], AbstractContextManager[tuple[list[Object], Reader]]]
+Staging: TypeAlias = Callable[[], AbstractContextManager[tuple[list[Object], Reader]]]
 
 
 def scene_fps() -> float:
@@ -44,7 +44,7 @@ def whole_frames(first: float, last: float) -> Floats:
     return frames
 
 
-def sample(stage: Stage, frames: Floats, label: str) -> Job[Floats]:
+def sample(stage: Staging, frames: Floats, label: str) -> Job[Floats]:
     """What the stage's reader returns on each frame, stacked."""
     samples: Floats | None = None
     done = 0

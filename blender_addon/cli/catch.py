@@ -12,11 +12,11 @@ from supple.core.progress import Job
 
 from ..blender.actions import animated_range
 from ..blender.objects import rig_of
+from ..blender.properties import RANGE_SETTINGS
 from ..blender.runner import Report
-from ..files import scenes
 from ..tools.catch.jobs import catch_job
 from ..tools.catch.settings import ArmSettings
-from .flags import RANGE_SETTINGS, add_clip_arguments, add_settings, apply_flags, open_clip
+from .flags import add_clip_arguments, add_settings, apply_flags, open_clip, save_clip
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,8 +52,7 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     if ranges and arguments.input.suffix.lower() != ".blend":
         scene.frame_start, scene.frame_end = round(min(ranges)[0]), round(max(last for _, last in ranges))
     report = yield from catch_job(rig, target, arguments.device)
-    scenes.save_result(arguments.output, rig, arguments.input)
-    return report
+    return save_clip(arguments, rig, arguments.input, report)
 
 
 def _named(name: str, path: Path) -> Object:

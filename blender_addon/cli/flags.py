@@ -12,16 +12,21 @@ from bpy.types import Object, PropertyGroup
 from supple.core.errors import SuppleError
 from supple.core.settings import Settings
 
-from ..blender.objects import check_editable
-from ..blender.properties import read_settings, write_settings
+from ..blender.actions import Assignment
+from ..blender.objects import character_meshes, check_editable
+from ..blender.properties import RANGE_SETTINGS, read_settings, write_settings
+from ..blender.runner import Report
 from ..blender.sampling import set_scene_fps
 from ..blender.shapes import SHAPE_TYPES, rest_points
 from ..files import scenes
 from ..results.clips import find_clip, play_clip
+from ..results.playing import shown_stack
+from ..results.records import has_stack
+from ..results.writing import name_result
 
+ONE_NAME = "--name can name only one clip: leave it out, or give one CLIP and choose its --action"
 _DEFAULT_FPS = 30
 _OUTPUTS = "A .blend, .glb or .fbx file"
-RANGE_SETTINGS = ("use_range", "frame_start", "frame_end")  # which --frames stands for
 
 
 class Parser(argparse.ArgumentParser):
@@ -61,7 +66,54 @@ def add_clip_arguments(parser: argparse.ArgumentParser, verb: str, *, is_optiona
     parser.add_argument("input", type=Path, nargs=count, metavar="IN", help="A file with an animated character")
     _add_output(parser, is_optional=is_optional)
     parser.add_argument("--action", metavar="NAME", help=f"The clip to {verb}, instead of the one that is playing")
+    add_frames(parser, verb)
+    _add_name(parser)
+
+
+def add_frames(parser: argparse.ArgumentParser, verb: str) -> None:
     parser.add_argument("--frames", type=frame_range, metavar="FIRST:LAST", help=f"Only {verb} these frames")
+
+
+def _add_name(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--name", metavar="NAME", help="What to call the resulting clip")
+
+
+def save_clip(
+    arguments: argparse.Namespace, rig: Object, opened: Path, report: Report, all_clips: bool = False
+) -> Report:
+    """Under the name that was asked for, which the report then gives."""
+    if arguments.name is not None:
+        if len(rows := report.figures.get("clips", [])) > 1:
+            raise SuppleError(ONE_NAME)
+        clip = shown_stack(rig) or Assignment.of(rig).action
+        if has_stack(clip):
+            before = clip.name
+            name_result(rig, clip, arguments.name)
+            for figures in (report.figures, *rows):
+                figures["action"] = clip.name
+            report = replace(report, summary=report.summary.replace(repr(before), repr(clip.name)))
+        else:
+            report.notes.append("No new clip was made, so --name has named nothing")
+    scenes.save_result(arguments.output, rig, opened, all_clips=all_clips)
+    return report
+
+
+def add_untangle_choices(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--lock", action="append", default=[], metavar="BONE", help="Never turn this bone; repeatable")
+    parser.add_argument("--ignore", action="append", default=[], metavar="MESH", help="Leave this mesh out; repeatable")
+    parser.add_argument("--learn", action="store_true", help="First learn the character's collision field")
+
+
+def apply_untangle_choices(arguments: argparse.Namespace, rig: Object) -> None:
+    meshes = {obj.name: obj for obj in character_meshes(rig)}
+    for names, known, kind, switch in (
+        (arguments.lock, rig.pose.bones, "bone", "supple_locked"),
+        (arguments.ignore, meshes, "mesh", "supple_no_collisions"),
+    ):
+        for name in names:
+            if name not in known:
+                raise SuppleError(f"{rig.name!r} has no {kind} {name!r}: check its name")
+            setattr(known[name], switch, True)
 
 
 def open_clip(arguments: argparse.Namespace) -> Object:
@@ -80,6 +132,7 @@ def add_character_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("character", type=Path, metavar="CHARACTER", help="A file with a rigged character")
     _add_output(parser)
     parser.add_argument("--action", metavar="NAME", help="Which of CLIP's actions to take")
+    _add_name(parser)
     parser.add_argument("--fps", type=float, metavar="N", help="Frame rate of the result; otherwise CHARACTER's, or 30")
     parser.add_argument("--bones", type=Path, metavar="FILE.json", help="A bone list that was saved from the panel")
 

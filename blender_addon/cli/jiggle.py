@@ -6,18 +6,18 @@ from supple.core.progress import Job
 
 from ..blender.copies import make_bakeable
 from ..blender.objects import character_meshes
+from ..blender.properties import RANGE_SETTINGS
 from ..blender.runner import Report
-from ..files import scenes
 from ..tools.jiggle.jobs import bake_job
 from ..tools.jiggle.settings import BakeSettings
 from .flags import (
-    RANGE_SETTINGS,
     add_clip_arguments,
     add_copy_meshes,
     add_settings,
     apply_flags,
     open_clip,
     prefer_unit_keys,
+    save_clip,
 )
 
 
@@ -34,5 +34,4 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     if arguments.copy_meshes:
         make_bakeable(character_meshes(rig))
     report = yield from bake_job(rig, arguments.device)
-    scenes.save_result(arguments.output, rig, arguments.input)
-    return report
+    return save_clip(arguments, rig, arguments.input, report)

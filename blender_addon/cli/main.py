@@ -14,9 +14,9 @@ from supple.core.progress import Job
 from .. import register
 from ..blender.preferences import DEVICES
 from ..blender.runner import Report
-from ..files.scenes import check_writable
 from . import catch, check, jiggle, polish, retarget, simulate, skin, untangle, worker
 from .flags import Parser
+from .guards import check_paths
 
 _COMMANDS = {
     "polish": polish,
@@ -51,8 +51,7 @@ def main(words: list[str]) -> int:
             worker.serve()
             return 0
         arguments = make_parser().parse_args(words)
-        if arguments.report:
-            check_writable(arguments.report, suffixes=())
+        check_paths(arguments)
         report = _with_progress_bar(arguments.run(arguments))
         if arguments.report:
             report.save(arguments.report)

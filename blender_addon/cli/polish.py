@@ -16,30 +16,42 @@ from supple.core.progress import Job, span
 from supple.core.workers import PYTHON_WORKER, Runner, cluster_workers, local_workers
 
 from ..blender.copies import make_bakeable
-from ..blender.objects import character_meshes
+from ..blender.objects import ObjectRef, character_meshes
+from ..blender.properties import RANGE_SETTINGS
 from ..blender.runner import Report
 from ..files import scenes
 from ..results.clips import find_clip, play_clip
+from ..results.ownership import stacks_of
+from ..results.playing import stack_of
+from ..results.staleness import stale_reasons
+from ..results.writing import check_name
 from ..tools.jiggle.settings import BakeSettings
 from ..tools.polish import outputs, stages
 from ..tools.polish.jobs import make_report, polish_job
-from ..tools.polish.library import digest, find_clips, in_this_process, polish_library
+from ..tools.polish.library import digest, find_clips, in_this_process, polish_library, start_library_run
 from ..tools.polish.settings import PolishSettings
 from ..tools.polish.summary import write_csv
+from ..tools.polish.tasks import file_origin
 from ..tools.retarget.bone_list import read_preset
 from ..tools.retarget.settings import ClipSettings, store_links
+from ..tools.retarget.takes import RETARGET
+from ..tools.untangle.jobs import learn_job
 from ..tools.untangle.settings import FixSettings
 from .flags import (
-    RANGE_SETTINGS,
+    ONE_NAME,
     add_character_arguments,
     add_copy_meshes,
+    add_frames,
     add_settings,
+    add_untangle_choices,
     apply_flags,
+    apply_untangle_choices,
     open_character,
     prefer_unit_keys,
+    save_clip,
 )
 
-_NOT_OF_THE_RESULT = {"clips", "output", "report", "jobs", "scheduler", "per_clip", "run"}
+_NOT_OF_THE_RESULT = {"clips", "output", "report", "jobs", "scheduler", "per_clip", "name", "run"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,15 +64,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster at this address")
     add_copy_meshes(parser)
     add_settings(parser, PolishSettings)
-    add_settings(parser, ClipSettings, skipped={"untangle", "keyframes", "tolerance"})
+    add_settings(parser, ClipSettings, skipped={"untangle"})
+    add_frames(parser, "untangle and jiggle")
+    add_untangle_choices(parser)
     add_settings(parser, FixSettings, skipped={"result", *RANGE_SETTINGS})
-    add_settings(parser, BakeSettings, skipped={"pre_roll", "most_keys", *RANGE_SETTINGS})
+    add_settings(parser, BakeSettings, skipped=RANGE_SETTINGS)
 
 
 def run(arguments: argparse.Namespace) -> Job[Report]:
     _check(arguments)
     output = arguments.output.absolute()
     rig = _open(arguments)
+    if arguments.learn:
+        yield from span(learn_job(rig, arguments.device), 0.0, 0.0)
     if arguments.clips:
         outputs.check_outputs(output, arguments.clips, per_clip=arguments.per_clip)
         outputs.check_outputs(output, [arguments.character] * arguments.per_clip, per_clip=True)
@@ -71,13 +87,26 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     else:
         if arguments.action:
             play_clip(rig, find_clip(rig, arguments.action))
-        report = yield from polish_job(None, rig, arguments.device)
-        scenes.save_result(output, rig, arguments.character)
+        source, actions = _stale_source(rig)
+        report = yield from polish_job(source, rig, arguments.device, actions)
+        report = save_clip(arguments, rig, arguments.character, report)
     rows = report.figures["clips"]
     if len(rows) > 1 or arguments.report or any(path.is_dir() for path in arguments.clips):
         write_csv(output.with_name(f"{output.stem}.summary.csv"), rows)
         report.save(output.with_name(f"{output.stem}.summary.json"))
     return report
+
+
+def _stale_source(rig: Object) -> tuple[Object | None, list[str]]:
+    """Of the clip that plays, if Retarget is due again: the source that the file has kept, and its action."""
+    result = stack_of(rig)
+    rows = zip(result.supple_stack.stages, stale_reasons(rig, result), strict=True) if result else ()
+    row = next((row for row, reason in rows if row.tool == RETARGET and reason), None)
+    if row and not row.target and rig.supple_polish.retarget:
+        raise SuppleError(
+            f"{result.name!r} must be retargeted again, but its source is gone: give CLIP, or --no-retarget"
+        )
+    return (row.target, [row.action.name] if row.action else []) if row else (None, [])
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -98,6 +127,7 @@ def _open(arguments: argparse.Namespace) -> Object:
     apply_flags(argparse.Namespace(**vars(arguments) | {"untangle": None}), ClipSettings, rig.supple_retarget)
     apply_flags(arguments, FixSettings, rig.supple_untangle)
     apply_flags(arguments, BakeSettings, rig.supple_jiggle)
+    apply_untangle_choices(arguments, rig)
     if arguments.copy_meshes:
         make_bakeable(character_meshes(rig))
     stages.check_polishable(rig)
@@ -109,31 +139,40 @@ def _open(arguments: argparse.Namespace) -> Object:
 def _polish_clips(arguments: argparse.Namespace, rig: Object, clips: list[Path], output: Path) -> Job[Report]:
     started, choices = time.perf_counter(), {k: v for k, v in vars(arguments).items() if k not in _NOT_OF_THE_RESULT}
     notes = outputs.drop_other_animation(rig) if output.suffix.lower() != ".blend" else []
-    subject = yield from span(stages.read_subject(rig, arguments.device), 0.0, 0.01)
+    if arguments.name is not None:
+        if len(clips) > 1:
+            raise SuppleError(ONE_NAME)
+        earlier = (result for result in stacks_of(rig) if result.supple_stack.origin.startswith(file_origin(clips[0])))
+        check_name(arguments.name, next(earlier, None))
+    run = yield from span(start_library_run(ObjectRef.to(rig), clips, arguments.device), 0.0, 0.01)
     folder = output.with_name(f".{output.name[:60]}.parts")
     prepared = folder / f"{digest(supple.__version__, output.suffix, *choices, *choices.values())}.blend"
     scenes.save_file(prepared, rig)
-    common = {"character": str(prepared), "device": arguments.device, "action": arguments.action, "keep_raw": False}
+    common = {"character": str(prepared), "device": arguments.device, "action": arguments.action, "reused": run.reused}
     try:
-        with _workers(arguments, subject, len(clips)) as runner:
-            library = yield from span(polish_library(subject, clips, folder, runner, common), 0.01, 0.95)
+        with _workers(arguments, run, len(clips)) as runner:
+            library = yield from span(polish_library(run, clips, folder, runner, common), 0.01, 0.95)
     except SuppleError:
         if not any(folder.glob("*.npz")):  # nothing to resume from
             shutil.rmtree(folder, ignore_errors=True)
         raise
+    if arguments.name is not None and len(library.parts) > 1:
+        raise SuppleError(ONE_NAME)
     if arguments.per_clip:
-        rows, key_count = yield from span(outputs.write_apart(prepared, library, output), 0.95, 1.0)
+        rows, key_count = yield from span(
+            outputs.write_apart(prepared, run, library, output, arguments.name), 0.95, 1.0
+        )
     else:
-        rows, key_count = yield from span(outputs.write_together(subject, library, output), 0.95, 1.0)
+        rows, key_count = yield from span(outputs.write_together(run, library, output, arguments.name), 0.95, 1.0)
     shutil.rmtree(folder, ignore_errors=True)
     report = make_report(rows + library.skipped, key_count, started)
     return replace(report, notes=notes + report.notes)
 
 
-def _workers(arguments: argparse.Namespace, subject: stages.Subject, count: int) -> AbstractContextManager[Runner]:
+def _workers(arguments: argparse.Namespace, run: stages.Run, count: int) -> AbstractContextManager[Runner]:
     if arguments.scheduler:
         return cluster_workers(arguments.scheduler)
     if min(arguments.jobs, count) == 1:
-        return nullcontext(in_this_process(subject))
+        return nullcontext(in_this_process(run))
     command = (bpy.app.binary_path, "-c", "supple", "worker") if bpy.app.binary_path else PYTHON_WORKER
     return local_workers(command, min(arguments.jobs, count))

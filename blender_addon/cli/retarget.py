@@ -13,7 +13,7 @@ from ..files import scenes
 from ..tools.retarget.bone_list import read_preset
 from ..tools.retarget.jobs import retarget_job
 from ..tools.retarget.settings import ClipSettings, store_links
-from .flags import add_character_arguments, add_settings, apply_flags, open_character
+from .flags import add_character_arguments, add_settings, apply_flags, open_character, save_clip
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,11 +28,11 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     rig = open_character(arguments)
     apply_flags(arguments, ClipSettings, rig.supple_retarget)
     every = rig.supple_retarget.all_actions
-    with scenes.borrowed_clip(arguments.clip, read_settings(ClipSettings, rig.supple_retarget)) as borrowed:
+    settings, is_blend = read_settings(ClipSettings, rig.supple_retarget), arguments.output.suffix.lower() == ".blend"
+    with scenes.borrowed_clip(arguments.clip, settings, keep=is_blend) as borrowed:
         if arguments.bones:
             store_links(rig, read_preset(arguments.bones, borrowed.rig, rig))
         actions = borrowed.choose(arguments.action, every=every)
         report = yield from retarget_job(borrowed.rig, rig, arguments.device, actions)
     bpy.context.view_layer.objects.active = rig
-    scenes.save_result(arguments.output, rig, arguments.character, all_clips=every)
-    return report
+    return save_clip(arguments, rig, arguments.character, report, all_clips=every)

@@ -10,21 +10,14 @@ from supple.core.errors import SuppleError
 from supple.core.progress import Job, span
 
 from ..blender.copies import obstacle, replace_with_copies
+from ..blender.properties import RANGE_SETTINGS
 from ..blender.runner import Report
 from ..blender.shapes import is_splats
 from ..files import scenes
 from ..read.obstacles import is_collider
 from ..tools.softbody.jobs import export_splats_job, simulate_job
 from ..tools.softbody.settings import BodySettings, WorldSettings
-from .flags import (
-    RANGE_SETTINGS,
-    add_copy_meshes,
-    add_settings,
-    add_shape_arguments,
-    apply_flags,
-    frame_range,
-    open_shapes,
-)
+from .flags import add_copy_meshes, add_settings, add_shape_arguments, apply_flags, frame_range, open_shapes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

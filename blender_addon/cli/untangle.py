@@ -9,22 +9,29 @@ from supple.core.errors import SuppleError
 from supple.core.progress import Job, span
 from supple.io.tracks.settings import SUFFIXES, TrackSettings
 
-from ..blender.objects import character_meshes
+from ..blender.actions import animated_range
+from ..blender.properties import RANGE_SETTINGS
 from ..blender.runner import Report
 from ..files import scenes
 from ..files.motion_files import import_notes
-from ..results.own_clips import played_frames
+from ..read.playback import played_frames
 from ..tools.retarget.smpl import export_job
 from ..tools.untangle.jobs import fix_clip_job, fix_pose_job, learn_job
 from ..tools.untangle.settings import FixSettings
-from .flags import RANGE_SETTINGS, add_clip_arguments, add_settings, apply_flags, open_clip
+from .flags import (
+    add_clip_arguments,
+    add_settings,
+    add_untangle_choices,
+    apply_flags,
+    apply_untangle_choices,
+    open_clip,
+    save_clip,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_clip_arguments(parser, "fix")
-    parser.add_argument("--lock", action="append", default=[], metavar="BONE", help="Never turn this bone; repeatable")
-    parser.add_argument("--ignore", action="append", default=[], metavar="MESH", help="Leave this mesh out; repeatable")
-    parser.add_argument("--learn", action="store_true", help="First learn the character's collision field")
+    add_untangle_choices(parser)
     add_settings(parser, FixSettings, skipped=RANGE_SETTINGS)
     parser.add_argument(
         "--smpl-model", type=Path, metavar="FILE", help="Read IN as SMPL parameters on this model; OUT may be those too"
@@ -40,25 +47,19 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
         raise SuppleError(f"{unused} means nothing for {arguments.input.name!r}: leave it out")
     rig = _open_smpl(arguments) if is_smpl else open_clip(arguments)
     apply_flags(arguments, FixSettings, rig.supple_untangle)
-    meshes = {obj.name: obj for obj in character_meshes(rig)}
-    for names, known, kind, switch in (
-        (arguments.lock, rig.pose.bones, "bone", "supple_locked"),
-        (arguments.ignore, meshes, "mesh", "supple_no_collisions"),
-    ):
-        for name in names:
-            if name not in known:
-                raise SuppleError(f"{rig.name!r} has no {kind} {name!r}: check its name")
-            setattr(known[name], switch, True)
+    apply_untangle_choices(arguments, rig)
     start, figures = 0.9 * arguments.learn, {}
     if arguments.learn:
         figures["field"] = (yield from span(learn_job(rig, arguments.device), 0.0, start)).figures
     report = yield from span(
-        (fix_pose_job if played_frames(rig) is None else fix_clip_job)(rig, arguments.device), start, 1.0
+        (fix_pose_job if played_frames(rig, animated_range(rig)) is None else fix_clip_job)(rig, arguments.device),
+        start,
+        1.0,
     )
     if arguments.output.suffix.lower() in SUFFIXES:
         yield from span(export_job(rig, arguments.output), 1.0, 1.0)
     else:
-        scenes.save_result(arguments.output, rig, arguments.input)
+        report = save_clip(arguments, rig, arguments.input, report)
     return Report(report.summary, import_notes(rig, arguments.source_fps) + report.notes, report.figures | figures)
 
 

@@ -6,15 +6,17 @@ from pathlib import Path
 
 from supple.core.progress import finish
 
+from ..blender.objects import ObjectRef
 from ..files import scenes
-from ..tools.polish.stages import read_subject
+from ..tools.polish.stages import Options, start_run
 from ..tools.polish.tasks import run_task
 
 
 def serve() -> None:
-    opened, subject = None, None
+    opened, run = None, None
     for task in map(json.loads, sys.stdin):
         if (character := Path(task["character"])) != opened:
             scenes.open_file(opened := character)
-            subject = finish(read_subject(scenes.main_rig(character), task["device"]))
-        finish(run_task(subject, task))
+            rig = scenes.main_rig(character)
+            run = finish(start_run(ObjectRef.to(rig), Options.of(rig), task["device"], task["reused"]))
+        finish(run_task(run, task))

@@ -17,15 +17,18 @@ from supple.io.tracks.settings import TrackSettings
 from supple.io.tracks.smpl import SmplClip, smpl_figure
 from supple.io.tracks.smpl_body import read_smpl_body
 from supple.io.tracks.smpl_joints import stand_in_joints
-from supple.released import Figure
+from supple.released import Character
 
+from ..blender.actions import new_action
 from ..blender.armatures import add_armature, add_skin
 from ..blender.objects import ObjectRef
-from ..read.figures import HUMANOID, ClipFrames, read_clip
+from ..read.characters import HUMANOID
+from ..read.clips import ClipFrames, read_clip
 from ..read.joints import add_joints
-from ..write.posing import find_keys, write_keys
+from ..write.keying import key_alone
+from ..write.posing import find_bases
 
-FORMAT_VERSION = 1
+SMPL_VERSION = 1
 _NOTES, _GUESSED_RATE = "supple_notes", "supple_guessed_rate"  # on what was imported
 _SMPL = "supple_smpl"  # on a body: the file that it came from, which an export takes its layout from
 
@@ -38,7 +41,7 @@ def add_motion_file(path: Path, settings: TrackSettings, model: Path | None = No
         source = _add_smpl(file.clip, model)
         if model:
             packed = base64.b64encode(zlib.compress(data, 1)).decode()
-            source[_SMPL] = {"version": FORMAT_VERSION, "name": path.name, "data": packed, "settings": asdict(settings)}
+            source[_SMPL] = {"version": SMPL_VERSION, "name": path.name, "data": packed, "settings": asdict(settings)}
     elif model:
         raise SuppleError(f"{path.name!r} holds joint positions, not SMPL parameters: retarget it onto a character")
     else:
@@ -60,7 +63,7 @@ def import_notes(source: Object, given_fps: float) -> list[str]:
 def smpl_file_name(rig: Object) -> str:
     if rig.get(_SMPL) is None:
         raise SuppleError(f"{rig.name!r} did not come from SMPL parameters: import those as an SMPL body first")
-    if rig[_SMPL]["version"] > FORMAT_VERSION:
+    if rig[_SMPL]["version"] > SMPL_VERSION:
         raise SuppleError(f"{rig.name!r} was imported by a newer Supple: update the add-on to export it")
     return str(rig[_SMPL]["name"])
 
@@ -106,11 +109,11 @@ def _add_smpl(clip: SmplClip, model: Path | None) -> Object:
         rig.data[_SMPL] = {"joints": (skeleton.heads @ skeleton.rest[0, :3, :3]).ravel().tolist(), "lift": lift[2, 3]}
     bpy.context.view_layer.update()
     transforms = clip.motion(figure).transforms @ np.linalg.inv(lift)
-    keys = finish(find_keys(ObjectRef.to(rig), list(skeleton.names), transforms, []))
-    write_keys(rig, clip.name, keys, 1.0 + np.arange(len(transforms))).apply(rig)
+    bases = finish(find_bases(ObjectRef.to(rig), list(skeleton.names), transforms, []))
+    new_action(clip.name, rig, key_alone(rig, bases, 1.0 + np.arange(len(transforms)))).apply(rig)
     return rig
 
 
-def _as_built(rig: Object, figure: Figure) -> Figure:
+def _as_built(rig: Object, figure: Character) -> Character:
     rest = np.array([rig.data.bones[bone].matrix_local for bone in figure.skeleton.names])
     return replace(figure, skeleton=replace(figure.skeleton, rest=rest))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import bpy
-from bpy.types import Object
+from bpy.types import Action, Object
 
 from supple.core.errors import SuppleError
 from supple.io.splats.files import holds_gaussians, read_gaussians
@@ -17,19 +17,23 @@ from supple.io.tracks.settings import TrackSettings
 from supple.io.vrm import humanoid_table
 
 from ..blender.actions import Assignment, animated_range, playing_strips
-from ..blender.disk import last_line, pass_on_interrupt, quiet, whole_file
-from ..blender.meshes import widen_sliders
+from ..blender.disk import check_not_read_only, last_line, pass_on_interrupt, quiet, whole_file
+from ..blender.meshes import added_keys, widen_sliders
 from ..blender.objects import character_meshes, kept_selection
 from ..blender.sampling import scene_fps, set_scene_fps
-from ..read.figures import HUMANOID
+from ..read.characters import HUMANOID
 from ..read.joints import joint_empties
-from ..results.bake_records import animation_owners
-from ..results.clips import clips_of, find_clip, follow_rig
+from ..results.clips import clips_of
+from ..results.ownership import animation_owners
+from ..results.playing import keys_beside
+from ..results.reading import SOURCE_SUFFIX, plain_name
 from ..write.splats import add_splats
 from .motion_files import add_motion_file
+from .sources import SOURCES, drop_unused_sources, keep_source
 
 READABLE = (".blend", ".glb", ".gltf", ".vrm", ".fbx", ".bvh", ".obj", ".ply", ".spz", *MOTION_SUFFIXES)
 CLIP_FPS = "supple_fps"  # on an imported action: the rate of its frames
+_NAMELESS = r"mixamo\.com|Take 0+1|Scene|Animation"  # what exporters call a clip that has no name
 WRITABLE = (".blend", ".glb", ".fbx")
 
 
@@ -104,25 +108,36 @@ class BorrowedClip:
         """The action of that name, or else all of the file's. None stands for the one that is playing."""
         if self.rig.type != "ARMATURE":
             return []
-        if name:
-            same = (here for here, own in self.own_names.items() if own == name)
-            return [next(same, None) or find_clip(self.rig, name).name]
-        return [clip.name for clip in clips_of(self.rig) if clip.name in self.own_names] if every else []
+        clips = {clip.name: self.own_names[clip.name] for clip in clips_of(self.rig) if clip.name in self.own_names}
+        if not name:
+            return sorted(clips, key=clips.get) if every else []
+        matches = [here for here, own in clips.items() if own == name]
+        if not (matches := matches or [here for here, own in clips.items() if name in own.split("|")]):
+            choices = ", ".join(map(repr, clips.values())) or "it has none"
+            raise SuppleError(f"{self.rig.name!r} has no clip {name!r}: choose one of its own ({choices})")
+        return matches[:1]
 
 
 @contextmanager
-def borrowed_clip(path: Path, layout: TrackSettings | None = None) -> Iterator[BorrowedClip]:
-    """A file's armature or joints, for a while."""
+def borrowed_clip(path: Path, layout: TrackSettings | None = None, *, keep: bool = False) -> Iterator[BorrowedClip]:
+    """A file's armature or joints, for a while. What is kept then goes to a scene of its own."""
     before = set(bpy.data.user_map())
     with kept_selection():
         source = add_clip(path, layout)
     added = set(bpy.data.user_map()) - before
-    actions = sorted(data.name for data in added if isinstance(data, bpy.types.Action))
-    # Blender numbers a name only if it is taken.
-    plain, taken = (re.sub(r"\.\d{3}$", "", name) for name in actions), set(bpy.data.actions.keys()) - set(actions)
-    own_names = {name: stem if stem in taken else name for name, stem in zip(actions, plain, strict=True)}
+    actions = sorted((data for data in added if isinstance(data, Action)), key=lambda action: action.name)
+    taken, own_names = {action.name for action in bpy.data.actions if action not in added}, {}
+    for action in actions:
+        stem = re.sub(r"\.\d{3}$", "", action.name)  # Blender numbers a name only if it is taken
+        own = stem if stem in taken else action.name
+        name = path.stem if re.fullmatch(_NAMELESS, plain_name(own)) else plain_name(own)
+        action.name = name.encode(errors="replace")[:50].decode(errors="ignore") + SOURCE_SUFFIX
+        own_names[action.name] = own
     try:
         yield BorrowedClip(source, own_names)
+        if keep:
+            keep_source(path.stem, [data for data in added if isinstance(data, Object)])
+            added = {data for data in added if isinstance(data, bpy.types.Collection)}
     finally:
         bpy.data.batch_remove(added)
 
@@ -143,7 +158,8 @@ def _bulk(rig: Object) -> tuple[int, int]:
 def check_writable(path: Path, suffixes: tuple[str, ...] = WRITABLE) -> None:
     if suffixes and path.suffix.lower() not in suffixes:
         raise SuppleError(f"Cannot write {path.name!r}: end its name with {' or '.join(suffixes)}")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    check_not_read_only(path)
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
     if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise SuppleError(f"Cannot write {str(path)!r}: choose a file in a folder that you may write to")
 
@@ -153,6 +169,7 @@ def save_file(path: Path, rig: Object | None = None, *, all_clips: bool = False)
     check_writable(path)
     with whole_file(path) as partial, quiet():
         if partial.suffix == ".blend":
+            drop_unused_sources()
             bpy.ops.wm.save_as_mainfile(filepath=str(partial), copy=True, compress=True)
         elif partial.suffix == ".glb":
             _export_gltf(partial, rig, all_clips)
@@ -190,7 +207,7 @@ def _reading(path: Path) -> Iterator[None]:
 def _append(path: Path) -> float:
     """Link a .blend's first scene's objects into this one, and return its frame rate."""
     with bpy.data.libraries.load(str(path)) as (available, loaded):
-        loaded.scenes, loaded.actions = available.scenes[:1], available.actions
+        loaded.scenes, loaded.actions = [name for name in available.scenes if name != SOURCES][:1], available.actions
     if not loaded.scenes:
         raise RuntimeError("it has no scene")
     scene = loaded.scenes[0]
@@ -248,14 +265,16 @@ def _export_gltf(path: Path, rig: Object | None, all_clips: bool) -> None:
 
 def _export_fbx(path: Path, rig: Object | None, all_clips: bool) -> None:
     before = {owner: Assignment.of(owner) for owner in (animation_owners(rig) if rig else ())}
-    shown = Assignment.of(rig).action if rig else None
+    clips = bpy.data.actions if rig and all_clips else ()
+    beside = {clip: {keys: keys_beside(keys, rig, clip) for keys in list(before)[1:]} for clip in clips}
 
     def follow(*_: object) -> None:
         # The exporter steps the rig through its actions, and would leave the meshes on one of them.
-        nonlocal shown
-        if rig and Assignment.of(rig).action != shown:
-            previous, shown = shown, Assignment.of(rig).action
-            follow_rig(rig, previous)
+        for keys, assignment in beside.get(rig and Assignment.of(rig).action, {}).items():
+            if assignment != Assignment.of(keys):
+                assignment.apply(keys)
+                for key in added_keys(keys):
+                    key.value = 0.0
 
     bpy.app.handlers.frame_change_pre.append(follow)
     try:

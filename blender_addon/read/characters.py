@@ -1,10 +1,14 @@
-"""Reading a rig and its meshes into one backend character.
+"""Reading a rig and its meshes into the backend's character, for every tool.
 
 Rest space is the rig's own space times its scale. So it has the world's unit, and does not move when the object does.
 """
 
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
+import bpy
 import numpy as np
 from bpy.types import Object
 from scipy import sparse
@@ -13,14 +17,19 @@ from supple.core.arrays import Floats
 from supple.core.errors import SuppleError
 from supple.core.limits import check_size
 from supple.core.linalg.sparse import normalise_rows
-from supple.core.progress import Job, Progress
+from supple.core.progress import Job, Progress, span
 from supple.rig.character import Character
 from supple.rig.skeleton import Skeleton
 
 from ..blender.actions import driven_paths
+from ..blender.control_rigs import body_bone, body_parents, is_rigify
+from ..blender.copies import as_shown
 from ..blender.meshes import added_keys, read_groups, read_offsets, read_points, read_triangles
 from ..blender.objects import ObjectRef, carrying_bone, character_meshes, skinning_rig
+from ..blender.sampling import sample_placements
+from ..blender.shapes import rest_points
 
+HUMANOID = "supple_humanoid"  # on an armature: part to bone name, from a VRM file
 _UNWEIGHTED = 1e-4  # Blender leaves a vertex undeformed when its weights sum to less
 
 
@@ -31,6 +40,9 @@ class MeshPart:
     mesh: ObjectRef
     vertices: slice
     to_rest: Floats  # (4, 4) from the mesh's own space
+    group_names: list[str]
+    groups: sparse.csr_array  # (its vertices, its vertex groups)
+    is_ignored: bool  # by Untangle
 
     def get(self) -> Object:
         obj = self.mesh.get()
@@ -44,12 +56,35 @@ class MeshPart:
 
 
 @dataclass(frozen=True)
-class SceneCharacter:
+class Binding:
+    """A character, and the objects that it was read from."""
+
+    character: Character
     rig: ObjectRef
-    rig_to_rest: Floats  # (4, 4)
+    placement: Floats  # (4, 4) from rest space to the world
     parts: list[MeshPart]
-    arrays: Character
-    painted: Floats | None  # (V,) weights of the group that was asked for; NaN on meshes without it
+
+    @cached_property
+    def standing(self) -> Character:
+        return self.character.standing(self.placement)
+
+    def found_again(self) -> "Binding":
+        """After its file has been opened anew."""
+        refs = {obj.name: ObjectRef.to(obj) for obj in bpy.data.objects if obj.users_scene}
+        return replace(
+            self, rig=refs[self.rig.name], parts=[replace(part, mesh=refs[part.mesh.name]) for part in self.parts]
+        )
+
+    def painted(self, group: str) -> Floats | None:
+        """(V,) weights of a vertex group, NaN on meshes without it; None for no name."""
+        if not group:
+            return None
+        if not any(group in part.group_names for part in self.parts):
+            raise SuppleError(f"No mesh of {self.rig.name!r} has a vertex group {group!r}: choose another, or none")
+        weights = np.full(len(self.character.vertices), np.nan)
+        for part in (part for part in self.parts if group in part.group_names):
+            weights[part.vertices] = part.groups[:, [part.group_names.index(group)]].toarray().ravel()
+        return weights
 
 
 def rest_space(rig: Object) -> Floats:
@@ -65,81 +100,87 @@ def rest_space(rig: Object) -> Floats:
 
 def read_skeleton(rig: Object) -> Skeleton:
     """The pose bones, and one more at the end: the object itself, which carries what no bone does."""
-    bones = [pose_bone.bone for pose_bone in rig.pose.bones]
+    if not (bones := [pose_bone.bone for pose_bone in rig.pose.bones]):
+        raise SuppleError(f"{rig.name!r} has no bones: choose another armature")
     check_size(repr(rig.name), bones=len(bones))
-    index = {bone.name: position for position, bone in enumerate(bones)}
-    parents = [index[bone.parent.name] if bone.parent else -1 for bone in bones]
+    index, body = {bone.name: position for position, bone in enumerate(bones)}, body_parents(rig)
     rest = rest_space(rig) @ np.array([*(bone.matrix_local for bone in bones), np.eye(4)])
-    return Skeleton((*index, ""), np.array([*parents, -1]), rest)
+    # The bones of the body are linked up, and every other one hangs from the one whose flesh it carries.
+    carriers = [body_bone(rig, name, body) for name in index]
+    parents = [index.get(body.get(name, carrier), -1) for name, carrier in zip(index, carriers, strict=True)]
+    stands_for = np.array([*(index.get(carrier, position) for position, carrier in enumerate(carriers)), len(index)])
+    return Skeleton((*index, ""), np.array([*parents, -1]), rest, stands_for=stands_for if is_rigify(rig) else None)
 
 
-def read_character(rig: Object, paint_group: str = "", meshes: list[Object] | None = None) -> Job[SceneCharacter]:
-    meshes = character_meshes(rig) if meshes is None else meshes
-    if not meshes:
+def read_character(ref: ObjectRef, world: Floats | None = None, *, needs_skin: bool = True) -> Job[Binding]:
+    """As it is shown, with mirrors applied. `world` is its object's matrix; otherwise the one that it has now."""
+    yield Progress(0.0, "Reading the character")
+    world = (yield from span(read_placement(ref), 0.0, 0.0)) if world is None else world
+    skeleton, to_rest, meshes = read_skeleton(ref.get()), rest_space(ref.get()), _skin_meshes(ref.get(), needs_skin)
+    character = Character.bare(ref.name, skeleton, hints=dict(ref.get().data.get(HUMANOID, {})))
+    parts, arrays = list[MeshPart](), list[dict[str, Any]]()
+    for mesh in meshes:
+        yield Progress(len(parts) / len(meshes), "Reading the character")
+        part, own = _read_mesh(mesh.get(), ref.get(), skeleton, parts[-1].vertices.stop if parts else 0)
+        parts.append(part)
+        arrays.append(own)
+    if meshes:
+        weights = sparse.csr_array(sparse.vstack([own.pop("weights") for own in arrays], format="csr"))
+        if not weights[:, :-1].nnz:
+            raise SuppleError(
+                f"{meshes[0].name!r} has no weights for the bones of {ref.name!r}: "
+                "parent it with Ctrl+P > With Automatic Weights"
+            )
+        joined: dict[str, Any] = {name: np.concatenate([own[name] for own in arrays]) for name in arrays[0]}
+        character = replace(character, weights=weights, **joined)
+    return Binding(character, ref, world @ np.linalg.inv(to_rest), parts)
+
+
+def read_placement(ref: ObjectRef) -> Job[Floats]:
+    """The object's matrix now. A hidden object's own `matrix_world` is out of date."""
+    if ref.get().visible_get():
+        return np.array(ref.get().matrix_world)
+    placements = yield from sample_placements([ref], np.array([bpy.context.scene.frame_current_final]))
+    return np.array(placements[0, 0, 0])
+
+
+def _skin_meshes(rig: Object, needs_skin: bool) -> list[ObjectRef]:
+    meshes = character_meshes(rig)
+    if needs_skin and not meshes:
         raise SuppleError(f"{rig.name!r} moves no mesh: parent one to it with Ctrl+P > With Automatic Weights")
-    if paint_group and not any(paint_group in obj.vertex_groups for obj in meshes):
-        raise SuppleError(f"No mesh of {rig.name!r} has a vertex group {paint_group!r}: choose another, or none")
-    counts = [len(obj.data.vertices) for obj in meshes]
-    check_size(repr(rig.name), vertices=sum(counts))
-    rig_to_rest, starts = rest_space(rig), np.cumsum([0, *counts]).tolist()
-    parts = [
-        MeshPart(ObjectRef.to(obj), slice(start, start + count), rig_to_rest @ _mesh_to_rig(obj, rig))
-        for obj, start, count in zip(meshes, starts, counts, strict=False)
-    ]
-    return _read_parts(ObjectRef.to(rig), rig_to_rest, read_skeleton(rig), parts, paint_group)
+    check_size(repr(rig.name), vertices=sum(len(obj.data.vertices) for obj in meshes))
+    is_usable = needs_skin or any(obj.vertex_groups or obj.parent_bone for obj in meshes)
+    return [ObjectRef.to(obj) for obj in meshes if is_usable]
 
 
-@dataclass(frozen=True)
-class _MeshArrays:
-    vertices: Floats
-    triangles: Floats
-    weights: sparse.csr_array
-    dual_quaternion: Floats
-    props: Floats
-    painted: Floats
-
-
-def _read_parts(
-    rig: ObjectRef, rig_to_rest: Floats, skeleton: Skeleton, parts: list[MeshPart], paint_group: str
-) -> Job[SceneCharacter]:
-    meshes = []
-    for index, part in enumerate(parts):
-        yield Progress(index / len(parts), "Reading the character")
-        meshes.append(_read_mesh(part, rig.get(), skeleton, paint_group))
-    weights = sparse.csr_array(sparse.vstack([mesh.weights for mesh in meshes], format="csr"))
-    if not weights[:, :-1].nnz:
-        raise SuppleError(
-            f"{parts[0].mesh.name!r} has no weights for the bones of {rig.name!r}: "
-            "parent it with Ctrl+P > With Automatic Weights"
-        )
-    vertices, triangles, dual_quaternion, props, painted = (
-        np.concatenate([getattr(mesh, name) for mesh in meshes])
-        for name in ("vertices", "triangles", "dual_quaternion", "props", "painted")
-    )
-    character = Character(rig.name, skeleton, vertices, triangles, weights, dual_quaternion, props)
-    return SceneCharacter(rig, rig_to_rest, parts, character, painted if paint_group else None)
-
-
-def _read_mesh(part: MeshPart, rig: Object, skeleton: Skeleton, paint_group: str) -> _MeshArrays:
-    obj, to_rest = part.get(), part.to_rest
-    vertices = _rest_shape(obj) @ to_rest[:3, :3].T + to_rest[:3, 3]
+def _read_mesh(obj: Object, rig: Object, skeleton: Skeleton, start: int) -> tuple[MeshPart, dict[str, Any]]:
+    """Also its share of the character's arrays, by their names."""
+    to_rest, is_skinned = rest_space(rig) @ _mesh_to_rig(obj, rig), skinning_rig(obj) == rig
+    with as_shown(obj) as whole:
+        vertices = _rest_shape(whole) @ to_rest[:3, :3].T + to_rest[:3, 3]
+        triangles, groups = read_triangles(whole.data), read_groups(whole)  # type: ignore[arg-type]
     if not np.isfinite(vertices).all():
         raise SuppleError(f"{obj.name!r} has vertices that are not numbers (NaN): delete or move them")
     if not (handedness := np.linalg.det(to_rest)):
         raise SuppleError(
             f"{obj.name!r} has a scale of zero: correct it, or disable the object in viewports and renders"
         )
-    triangles = read_triangles(obj.data)[:, :: 1 if handedness > 0 else -1].astype(np.int64) + part.vertices.start  # type: ignore[arg-type]
-    groups, is_skinned = read_groups(obj), skinning_rig(obj) == rig
-    painted = np.full(len(vertices), np.nan)
-    if paint_group in obj.vertex_groups:
-        painted = groups[:, [obj.vertex_groups[paint_group].index]].toarray().ravel()
     enabled = (m for m in obj.modifiers if m.type == "ARMATURE" and m.object and (m.show_viewport or m.show_render))
-    is_dual = any(m.use_deform_preserve_volume for m in enabled)
-    weights = _bone_weights(obj, rig, skeleton, groups if is_skinned else groups * 0)
-    return _MeshArrays(
-        vertices, triangles, weights, np.full(len(vertices), is_dual), np.full(len(vertices), not is_skinned), painted
-    )
+    own = slice(start, start + len(vertices))
+    return MeshPart(ObjectRef.to(obj), own, to_rest, obj.vertex_groups.keys(), groups, obj.supple_no_collisions), {
+        "vertices": vertices,
+        "triangles": triangles[:, :: 1 if handedness > 0 else -1].astype(np.int64) + start,
+        "weights": _bone_weights(obj, rig, skeleton, groups if is_skinned else groups * 0),
+        "dual_quaternion": np.full(len(vertices), any(m.use_deform_preserve_volume for m in enabled)),
+        "props": np.full(len(vertices), not is_skinned),
+    }
+
+
+def character_stamp(rig: Object) -> str:
+    """Changes with the bones' places or the meshes' shapes. It is quick enough for a panel."""
+    arrays = [np.array([bone.matrix_local for bone in rig.data.bones], np.float32)]
+    arrays += [rest_points(obj) for obj in character_meshes(rig)]
+    return str(sum(zlib.crc32(array.tobytes()) for array in arrays))
 
 
 def _bone_weights(obj: Object, rig: Object, skeleton: Skeleton, groups: sparse.csr_array) -> sparse.csr_array:

@@ -21,7 +21,7 @@ from ..blender.actions import Assignment, animated_range, channelbag
 from ..blender.curves import new_curve, write_keyframes
 from ..blender.objects import ObjectRef, lineage
 from ..blender.sampling import Reader, sample, whole_frames
-from .figures import ClipFrames
+from .clips import ClipFrames
 
 _JOINT = "supple_joint"  # on an imported empty: its name in the file, which may be taken or too long here
 

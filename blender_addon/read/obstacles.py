@@ -9,7 +9,7 @@ from supple.core.arrays import Floats
 from supple.core.progress import Job, span
 from supple.geometry.obstacles import Obstacle
 
-from ..blender.objects import ObjectRef, all_meshes, is_enabled
+from ..blender.objects import ObjectRef, is_enabled
 from ..blender.sampling import sample_placements
 from .props import read_surface, unless_still
 
@@ -24,11 +24,6 @@ def is_collider(obj: Object) -> bool:
 def scene_colliders(excluded: Collection[Object] = ()) -> list[ObjectRef]:
     objects = filter(None, bpy.context.view_layer.objects)
     return [ObjectRef.to(obj) for obj in objects if is_collider(obj) and obj not in excluded]
-
-
-def jiggle_obstacles(rig: Object, frames: Floats) -> Job[list[Obstacle]]:
-    """A character is no obstacle to itself."""
-    return read_obstacles(scene_colliders(all_meshes(rig)) if rig.supple_jiggle.collide else [], frames)
 
 
 def read_obstacles(colliders: list[ObjectRef], frames: Floats) -> Job[list[Obstacle]]:

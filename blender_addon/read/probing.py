@@ -8,10 +8,14 @@ import numpy as np
 from bpy.types import Depsgraph, Modifier, Object
 
 from supple.core.arrays import Floats
+from supple.core.limits import MOST_BYTES
+from supple.core.progress import Job
+from supple.rig.skinning import MeasuredSkinning
 
 from ..blender.meshes import clear_keys, read_points
-from ..blender.sampling import Reader
-from .characters import MeshPart
+from ..blender.sampling import Reader, sample
+from .characters import Binding, MeshPart
+from .playback import Playback
 
 _DEFORMERS = {
     "ARMATURE", "CAST", "CORRECTIVE_SMOOTH", "CURVE", "HOOK", "LATTICE", "SIMPLE_DEFORM", "WARP",
@@ -70,3 +74,23 @@ def _shifted_copy(obj: Object, shift: Floats) -> Object:
             copy.modifiers.remove(modifier)
     copy.data.vertices.foreach_set("co", (read_points(obj.data.vertices) + shift).astype(np.float32).ravel())
     return copy
+
+
+def measure_skinning(binding: Binding, playback: Playback, notes: list[str]) -> Job[MeasuredSkinning | None]:
+    """Probe the meshes whose modifiers the backend cannot model."""
+    if not (parts := [part for part in binding.parts if needs_probing(part.get())]):
+        return None
+    vertices = np.concatenate([np.arange(part.vertices.start, part.vertices.stop) for part in parts])
+    if 18 * len(vertices) * len(playback.frames) > MOST_BYTES / 4:
+        notes.append(
+            f"The clip is too long to measure the modifiers of {parts[0].mesh.name!r}: plain skinning is assumed"
+        )
+        return None
+
+    @contextmanager
+    def stage() -> Iterator[tuple[list[Object], Reader]]:
+        rig = binding.rig.get()
+        with playback.on(rig), probes(parts, binding.character.size) as (copies, read):
+            yield [rig, *copies], read
+
+    return MeasuredSkinning(vertices, (yield from sample(stage, playback.frames, "Measuring the modifiers")))

@@ -1,4 +1,4 @@
-"""The shape keys that a character's bakes share.
+"""The shape keys that tools add, and that a character's jiggle bakes share.
 
 Keys belong to the character and values to the clip. A shared key, "Jiggle.007", has the same name on every mesh that it
 moves; clips whose values must not be negative also use its opposite, "Jiggle.007.neg". Every bake has a curve for every
@@ -14,23 +14,18 @@ import numpy as np
 from bpy.types import ID, Action, ActionSlot, FCurve, Object, ShapeKey
 
 from supple.core.arrays import Floats
+from supple.rig.clip import ShapeKeys
 
-from ..blender.actions import animated_channels, channelbag, curves_of, driven_paths, resolves, stash
-from ..blender.curves import new_curve, read_keyframes, scale_curve, write_keyframes
+from ..blender.actions import Assignment, animated_channels, channelbag, curves_of, driven_paths, resolves
+from ..blender.copies import as_shown
+from ..blender.curves import Curve, read_keyframes, scale_curve
 from ..blender.meshes import added_keys, find_key, read_offsets, remove_keys, write_offsets
-from ..read.characters import SceneCharacter
-from .bake_records import (
-    JIGGLE_GROUP,
-    animation_owners,
-    bakes_of,
-    is_jiggle_curve,
-    own_assignment,
-    owned_meshes,
-    remember,
-    slot_in,
-)
+from ..read.characters import Binding
+from .marks import is_deformation
+from .ownership import add_slot, animation_owners, owned_meshes, results_of, slot_in
 
-OPPOSITE = ".neg"
+JIGGLE_GROUP, OPPOSITE = "Jiggle", ".neg"
+_LEAST_AMOUNT = 1e-9  # as good as none, and the curves can still be scaled back
 _SHARED = re.compile(r"Jiggle\.\d+")
 _ANY = re.compile(r"Jiggle(\.frame)?\.\d+(\.neg)?")
 
@@ -52,14 +47,22 @@ class KeyCurve:
         return float(np.abs(read_keyframes(self.curve)[1]).max(initial=0.0))
 
 
-def key_curves(rig: Object, bakes: list[Action] | None = None) -> Iterator[KeyCurve]:
-    """The jiggle curves of some of the rig's bakes, or of all."""
-    for keys in animation_owners(rig)[1:]:
-        for bake in bakes_of(rig) if bakes is None else bakes:
-            slot = slot_in(bake, keys)
-            for curve in filter(is_jiggle_curve, curves_of(bake, slot)):
-                if resolves(keys, curve.data_path):
-                    yield KeyCurve(bake, slot, curve, keys.path_resolve(curve.data_path, False).data)
+def is_bake(action: Action | None) -> bool:
+    return bool(action and action.supple_bake.version)
+
+
+def bakes_of(rig: Object) -> list[Action]:
+    return list(filter(is_bake, results_of(rig)))
+
+
+def key_curves(obj: Object, results: list[Action] | None = None, group: str = JIGGLE_GROUP) -> Iterator[KeyCurve]:
+    """One tool's curves in some of the object's results, or in all."""
+    for keys in animation_owners(obj)[1:]:
+        for result in results_of(obj) if results is None else results:
+            slot = slot_in(result, keys)
+            for curve in curves_of(result, slot):
+                if is_deformation(curve, group) and resolves(keys, curve.data_path):
+                    yield KeyCurve(result, slot, curve, keys.path_resolve(curve.data_path, False).data)
 
 
 def shared_key_names(rig: Object, bakes: list[Action]) -> list[str]:
@@ -67,14 +70,14 @@ def shared_key_names(rig: Object, bakes: list[Action]) -> list[str]:
     return sorted({entry.family for entry in key_curves(rig, bakes) if _SHARED.fullmatch(entry.family) and entry.peak})
 
 
-def read_keys(character: SceneCharacter, names: list[str]) -> Floats:
+def read_keys(binding: Binding, names: list[str]) -> Floats:
     """(K, V, 3) in rest space."""
-    offsets = np.zeros((len(names), len(character.arrays.vertices), 3), np.float32)
-    for part in character.parts:
-        obj = part.get()
-        for index, name in enumerate(names):
-            if key := find_key(obj, name):
-                offsets[index, part.vertices] = read_offsets(key) @ part.to_rest[:3, :3].T
+    offsets = np.zeros((len(names), len(binding.character.vertices), 3), np.float32)
+    for part in binding.parts if names else ():
+        with as_shown(part.mesh.get()) as obj:
+            for index, name in enumerate(names):
+                if key := find_key(obj, name):
+                    offsets[index, part.vertices] = read_offsets(key) @ part.to_rest[:3, :3].T
     return offsets
 
 
@@ -84,20 +87,10 @@ def unused_names(rig: Object, how_many: int, *, shared: bool) -> list[str]:
     return list(islice((name for name in names if name not in taken), how_many))
 
 
-def ensure_slot(bake: Action, keys: ID, mesh_name: str) -> ActionSlot:
-    if slot := slot_in(bake, keys):
-        return slot
-    slot = bake.slots.new("KEY", mesh_name)
-    remember(bake, slot, own_assignment(keys))
-    channelbag(bake, slot)
-    stash(keys, bake, slot)
-    return slot
-
-
-def write_values(bake: Action, slot: ActionSlot, key: ShapeKey, frames: Floats, values: Floats) -> FCurve:
-    curve = new_curve(channelbag(bake, slot), key.path_from_id("value"), group=JIGGLE_GROUP)
-    write_keyframes(curve, frames, values)
-    return curve
+def write_key_curve(result: Action, key: ShapeKey, curve: Curve) -> None:
+    keys = key.id_data
+    slot = slot_in(result, keys) or add_slot(result, keys, Assignment())
+    curve.write(channelbag(result, slot), key.path_from_id("value"), 0)
 
 
 def hold_unused_keys_at_zero(rig: Object) -> None:
@@ -107,22 +100,19 @@ def hold_unused_keys_at_zero(rig: Object) -> None:
         start = np.array([bake.curve_frame_range[0]])
         for key in dict.fromkeys(entry.key for entry in entries):
             if (bake, key) not in covered:
-                write_values(bake, ensure_slot(bake, key.id_data, key.id_data.user.name), key, start, np.zeros(1))
+                write_key_curve(bake, key, Curve.linear(start, np.zeros(1), JIGGLE_GROUP))
 
 
-def release_keys(rig: Object, bake: Action) -> set[str]:
-    """Take out the bake's curves, and those that are only zero in other bakes. Returns the keys left undriven."""
-    entries = list(key_curves(rig))
-    used = {name for entry in entries if entry.bake != bake and entry.peak for name in (entry.key.name, entry.family)}
+def release_keys(obj: Object, result: Action, group: str) -> None:
+    """Take out a tool's curves, those that are only zero in other results, and the keys that this leaves undriven."""
+    entries = list(key_curves(obj, group=group))
+    used = {name for each in entries if each.bake != result and each.peak for name in (each.key.name, each.family)}
+    unused = {entry.key.name for entry in entries} - used
     for entry in entries:
-        if entry.bake == bake or entry.key.name not in used:
+        if entry.bake == result or entry.key.name in unused:
             channelbag(entry.bake, entry.slot).fcurves.remove(entry.curve)
-    return {entry.key.name for entry in entries} - used
-
-
-def delete_keys(rig: Object, names: set[str]) -> None:
-    for obj in owned_meshes(rig):
-        remove_keys(obj, names)
+    for mesh in owned_meshes(obj):
+        remove_keys(mesh, unused)
 
 
 def abandoned_keys(keys: ID) -> list[ShapeKey]:
@@ -137,15 +127,10 @@ def has_keys(rig: Object) -> bool:
     return any(added_keys(keys) for keys in animation_owners(rig)[1:])
 
 
-def delete_abandoned_keys(rig: Object) -> None:
-    """And the emptied tracks that held their bake."""
-    for owner in animation_owners(rig):
-        for track in list(owner.animation_data.nla_tracks) if owner.animation_data else ():
-            if track.mute and ".jiggle" in track.name and [strip.action for strip in track.strips] == [None]:
-                owner.animation_data.nla_tracks.remove(track)
-    for obj in owned_meshes(rig):
-        if obj.data.shape_keys and (abandoned := abandoned_keys(obj.data.shape_keys)):
-            remove_keys(obj, {key.name for key in abandoned})
+def delete_abandoned_keys(obj: Object) -> None:
+    for mesh in owned_meshes(obj):
+        if mesh.data.shape_keys and (abandoned := abandoned_keys(mesh.data.shape_keys)):
+            remove_keys(mesh, {key.name for key in abandoned})
 
 
 def foreign_jiggle(rig: Object) -> list[str]:
@@ -162,11 +147,11 @@ def foreign_jiggle(rig: Object) -> list[str]:
     return names
 
 
-def rest_keys(rig: Object) -> None:
-    """For when no bake plays."""
-    added = (key for keys in animation_owners(rig)[1:] for key in added_keys(keys))
-    for key in {entry.key for entry in key_curves(rig)}.union(added):
-        key.value = 0.0
+def rest_keys(obj: Object) -> None:
+    """For when no result plays them."""
+    for keys in animation_owners(obj)[1:]:
+        for key in added_keys(keys):
+            key.value = 0.0
 
 
 def fit_values_to_sliders(rig: Object, bake: Action) -> None:
@@ -181,3 +166,23 @@ def fit_values_to_sliders(rig: Object, bake: Action) -> None:
         scale_curve(entry.curve, 1 / growth[entry.family])
     for key, family in {entry.key: entry.family for entry in affected}.items():
         write_offsets(key, growth[family] * read_offsets(key))
+
+
+def set_amount(rig: Object, bake: Action, amount: float) -> None:
+    amount = max(amount, _LEAST_AMOUNT)
+    if not np.isclose(amount, bake.supple_bake.amount, rtol=1e-6, atol=0.0):
+        for entry in key_curves(rig, [bake]):
+            scale_curve(entry.curve, amount / bake.supple_bake.amount)
+        bake.supple_bake.amount = amount
+        fit_values_to_sliders(rig, bake)
+        bake.update_tag()
+
+
+def playing_flesh(binding: Binding, frames: Floats) -> ShapeKeys | None:
+    """As the jiggle that plays moves it on these frames."""
+    rig = binding.rig.get()
+    bakes = list(filter(is_bake, [Assignment.of(rig).action]))
+    if not (curves := {entry.key.name: entry.curve for entry in key_curves(rig, bakes) if entry.peak}):
+        return None
+    values = [[curve.evaluate(frame) for curve in curves.values()] for frame in frames.tolist()]
+    return ShapeKeys(read_keys(binding, list(curves)), np.array(values))

@@ -9,7 +9,7 @@ from mathutils import Matrix
 from supple.core.arrays import Floats
 from supple.rig.rotations import nearest_rotations
 
-from .posing import rotation_track
+from .tracks import rotation_track
 
 CHANNELS = ("location", "rotation_euler", "rotation_quaternion", "rotation_axis_angle", "scale")
 

@@ -9,12 +9,8 @@ import build
 import supple
 
 ROOT = Path(__file__).parents[2]
-LAYERS = (
-    {"arrays", "errors", "progress", "settings", "limits", "devices", "workers", "weights", "linalg"},
-    {"rig", "geometry", "splats", "tracks"},
-    {"skinning", "elastic", "baking", "fitting", "world"},
-    {"jiggle", "retarget", "untangle", "softbody", "catch"},
-)
+BACKEND = ("core", "rig", "humanoid", "geometry", "posing", "physics", "baking", "io", "learned", "tools", "released")
+ADDON = ("blender", "read", "write", "results", "files", "sample", "tools", "cli", "registration", "restart")
 
 
 def imports(path, top):
@@ -28,22 +24,22 @@ def imports(path, top):
             yield from ([*base, *filter(None, (node.module or "").split(".")), alias.name] for alias in node.names)
 
 
-def test_backend_imports_point_one_way():
-    top = ROOT / "backend" / "supple"
-    rank = {name: index for index, layer in enumerate(LAYERS) for name in layer}
+@pytest.mark.parametrize(
+    ("folder", "layers", "foreign"),
+    [
+        ("backend/supple", BACKEND, {"bpy", "bmesh", "mathutils", "supple_addon"}),
+        ("blender_addon", ADDON, {"supple_addon"}),
+    ],
+)
+def test_imports_point_one_way_and_only_polish_imports_another_tool(folder, layers, foreign):
+    top = ROOT / folder
     for path in set(top.rglob("*.py")) - {top / "__init__.py"}:
-        here = path.relative_to(top).parts[0].removesuffix(".py")
-        for name in imports(path, top):
-            assert name[0] not in {"bpy", "bmesh", "mathutils", "supple_addon"}, path
-            assert name[0] != "supple" or rank[name[1]] <= rank[here], (path, name)
-
-
-def test_scene_layer_knows_no_tool_and_the_addon_imports_itself_relatively():
-    top = ROOT / "blender_addon"
-    for path in top.rglob("*.py"):
-        for name in imports(path, top):
-            assert name[0] != "supple_addon", path
-            assert path.parent.name != "scene" or name[0] != "blender_addon" or name[1] == "scene", (path, name)
+        here = path.relative_to(top).with_suffix("").parts
+        for package, *name in imports(path, top):
+            assert package not in foreign, path
+            if package == top.name and name[0] in layers and (here[0], name[0]) != ("registration", "cli"):
+                assert layers.index(name[0]) <= layers.index(here[0]), (path, name)
+                assert not name[0] == here[0] == "tools" or here[1] in (name[1], "polish"), (path, name)
 
 
 def test_public_names_resolve():

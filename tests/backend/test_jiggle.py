@@ -43,7 +43,7 @@ def test_reduced_solve_matches_the_unreduced_one_and_leaves_the_rig_its_motion(d
 
 
 def test_no_mode_moves_or_turns_the_flesh_round_a_bone(device):
-    body = finish(prepare_body(GRUB, None, device))
+    body = finish(prepare_flesh(GRUB, None, device))
     flesh, shapes = body.flesh, to_array(body.shapes)
     held = flesh.carrier_weights.toarray().T * flesh.masses[::3] * flesh.leak
     arms = flesh.volume.node_positions[flesh.free_nodes] - flesh.volume.node_positions.mean(0)

@@ -9,9 +9,11 @@ from scipy.spatial.transform import Rotation
 
 from supple import finish
 from supple.rig.rotations import transform_points
+from supple_addon.blender.actions import new_action
 from supple_addon.blender.meshes import write_group
 from supple_addon.blender.objects import ObjectRef
-from supple_addon.write.posing import find_keys, write_keys
+from supple_addon.write.keying import key_alone
+from supple_addon.write.posing import find_bases
 from tests import bipeds
 from tools.rendering import world_points
 from tools.throws import add_ball, key_path
@@ -90,8 +92,8 @@ class Build:
             write_group(body, own, weights)
         if walks:
             moves = bipeds.walk(bipeds.biped()[0], bones, bpy.context.scene.frame_end, self.fps).transforms
-            keys = finish(find_keys(ObjectRef.to(rig), names, self.world @ moves @ np.linalg.inv(self.world), []))
-            write_keys(rig, "Walk", keys, np.arange(len(moves)) + 1.0).apply(rig)
+            bases = finish(find_bases(ObjectRef.to(rig), names, self.world @ moves @ np.linalg.inv(self.world), []))
+            new_action("Walk", rig, key_alone(rig, bases, np.arange(len(moves)) + 1.0)).apply(rig)
         bpy.context.scene.frame_set(1)
         return rig, body
 

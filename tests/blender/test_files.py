@@ -177,4 +177,4 @@ def test_the_demo(tmp_path):
         assert animation.n_frames == 36
     for path in (blend, glb):
         open_file(path)
-        assert Assignment.of(character_meshes(main_rig(path))[0].data.shape_keys).action.name == "Workout.Sample.jiggle"
+        assert Assignment.of(character_meshes(main_rig(path))[0].data.shape_keys).action.name == "Workout.Sample"

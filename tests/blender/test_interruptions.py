@@ -85,6 +85,7 @@ SCENES = {
     **{name: again(pair, name) for name in ("retarget", "polish")},
     **{name: again(shape, name) for name in ("compute_handles", "make_soft")},
     "learn_character": lambda folder: character(folder) or {"effort": 0.01},
+    "run_stage": again(lambda folder: character(folder) or {"tool": "jiggle"}, "run_stage"),
     "polish_folder": clips,
     "export_splats": splats,
     "export_smpl": smpl_body,
@@ -94,7 +95,9 @@ SCENES = {
 
 
 def test_every_job_has_a_scene():
-    jobs = {cls.bl_idname for cls in registration._CLASSES if issubclass(cls, runner.JobOperator)}
+    jobs = {
+        cls.bl_idname for each in registration.FEATURES for cls in each.classes if issubclass(cls, runner.JobOperator)
+    }
     # Live mode needs a window: the tour presses Esc in it, and test_softbody.py drops its job.
     assert jobs == {f"supple.{name}" for name in (*SCENES, "soft_live")}
 

@@ -5,13 +5,11 @@ import numpy as np
 import pytest
 from mathutils import Matrix
 
-from benchmarks.common import open_character
+from benchmarks.common import character_of, open_character
 from benchmarks.jiggle import drop, solver_offsets, swing_and_settling
-from supple import finish
 from supple.core.linalg.sparse import row_argmax
 from supple_addon.blender.actions import animated_range
 from supple_addon.blender.objects import character_meshes
-from supple_addon.read.characters import read_character
 from supple_addon.read.probing import needs_probing
 from supple_addon.sample.body import add_body
 from supple_addon.sample.hop import add_hop
@@ -237,7 +235,7 @@ def test_the_sample_moves_in_the_right_places_without_any_names():
     names = np.array(rig.pose.bones.keys())
     for index, bone in enumerate(rig.data.bones):
         bone.name = f"Bone.{index:03}"
-    owners = names[row_argmax(finish(read_character(rig)).arrays.weights)]
+    owners = names[row_argmax(character_of(rig).weights)]
     peaks = np.linalg.norm(bake(rig, range(1, 38), loop=True), axis=-1).max(0)
 
     def peak(*parts):
@@ -254,7 +252,7 @@ def test_real_characters_get_no_spikes_or_tears(assets, name):
     rig = open_character(name)
     bpy.ops.supple.play_clip(clip=next(action.name for action in bpy.data.actions if "run" in action.name.lower()))
     first, last = animated_range(rig)
-    character = finish(read_character(rig)).arrays
+    character = character_of(rig)
     offsets = bake(rig, range(round(first), int(last) + 1)) / character.size
     assert 0.002 < np.linalg.norm(offsets, axis=-1).max() < 0.08
     starts, stops = character.triangles[:, 0], character.triangles[:, 1]

@@ -9,8 +9,10 @@ from supple_addon.blender import runner, sampling
 from supple_addon.blender.actions import Assignment, curves_of
 from supple_addon.blender.curves import read_keyframes
 from supple_addon.blender.objects import character_meshes
-from supple_addon.results.bake_records import bakes_of, is_jiggle_curve, is_stale
-from supple_addon.results.clips import is_in_step
+from supple_addon.results.key_pool import bakes_of
+from supple_addon.results.marks import is_deformation
+from supple_addon.results.playing import is_in_step
+from supple_addon.results.staleness import is_stale
 from supple_addon.tools.jiggle.jobs import bake_job
 from tests.shapes import relative_rms
 
@@ -216,7 +218,7 @@ def test_edits_made_on_top_of_a_bake_are_never_lost(rig):
     kept = bpy.data.actions["Wriggle.edited"]
     assert curves_of(kept, kept.slots[0])[1].keyframe_points[5].co.y == 0.5
     assert not kept.supple_bake.version
-    assert not any(is_jiggle_curve(curve) for slot in kept.slots for curve in curves_of(kept, slot))
+    assert not any(is_deformation(curve) for slot in kept.slots for curve in curves_of(kept, slot))
 
 
 def test_a_32_frame_cycle_has_no_seam(rig):

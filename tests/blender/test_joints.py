@@ -96,7 +96,7 @@ def test_the_commands_take_joints_and_parameters_and_report_what_they_mended(her
     assert main(["retarget", str(clips / "walk.npy"), *tail, "--source-fps", "15"]) == 0
     figures = json.loads(report.read_text())
     assert figures["frames"] == 79 and "Bridged" in figures["notes"][0]
-    assert "walk" not in bpy.data.objects
+    assert "walk" not in bpy.context.scene.objects
     assert main(["polish", str(clips), *tail, "--no-jiggle", "--no-untangle"]) == 0
     assert [(row["clip"], row["frames"]) for row in json.loads(report.read_text())["clips"]] == [
         ("turn.npz", 12),
@@ -129,7 +129,7 @@ def test_denoise_calms_a_clip_on_its_own_frames_and_can_be_repeated(hero):
     before = error()
     for _ in range(2):
         bpy.ops.supple.denoise()
-        assert hero.animation_data.action.name == f"{shaky.name}.denoised" and animated_range(hero) == (11, 50)
+        assert hero.animation_data.action.name == shaky.name and animated_range(hero) == (11, 50)
     assert error() < 0.35 * before
 
 

@@ -16,8 +16,9 @@ from supple_addon.blender.disk import quiet
 from supple_addon.blender.objects import character_meshes
 from supple_addon.cli.main import main, make_parser
 from supple_addon.files.scenes import main_rig, open_file, save_file
-from supple_addon.results.bake_records import bakes_of, is_stale
 from supple_addon.results.clips import clips_of, find_clip, play_clip
+from supple_addon.results.key_pool import bakes_of
+from supple_addon.results.staleness import is_stale
 from supple_addon.sample.body import add_actor, add_body
 from supple_addon.sample.hop import add_hop
 from supple_addon.tools.polish.summary import write_csv
@@ -75,7 +76,8 @@ def test_a_folder_becomes_one_action_each_with_shared_keys_and_a_summary(library
     assert len(character_meshes(rig)[0].data.shape_keys.key_blocks) - 1 == summary["shape_keys"] == 6
     assert [is_stale(bake, rig) for bake in bakes_of(rig)] == [False] * 3
     select(rig)
-    assert not bpy.ops.supple.remove_polish.poll()  # there is no earlier version to go back to
+    assert [obj.type for obj in bpy.context.scene.objects].count("ARMATURE") == 1
+    assert len(bpy.data.scenes["Supple Sources"].objects) == 3
 
 
 def test_exports_hold_one_animation_each_and_the_same_targets(library, tmp_path):
@@ -144,7 +146,7 @@ def test_the_panel_polishes_a_folder_into_the_scene(library):
     rig.supple_polish.untangle = False
     for _ in range(2):
         bpy.ops.supple.polish_folder(directory=library[0])
-        assert sorted(bake.name for bake in bakes_of(rig)) == [f"{name}.Sample.jiggle" for name in NAMES]
+        assert sorted(bake.name for bake in bakes_of(rig)) == NAMES
     assert len(bpy.data.objects) == 2
     assert bpy.context.object == rig
     bpy.ops.supple.remove_polish()

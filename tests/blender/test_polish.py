@@ -6,7 +6,8 @@ from supple import finish
 from supple_addon.blender import sampling
 from supple_addon.blender.actions import Assignment
 from supple_addon.blender.objects import character_meshes
-from supple_addon.results.bake_records import bakes_of, is_stale
+from supple_addon.results.key_pool import bakes_of
+from supple_addon.results.staleness import is_stale
 from supple_addon.sample.hop import add_hop
 from supple_addon.tools.polish.jobs import polish_job
 from supple_addon.tools.untangle.jobs import find_job
@@ -36,7 +37,7 @@ def test_one_click_a_switch_a_second_click_and_remove(sample):
     assert figures["foot_slide_cm_s"] < 0.5 < figures["foot_slide_before_cm_s"]
     assert colliding(sample) == figures["colliding_frames"] == 0  # with the flesh moving
     polished, names = skin_points(sample, FRAMES), bpy.data.actions.keys()
-    assert Assignment.of(sample).action.name == "Workout.Sample.jiggle"
+    assert Assignment.of(sample).action.name == "Workout.Sample"
     assert not is_stale(Assignment.of(sample).action, sample)
 
     bpy.ops.supple.compare(after=False)
@@ -56,10 +57,10 @@ def test_one_click_a_switch_a_second_click_and_remove(sample):
 @pytest.mark.parametrize(
     ("stages", "made"),
     [
-        ((True, False, False), ["Workout.Sample", "Workout.Sample.raw"]),
+        ((True, False, False), ["Workout.Sample"]),
         ((False, True, False), ["Own.untangled"]),
         ((False, False, True), ["Own.jiggle"]),
-        ((False, True, True), ["Own.untangled", "Own.untangled.jiggle"]),
+        ((False, True, True), ["Own.polished"]),
     ],
 )
 def test_each_stage_is_optional(sample, stages, made):
@@ -83,7 +84,7 @@ def test_polishing_again_retires_what_was_made_of_the_earlier_result(sample):
     bpy.ops.supple.polish()
     bpy.ops.supple.fix_clip()
     bpy.ops.supple.polish()
-    assert bpy.data.actions.keys() == ["Hop", "Workout", "Workout.Renamed", "Workout.Renamed.raw"]
+    assert bpy.data.actions.keys() == ["Hop", "Workout", "Workout.Renamed"]
     assert not bpy.data.shape_keys
 
 

@@ -116,24 +116,17 @@ def test_running_again_replaces_and_remove_restores(pair, monkeypatch):
     assert snapshot() == start
 
 
-def test_an_edited_result_is_not_replaced(pair):
-    bpy.ops.supple.retarget()
-    edited = Assignment.of(pair[1])
-    edited.curves[0].keyframe_points[3].co.y = 9
-    bpy.ops.supple.retarget()
-    assert edited.curves[0].keyframe_points[3].co.y == 9
-    assert pair[1].animation_data.action != edited.action
-
-
-def test_jiggle_on_top_and_retargeting_again(pair):
+def test_retargeting_again_empties_the_jiggle_only_if_the_clip_changes(pair):
     _, target = pair
     bpy.ops.supple.retarget()
-    plain = skin_points(target, FRAMES)
     bpy.ops.supple.bake_jiggle()
+    baked = skin_points(target, FRAMES)
     bpy.ops.supple.retarget()
-    np.testing.assert_allclose(skin_points(target, FRAMES), plain, atol=1e-5)
-    bpy.ops.supple.bake_jiggle()
-    assert sorted(bpy.data.actions.keys()) == ["Hop", "Hop.Target", "Hop.Target.jiggle"]
+    np.testing.assert_allclose(skin_points(target, FRAMES), baked, atol=1e-5)
+    target.supple_retarget.arm_spacing = 10
+    bpy.ops.supple.retarget()
+    assert not bpy.data.shape_keys
+    assert sorted(bpy.data.actions.keys()) == ["Hop", "Hop.Target"]
 
 
 def test_edited_contacts_are_held_until_they_are_reset(pair):
@@ -382,7 +375,7 @@ def test_the_commands(tmp_path, monkeypatch, clip, output):
     assert checked["planted_frames"] > 5
     assert checked["below_floor_cm"] < 0.5
     open_file(tmp_path / output)
-    assert [obj.type for obj in bpy.data.objects].count("ARMATURE") == 1
+    assert [obj.type for obj in bpy.context.scene.objects].count("ARMATURE") == 1
     assert animated_range(main_rig(tmp_path / output))
 
 

@@ -98,7 +98,7 @@ def test_baking_again_replaces_the_bake_and_keeps_the_users_animation(block):
     block.data.shape_keys.key_blocks[-1].name = "Renamed"
     block.animation_data.action.layers[0].strips[0].channelbags[0].fcurves[-1].keyframe_points[1].co.y += 1
     bpy.ops.supple.remove_soft()
-    bpy.data.actions.remove(bpy.data.actions["Box.soft"])  # which stays, for it was edited
+    bpy.data.actions.remove(bpy.data.actions["Box.edited"])  # which stays, for it was edited
     bpy.context.scene.frame_set(1)
     assert snapshot() == before
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from supple import finish, read_gaussians
 from supple_addon.files.scenes import open_file
-from supple_addon.results.bake_records import is_stale, was_edited
-from supple_addon.results.retargets import edited_contacts
+from supple_addon.results.contacts import edited_contacts
+from supple_addon.results.marks import has_new_edits
+from supple_addon.results.staleness import is_stale
 from supple_addon.tools.retarget.settings import stored_links
 from supple_addon.tools.untangle.jobs import find_job, fix_clip_job
 from supple_addon.write.handles import handle_names
@@ -21,7 +22,7 @@ def test_version_1_opens_whole():
     grub, target = bpy.data.objects["Grub"], bpy.data.objects["Target"]
     assert (grub.supple_jiggle.preset, grub.supple_jiggle.amount, grub.supple_jiggle.keys) == ("FAT", 1.5, "UNIT")
     assert not is_stale(grub.animation_data.action, grub)
-    assert not was_edited(grub.animation_data.action)
+    assert not has_new_edits(grub.animation_data.action, grub)
     baked = skin_points(grub)
     bpy.ops.supple.remove_jiggle()
     assert np.abs(baked - skin_points(grub)).max() > 0.005

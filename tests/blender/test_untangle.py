@@ -10,21 +10,23 @@ from mathutils import Matrix, Quaternion
 from benchmarks import retarget as benchmark
 from benchmarks.common import load_yardstick, open_character
 from supple import SuppleError, finish
+from supple.rig.clip import Clip
 from supple.rig.rotations import transform_points
 from supple.tools.untangle.body_clip import BodyClip
 from supple.tools.untangle.detector import Detector
 from supple.tools.untangle.model import prepare_collisions
 from supple_addon.blender import sampling
 from supple_addon.blender.actions import Assignment, playing_strips
-from supple_addon.blender.objects import character_meshes
+from supple_addon.blender.objects import ObjectRef, character_meshes
 from supple_addon.cli.main import main
 from supple_addon.files.scenes import open_file, save_file
-from supple_addon.read.colliders import read_collider
+from supple_addon.read.characters import read_character
+from supple_addon.read.playback import rotation_channel
 from supple_addon.results.clips import find_clip, play_clip
+from supple_addon.results.key_pool import playing_flesh
 from supple_addon.sample.body import add_body
 from supple_addon.tools.untangle import findings
 from supple_addon.tools.untangle.jobs import find_job, fix_clip_job, fix_pose_job, learn_job
-from supple_addon.write.posing import rotation_channel
 
 from .scenes import add_rigify, select, skin_points, snapshot
 
@@ -188,8 +190,8 @@ def test_a_driven_bone_is_left_alone_and_the_report_is_true(man):
 
 def test_a_jiggled_clip_is_fixed_from_its_own_keys_and_checked_with_its_flesh(man):
     bpy.ops.supple.bake_jiggle()
-    assert read_collider(man, man.animation_data.action, np.arange(1.0, 9)).shape_keys.values.any()
-    assert "bake it again" in finish(fix_clip_job(man, "cpu")).notes[0]
+    assert playing_flesh(finish(read_character(ObjectRef.to(man))), np.arange(1.0, 9)).values.any()
+    assert "Jiggle no longer fits" in finish(fix_clip_job(man, "cpu")).notes[0]
     assert man.animation_data.action.name == "Sink.untangled"
     assert not man.animation_data.action.supple_bake.version
 
@@ -216,10 +218,16 @@ def test_the_detector_sees_the_skin_that_blender_shows(man, preserve_volume, sca
     character_meshes(man)[0].modifiers[0].use_deform_preserve_volume = preserve_volume
     turn(man.pose.bones["lowerarm_r"], (1, 1, 0), 1.5)
     man.pose.bones["spine_02"].scale, man.location = (scale,) * 3, (1, 2, 3)
-    shown, collider = skin_points(man, [1])[0], read_collider(man)
-    body = finish(prepare_collisions(collider.character))
+    shown, character = skin_points(man, [1])[0], finish(read_character(ObjectRef.to(man))).character
+    body = finish(prepare_collisions(character))
     poses = BodyClip(
-        body, collider.motion("", sampling.pose_reader(man)(bpy.context.evaluated_depsgraph_get())[None], 24)
+        body,
+        Clip(
+            "",
+            sampling.pose_reader(man)(bpy.context.evaluated_depsgraph_get())[None]
+            @ np.linalg.inv(character.skeleton.rest),
+            24,
+        ),
     )
     samples = Detector(body, torch.device("cpu"))._vertices(poses.transforms, poses.key_values)[:, 0].numpy()
     assert np.abs(transform_points(poses.to_world[0], samples) - shown).max() < tolerance

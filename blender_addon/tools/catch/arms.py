@@ -9,7 +9,7 @@ from supple.core.arrays import Floats
 from supple.core.errors import SuppleError
 from supple.humanoid.body_parts import find_parts, stands_on_four_legs
 from supple.humanoid.parts import SIDES, missing_parts
-from supple.released import Figure
+from supple.released import Character
 from supple.rig.rotations import uniform_scales
 from supple.rig.skeleton import Skeleton
 from supple.tools.catch.arms import Hinges
@@ -20,11 +20,11 @@ from ...read.robots import arm_bones, find_tool, joint_limits
 
 @dataclass(frozen=True)
 class ChosenArm:
-    figure: Figure  # a bone named '' stands for the armature's object
+    figure: Character  # a bone named '' stands for the armature's object
     arm: str | Hinges | None
 
 
-def choose_arm(rig: Object, figure: Figure, world: Floats, hand: str) -> ChosenArm:
+def choose_arm(rig: Object, figure: Character, world: Floats, hand: str) -> ChosenArm:
     """`world` is the object's matrix that the figure was read with."""
     if hand and hand not in rig.pose.bones:
         raise SuppleError(f"{rig.name!r} has no bone {hand!r}: choose one of its own as the Hand")
@@ -34,7 +34,7 @@ def choose_arm(rig: Object, figure: Figure, world: Floats, hand: str) -> ChosenA
         if not hand:
             return ChosenArm(figure, None)
         for side in SIDES if bone else ():
-            if figure.lineage[names.index(bone), [parts[f"upper_arm.{side}"], parts[f"hand.{side}"]]].any():
+            if figure.skeleton.lineage[names.index(bone), [parts[f"upper_arm.{side}"], parts[f"hand.{side}"]]].any():
                 return ChosenArm(figure, side)
     if not (tool := bone or hand or find_tool(rig)):
         raise SuppleError(f"{rig.name!r} has no arm that Supple recognises: choose the end of a chain as the Hand")
@@ -48,4 +48,6 @@ def _chain(rig: Object, world: Floats, names: list[str]) -> ChosenArm:
     skeleton = Skeleton((base.name if base else "", *names), np.arange(len(rest)) - 1, rest)
     limits = np.array([joint_limits(rig.pose.bones[name]) for name in names])
     length = bones[-1].length * float(uniform_scales(world[:3, :3]))
-    return ChosenArm(Figure(rig.name, skeleton, world[:3, 3]), Hinges(list(range(1, len(rest))), limits, length))
+    return ChosenArm(
+        Character.bare(rig.name, skeleton, origin=world[:3, 3]), Hinges(list(range(1, len(rest))), limits, length)
+    )

@@ -1,6 +1,7 @@
 """Forecast Motion's job."""
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING
 
 import bpy
@@ -12,6 +13,7 @@ from supple.core.errors import SuppleError
 from supple.core.limits import check_size
 from supple.core.progress import Job, span
 from supple.learned.world.filming import Prop
+from supple.rig.clip import ShapeKeys
 from supple.rig.rotations import fit_rigid, turn_vectors
 
 from ...blender.actions import animated_range
@@ -22,13 +24,17 @@ from ...blender.sampling import scene_fps
 from ...blender.shapes import check_changeable
 from ...read.props import SceneProp, check_keyable, read_prop
 from ...read.studios import footage_in, read_studio
-from ...results.takeovers import Maker, Takeover, as_before, give_back, write_takeover
+from ...results.objects import remove_from_object, transform_curves, write_shape_keys
+from ...results.reading import read_stack, rewound
+from ...results.stack import Stage
+from ...results.writing import writing
 from ...write.forecast_paths import draw_paths
 from .settings import ForecastSettings
 
 if TYPE_CHECKING:
     from supple.tools.catch.forecast import Forecast
 
+FORECAST = "forecast"
 _WATCHED_SECONDS = 1.0
 _MOST_KEYS = 32
 
@@ -50,7 +56,7 @@ def forecast_job(subject: Object | str, device: str) -> Job[Report]:
         return _forecast_footage(subject, settings, device)
     if settings.key:
         check_keyable(subject)
-    with as_before([subject], Maker()):
+    with rewound([subject], Stage(FORECAST)):
         owners = filter(None, (subject, subject.parent, getattr(subject.data, "shape_keys", None)))
         ranges = list(filter(None, map(animated_range, owners)))
     first = min((each[0] for each in ranges), default=scene.frame_start)
@@ -73,7 +79,7 @@ def _forecast_footage(folder: str, settings: ForecastSettings, device: str) -> J
 
 
 def _forecast_object(ref: ObjectRef, frames: Floats, settings: ForecastSettings, device: str) -> Job[Report]:
-    read = yield from span(read_prop(ref, frames, lambda found: as_before(found, Maker())), 0.0, 0.15)
+    read = yield from span(read_prop(ref, frames, partial(rewound, stage=Stage(FORECAST))), 0.0, 0.15)
     count, studio = len(frames) - settings.ahead, None
     if settings.views == "SCENE":
         studio = yield from span(read_studio(frames[:count], [ref]), 0.15, 0.2)
@@ -84,23 +90,33 @@ def _forecast_object(ref: ObjectRef, frames: Floats, settings: ForecastSettings,
     past = past.or_ball(0.1 * float(np.ptp(past.placements[-round(scene_fps()) :, :3, 3], axis=0).max()))
     forecasting = forecast_motion(past, settings.ahead, scene_fps(), settings, studio=studio, device=device)
     forecast = yield from span(forecasting, 0.2, 1.0)
-    obj = ref.get()
-    motion = _continued(read, past, forecast, frames) if settings.key else None
-    notes = forecast.notes + give_back(obj, Maker())
-    if motion:
-        write_takeover(obj, motion, f"{obj.name}.forecast", Maker())
+    obj, notes = ref.get(), list(forecast.notes)
+    if settings.key:
+        _key(obj, *_continued(read, past, forecast, frames), notes)
+    else:
+        notes += remove_from_object(obj, Stage(FORECAST))
     paths = forecast.carry(past.centre(count - 1)[None]) if len(past.points) == 1 else forecast.paths
     return _report(obj, obj.name, paths, notes)
 
 
-def _continued(read: SceneProp, past: Prop, forecast: "Forecast", frames: Floats) -> Takeover:
-    """Keys of its transform; or of new shape keys, if its points move by themselves."""
+def _key(obj: Object, frames: Floats, tracks: dict[str, Floats], keys: ShapeKeys | None, notes: list[str]) -> None:
+    stack = read_stack(obj)
+    curves = transform_curves(stack.before(Stage(FORECAST)), frames, tracks, obj.name)
+    with writing(stack.with_stage(Stage(FORECAST, curves)), notes) as result:
+        if keys:
+            write_shape_keys(obj, result, FORECAST, frames, keys)
+
+
+def _continued(
+    read: SceneProp, past: Prop, forecast: "Forecast", frames: Floats
+) -> tuple[Floats, dict[str, Floats], ShapeKeys | None]:
+    """Frames, and tracks of its transform; or new shape keys, if its points move by themselves."""
     count, obj = past.frame_count, read.ref.get()
     now, worlds = past.placed(count - 1), read.matrices[:, 0].copy()
     if len(past.points) == 1 or obj.type != "MESH" or len(obj.data.vertices) != len(now):
         some = now[:: -(-len(now) // 500)]
         worlds[count - 1 :] = fit_rigid(some, forecast.carry(some)) @ worlds[count - 1]
-        return Takeover(frames, read.tracks(worlds))
+        return frames, read.tracks(worlds), None
     check_changeable(obj)
     check_size(repr(obj.name), frames=len(frames) - count, bytes_per_frame=100 * len(now))
     later = np.arange(count - 1, len(frames))
@@ -109,7 +125,7 @@ def _continued(read: SceneProp, past: Prop, forecast: "Forecast", frames: Floats
     values, strengths, keys = np.linalg.svd(offsets, full_matrices=False)
     kept = int(np.clip((strengths > 1e-4 * strengths[0]).sum(), 1, _MOST_KEYS))
     keys = (strengths[:kept, None] * keys[:kept]).reshape(kept, -1, 3)
-    return Takeover(frames[later], {}, keys, values[:, :kept])
+    return frames[later], {}, ShapeKeys(keys, values[:, :kept])
 
 
 def _report(subject: Object | str, name: str, paths: Floats, notes: list[str]) -> Report:

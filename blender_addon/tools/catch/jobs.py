@@ -2,9 +2,9 @@
 
 import math
 import time
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import bpy
 import numpy as np
@@ -14,21 +14,24 @@ from supple.core.arrays import Floats
 from supple.core.errors import SuppleError
 from supple.core.limits import check_size
 from supple.core.progress import Job, finish, span
-from supple.released import Motion
 
 from ...blender.objects import ObjectRef, all_meshes, check_editable, check_posed, lineage, rig_of
 from ...blender.properties import read_settings
 from ...blender.runner import Report, load_torch
-from ...blender.sampling import centimetres, scene_fps
-from ...read.figures import read_figure, read_placement
+from ...blender.sampling import centimetres
+from ...read.characters import read_character, rest_space
+from ...read.playback import Playback
 from ...read.props import SceneProp, check_keyable, read_prop
 from ...read.studios import footage_in, read_studio
-from ...results.bake_records import playing_bake
-from ...results.catches import play_uncaught, put_catch, replaced_catch
-from ...results.own_clips import OwnClip
-from ...results.takeovers import Maker, Takeover, as_before, give_back, write_takeover
-from ...results.untangled import EVERY_FRAME, ClipFix
-from ...write.posing import BoneKeys, corrected_keys
+from ...results.objects import remove_from_object, transform_curves
+from ...results.playing import own_assignment
+from ...results.reading import read_stack, rewound
+from ...results.records import SuppleStage
+from ...results.registry import Inputs, rig_inputs, setting_inputs
+from ...results.stack import Stack, Stage
+from ...results.staleness import clip_stamp
+from ...results.writing import write_stack
+from ...write.posing import correct
 from .arms import choose_arm
 from .keying import as_played, carried_along
 from .settings import ArmSettings
@@ -37,9 +40,13 @@ if TYPE_CHECKING:
     from supple.tools.catch.solve import CatchResult
 
 
+CATCH, HELD = "catch", "held"
+
+
 @dataclass(frozen=True)
 class _Request:
-    clip: OwnClip
+    stack: Stack
+    playback: Playback
     settings: ArmSettings
     target: ObjectRef | None  # None for footage
     carried: ObjectRef | None
@@ -47,8 +54,9 @@ class _Request:
     window: slice  # of the clip's frames, within which to meet
 
     @property
-    def maker(self) -> Maker:
-        return Maker(self.clip.rig.get(), self.target.get() if self.target else None)
+    def holding(self) -> Stage:
+        """Of the object that goes with the hand."""
+        return Stage(HELD, target=self.target, actor=self.stack.obj)
 
 
 def met_object(context: bpy.types.Context, rig: Object) -> Object | None:
@@ -82,27 +90,35 @@ def catch_job(rig: Object, target: Object | None, device: str) -> Job[Report]:
     check_size(repr(rig.name), frames=last - first + 1, bones=len(rig.pose.bones))
     if ranged.frame_end - ranged.frame_start < 3:
         raise SuppleError("The frame range has fewer than 4 frames: widen it")
-    frames, replaced = np.arange(first, last + 1.0), replaced_catch(rig, target)
-    clip = OwnClip(ObjectRef.to(rig), replaced.name if replaced else None, frames, EVERY_FRAME, rewind=play_uncaught)
-    window = slice(ranged.frame_start - first, ranged.frame_end + 1 - first)
-    target_ref, carried_ref = (ObjectRef.to(obj) if obj else None for obj in (target, carried))
-    return _catch(_Request(clip, settings, target_ref, carried_ref, stored.folder, window), device)
+    stack, window = read_stack(rig), slice(ranged.frame_start - first, ranged.frame_end + 1 - first)
+    met, carried_ref = (ObjectRef.to(obj) if obj else None for obj in (target, carried))
+    playback = stack.playback(Stage(CATCH, target=met), np.arange(first, last + 1.0))
+    return _catch(_Request(stack, playback, settings, met, carried_ref, stored.folder, window), device)
+
+
+def let_go(rig: Object, row: SuppleStage) -> list[str]:
+    holding = Stage(HELD, target=ObjectRef.to(row.target) if row.target else None, actor=ObjectRef.to(rig))
+    return remove_from_object(row.held, holding) if row.held else []
+
+
+def catch_inputs(rig: Object, row: SuppleStage) -> Inputs:
+    """The settings count only while they are about this stage's object."""
+    stored, inputs = rig.supple_catch, rig_inputs(rig)
+    if row.target:
+        inputs["The object's motion"] = clip_stamp(own_assignment(row.target), [])
+    return inputs | (setting_inputs(ArmSettings, stored) if row.target in (None, stored.target) else {})
 
 
 def _catch(request: _Request, device: str) -> Job[Report]:
-    started, settings, ref, frames = time.perf_counter(), request.settings, request.clip.rig, request.clip.frames
-    figure = yield from span(read_figure(ref.get()), 0.0, 0.05)
-    world = yield from span(read_placement(ref), 0.05, 0.05)
-    chosen = choose_arm(ref.get(), figure, world, settings.hand)
-    clip = yield from span(request.clip.flatten(), 0.05, 0.1)
-    poses, bases = yield from span(clip.trial.play(BoneKeys.none(frames), "Reading the clip"), 0.1, 0.2)
-    skeleton = chosen.figure.skeleton
-    rows = [ref.get().pose.bones.find(name) for name in skeleton.names]
-    motion = Motion(ref.name, poses[:, rows] @ np.linalg.inv(skeleton.rest), scene_fps())
-
+    started, settings, playback = time.perf_counter(), request.settings, request.playback
+    ref, frames = playback.rig, playback.frames
+    binding = yield from span(read_character(ref, needs_skin=False), 0.0, 0.05)
+    chosen = choose_arm(ref.get(), binding.standing, binding.placement @ rest_space(ref.get()), settings.hand)
+    poses, bases = yield from span(playback.play(), 0.05, 0.2)
+    skeleton, motion = chosen.figure.skeleton, playback.clip(chosen.figure.skeleton, poses)
     props = {}
     for each in filter(None, (request.target, request.carried)):
-        props[each] = yield from span(read_prop(each, frames, lambda found: as_before(found, request.maker)), 0.2, 0.25)
+        props[each] = yield from span(read_prop(each, frames, partial(rewound, stage=request.holding)), 0.2, 0.25)
     studio = None
     if settings.mode == "REACTIVE" and settings.views == "SCENE":
         studio = yield from span(read_studio(frames, [ref, *props]), 0.25, 0.3)
@@ -135,16 +151,14 @@ def _catch(request: _Request, device: str) -> Job[Report]:
         )
     changes = result.transforms @ np.linalg.pinv(motion.transforms[:, result.bones])
     joints, corrections = carried_along(ref.get(), [skeleton.names[bone] for bone in result.bones], changes)
-    keys = yield from span(corrected_keys(clip.trial, joints, corrections, poses, bases, []), 0.85, 0.95)
-    result = yield from span(as_played(clip.trial, keys, skeleton, result, settings.is_drop), 0.95, 1.0)
+    keyed = yield from span(correct(playback, joints, corrections, poses, bases, []), 0.85, 0.95)
+    result = yield from span(as_played(keyed, skeleton, result, settings.is_drop), 0.95, 1.0)
 
     held = props.get(request.carried or request.target) if result.placements is not None else None
-    action = _write(replace(request, clip=clip), keys, held, result.placements, notes)
     frame = float(frames[0] + result.frame)
     if not result.is_met:
         notes.append(f"{hand!r} misses {target.name!r} ({_nearest_miss(result, frames)}): {advice}")
-    figures = {
-        "action": action,
+    figures: dict[str, Any] = {
         "hand": hand,
         "met": result.is_met,
         "frame": frame,
@@ -153,6 +167,8 @@ def _catch(request: _Request, device: str) -> Job[Report]:
     # Of the two frames round a touch, the first still shows a gap.
     shown = math.ceil(round(frame, 2)) if result.is_met else round(frame)
     summary = f"{hand!r} {'meets' if result.is_met else 'reaches for'} {target.name!r} on frame {shown}"
+    stage = Stage(CATCH, keyed.curves, Report(summary, list(notes)), request.target, held=held.ref if held else None)
+    figures["action"] = _write(request, stage, held, result.placements, notes)
     return Report(summary, notes, figures | {"mode": settings.mode.lower(), "seconds": time.perf_counter() - started})
 
 
@@ -160,20 +176,15 @@ def _nearest_miss(result: "CatchResult", frames: Floats) -> str:
     return f"the nearest miss is {centimetres() * result.miss:.1f} cm, on frame {frames[0] + result.frame:.0f}"
 
 
-def _write(
-    request: _Request, keys: BoneKeys, held: SceneProp | None, placements: Floats | None, notes: list[str]
-) -> str:
-    clip, (rig, target) = request.clip, request.maker
-    check_editable(rig)
-    obj = held.ref.get() if held else None
-    if playing_bake(rig):
-        notes.append("The new clip has no jiggle yet: bake it again")
-    action = put_catch(rig, ClipFix(clip.frames, keys, clip.flattened), target, obj, notes)
+def _write(request: _Request, stage: Stage, held: SceneProp | None, placements: Floats | None, notes: list[str]) -> str:
+    check_editable(rig := request.stack.obj.get())
+    if request.target and rig.supple_catch.target != request.target.get():
+        rig.supple_catch.target = request.target.get()
+    result, frames = write_stack(request.stack.with_stage(stage), notes), request.playback.frames
     if held and placements is not None:
-        notes += give_back(obj, request.maker)
-        if rig in lineage(obj):  # its parent moves otherwise now
-            held = finish(read_prop(held.ref, clip.frames, nullcontext))
-        write_takeover(obj, Takeover(clip.frames, held.tracks(placements)), f"{obj.name}.held", request.maker)
-    if target and rig.supple_catch.target != target:
-        rig.supple_catch.target = target
-    return action.name
+        if rig in lineage(obj := held.ref.get()):  # its parent moves otherwise now
+            held = finish(read_prop(held.ref, frames, partial(rewound, stage=request.holding)))
+        stack = read_stack(obj)
+        curves = transform_curves(stack.before(request.holding), frames, held.tracks(placements), obj.name)
+        write_stack(stack.with_stage(replace(request.holding, curves=curves)), notes)
+    return str(result.name)

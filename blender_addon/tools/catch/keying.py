@@ -14,25 +14,23 @@ from supple.rig.rotations import transform_points
 from supple.rig.skeleton import Skeleton
 
 from ...blender.control_rigs import body_parents, follows_its_parents
-from ...write.posing import BoneKeys, Trial
+from ...read.playback import Playback
 
 if TYPE_CHECKING:
     from supple.tools.catch.solve import CatchResult
 
 
-def as_played(
-    trial: Trial, keys: BoneKeys, skeleton: Skeleton, result: "CatchResult", is_drop: bool
-) -> Job["CatchResult"]:
+def as_played(playback: Playback, skeleton: Skeleton, result: "CatchResult", is_drop: bool) -> Job["CatchResult"]:
     """Constraints may not let the hand go quite where it is keyed to. What it holds goes where it really is."""
     name, rest = skeleton.names[result.hand], skeleton.rest[result.hand]
-    if not keys.names or follows_its_parents(trial.rig.get(), [name]):
+    if follows_its_parents(playback.rig.get(), [name]):
         return result
-    poses = (yield from trial.play(keys, "Checking the hand"))[0][:, trial.rig.get().pose.bones.find(name)]
+    poses = (yield from playback.play("Checking the hand"))[0][:, playback.rig.get().pose.bones.find(name)]
     solved, frame = result.transforms[:, result.bones.index(result.hand)], round(result.frame)
     shifts = transform_points(poses @ np.linalg.inv(rest) - solved, result.point)
     if np.linalg.norm(shifts[frame]) > 0.15 * np.linalg.norm(result.point - skeleton.heads[result.bones[0]]):
         raise SuppleError(
-            f"Constraints keep {name!r} of {trial.rig.name!r} from following its keys: "
+            f"Constraints keep {name!r} of {playback.rig.name!r} from following its keys: "
             "turn them off, or give them a bone of the same armature as their target"
         )
     placements = result.placements

@@ -8,7 +8,9 @@ from supple.tools.catch.settings import DROPS
 
 from ...blender.layout import CharacterPanel, SidebarPanel, draw_frame_range
 from ...blender.runner import draw_job_button
-from ...results.catches import playing_catch
+from ...results.staleness import draw_staleness
+from ...results.writing import can_remove
+from .jobs import CATCH
 
 
 def _draw_views(layout: bpy.types.UILayout, settings: Any) -> None:
@@ -30,7 +32,8 @@ class SUPPLE_PT_catch(CharacterPanel):
             layout.prop(settings, "carried")
         layout.prop(settings, "mode")
         draw_job_button(layout, "supple.catch", "VIEW_PAN")
-        if playing_catch(rig):
+        draw_staleness(layout, context, rig, CATCH)
+        if can_remove(rig, CATCH):
             layout.operator("supple.remove_catch", text="Remove", icon="X")
 
 

@@ -1,93 +1,165 @@
 """Jiggle's jobs, which the operators and the command share: read the scene, call the backend, write the result."""
 
 import time
+from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from bpy.types import Object
 
+from supple.core.arrays import Floats
+from supple.core.errors import SuppleError
 from supple.core.progress import Job, span
+from supple.rig.clip import find_period
+from supple.rig.rotations import nearest_rotations
 
+from ...blender.actions import Assignment
 from ...blender.copies import check_takes_keys
 from ...blender.meshes import write_group
-from ...blender.objects import character_meshes, check_editable
+from ...blender.objects import ObjectRef, all_meshes, character_meshes, check_editable, check_posed
 from ...blender.properties import read_settings
 from ...blender.runner import Report, load_torch
-from ...read.characters import SceneCharacter, read_character
-from ...read.obstacles import jiggle_obstacles
-from ...results import bake_source, key_pool
-from ...results.bake_records import are_copies, bakes_of, check_readable
-from ...results.bakes import BakedKeys, set_amount, write_bake
+from ...read.characters import Binding, read_character
+from ...read.obstacles import read_obstacles, scene_colliders
+from ...read.playback import Playback
+from ...read.probing import measure_skinning
+from ...results import key_pool
+from ...results.key_pool import bakes_of, is_bake
+from ...results.ownership import animation_owners, results_of
+from ...results.playing import shown_stack
+from ...results.reading import check_stack, read_stack
+from ...results.records import check_version, forget_record, has_stack
+from ...results.stack import Stack, Stage
+from ...results.writing import can_remove, remove_stages, tidy, writing
+from .keys import BakedKeys, Timing, write_jiggle
 from .settings import BakeSettings
 
+if TYPE_CHECKING:
+    from supple.tools.jiggle.bake import JiggleResult
+
+JIGGLE = "jiggle"
 _SOFTNESS_GROUP = "Jiggle Softness"
+
+
+def check_bakeable(rig: Object) -> None:
+    for bake in bakes_of(rig):
+        check_version(bake)
+    for obj in character_meshes(rig):
+        check_takes_keys(obj)
 
 
 def bake_job(rig: Object, device: str) -> Job[Report]:
     """Bake the clip that the rig plays, with the settings that it stores. Bad input is refused at once."""
     check_editable(rig)
-    check_readable(rig)
-    settings = read_settings(BakeSettings, rig.supple_jiggle)
-    reading = read_character(rig, settings.softness_group)
-    for obj in character_meshes(rig):
-        check_takes_keys(obj)
-    chosen = (settings.frame_start, settings.frame_end) if settings.use_range else None
-    timing = bake_source.read_timing(rig, chosen, settings.loop)
-    loop = settings.loop or timing.repeats
-    return _bake(reading, timing, replace(settings, loop=loop, pre_roll=0 if loop else settings.pre_roll), device)
+    check_posed(rig)
+    check_bakeable(rig)
+    stack, settings = read_stack(rig), read_settings(BakeSettings, rig.supple_jiggle)
+    reused = [] if settings.keys == "PER_FRAME" else reusable_keys(rig, {stack.identity})
+    playback = stack.playback(Stage(JIGGLE))
+    return _bake(stack, playback, Timing.of(playback, settings), settings, reused, device)
 
 
-def _bake(reading: Job[SceneCharacter], timing: bake_source.Timing, settings: BakeSettings, device: str) -> Job[Report]:
-    started, notes = time.perf_counter(), list[str]()
-    character = yield from span(reading, 0.0, 0.03)
-    frames = np.concatenate([timing.frames[0] + np.arange(-settings.pre_roll, 0), timing.frames])
-    motion = yield from span(bake_source.read_motion(character, frames, timing.fps), 0.03, 0.1)
-    measured = yield from span(bake_source.measure_skinning(character, frames, notes), 0.1, 0.18)
-    flattened = yield from span(bake_source.flatten_nla(character, timing), 0.18, 0.19)
-    obstacles = yield from span(jiggle_obstacles(character.rig.get(), frames), 0.19, 0.2)
-    reused = [] if settings.keys == "PER_FRAME" else _keys_of_other_clips(character.rig.get())
-    reusable_keys = key_pool.read_keys(character, reused)
+def reusable_keys(rig: Object, replaced: Collection[str]) -> list[str]:
+    """Those of its other clips. `replaced` has the identities of the results that are to be baked anew."""
+    return key_pool.shared_key_names(
+        rig, [each for each in bakes_of(rig) if each.supple_stack.identity not in replaced]
+    )
 
-    yield from span(load_torch(), 0.2, 0.2)
+
+def simulate_flesh(
+    binding: Binding,
+    playback: Playback,
+    timing: Timing,
+    settings: BakeSettings,
+    reusable: Floats,
+    device: str,
+    notes: list[str],
+    *,
+    finds_loop: bool = False,
+) -> Job["JiggleResult"]:
+    """At an Amount of 1, which is applied to the curves, where it can be changed later."""
+    softness, loop = binding.painted(settings.softness_group), settings.loop or timing.repeats
+    finds_loop = finds_loop and not settings.use_range
+    pre_roll = 0 if loop or (finds_loop and playback.is_loop) else settings.pre_roll
+    playback = replace(playback, frames=np.concatenate([timing.frames[0] + np.arange(-pre_roll, 0), timing.frames]))
+    poses, _ = yield from span(playback.play(), 0.0, 0.08)
+    character, clip = binding.character, playback.clip(binding.character.skeleton, poses, timing.fps)
+    if finds_loop and not (loop or pre_roll):
+        loop = clip.is_loop or bool(
+            find_period(nearest_rotations(clip.transforms[..., :3, :3]), character.joints(clip))
+        )
+    measured = yield from span(measure_skinning(binding, playback, notes), 0.08, 0.15)
+    colliders = scene_colliders(all_meshes(binding.rig.get())) if settings.collide else []  # but not itself
+    obstacles = yield from span(read_obstacles(colliders, playback.frames), 0.15, 0.17)
+    yield from span(load_torch(), 0.17, 0.17)
     from supple.tools.jiggle.bake import bake_jiggle
 
     solving = bake_jiggle(
-        character.arrays,
-        motion,
-        replace(settings, amount=1.0),  # applied to the curves, where it can be changed later
-        softness=character.painted,
-        reusable_keys=reusable_keys,
+        character,
+        clip,
+        replace(settings, amount=1.0, loop=loop, pre_roll=pre_roll),
+        softness=softness,
+        reusable_keys=reusable,
         measured=measured,
         obstacles=obstacles,
         device=device,
     )
-    result = yield from span(solving, 0.2, 0.98)
+    flesh = yield from span(solving, 0.17, 1.0)
+    notes += [f"Nothing in {clip.name!r} speeds up or slows down, so nothing jiggles"] * (not flesh.values.any())
+    notes += flesh.notes
+    return flesh
 
-    rig = character.rig.get()
-    check_editable(rig)
-    bake, _ = write_bake(
-        character, timing, flattened, BakedKeys(reused, result.keys, result.values, settings.keys, result.error)
-    )
-    set_amount(rig, bake, settings.amount)
-    if not result.values.any():
-        notes.append(f"Nothing in {motion.name!r} speeds up or slows down, so nothing jiggles")
-    notes += bake_warnings(rig)
+
+def jiggle_stage(stack: Stack, baked: BakedKeys, notes: list[str]) -> Stage:
+    count = int(baked.values.any(0).sum())
+    summary = f"{len(baked.timing.frames)} frames on {count} shapes, {baked.error:.0%} off"
+    return Stage(JIGGLE, stack.before(Stage(JIGGLE)), Report(summary, list(notes)))
+
+
+def _bake(
+    stack: Stack, playback: Playback, timing: Timing, settings: BakeSettings, reused: list[str], device: str
+) -> Job[Report]:
+    started, notes = time.perf_counter(), list[str]()
+    binding = yield from span(read_character(stack.obj), 0.0, 0.03)
+    reusable = key_pool.read_keys(binding, reused)
+    flesh = yield from span(simulate_flesh(binding, playback, timing, settings, reusable, device, notes), 0.03, 0.98)
+    check_editable(rig := stack.obj.get())
+    baked = BakedKeys(timing, reused, flesh.keys, flesh.values, flesh.error)
+    with writing(stack.with_stage(jiggle_stage(stack, baked, notes)), notes) as result:
+        write_jiggle(binding, result, baked, settings)
     figures: dict[str, Any] = {
-        "action": bake.name,
+        "action": result.name,
         "frames": len(timing.frames),
-        "shape_keys": len({entry.key.name for entry in key_pool.key_curves(rig, [bake]) if entry.peak}),
-        "key_error": result.error,
-        "peak_offset": result.peak * settings.amount,
+        "shape_keys": len({entry.key.name for entry in key_pool.key_curves(rig, [result]) if entry.peak}),
+        "key_error": flesh.error,
+        "peak_offset": flesh.peak * settings.amount,
         "seconds": time.perf_counter() - started,
     }
     summary = "Baked {action!r}: {frames} frames into {shape_keys} shape keys, in {seconds:.1f} s".format(**figures)
-    return Report(summary, notes + result.notes, figures)
+    return Report(summary, notes + bake_warnings(rig), figures)
 
 
-def _keys_of_other_clips(rig: Object) -> list[str]:
-    replaced = bake_source.replaced_bake(rig)
-    return key_pool.shared_key_names(rig, [bake for bake in bakes_of(rig) if not are_copies(bake, replaced)])
+def remove_jiggle(rig: Object, *, all_clips: bool) -> Report:
+    """Of the playing clip or of all, and what deleted results have left."""
+    for bake in bakes_of(rig):
+        check_stack(rig, bake)
+    shown, notes = shown_stack(rig) or Assignment.of(rig).action, list[str]()
+    is_abandoned = any(key_pool.abandoned_keys(keys) for keys in animation_owners(rig)[1:])
+    if not (all_clips or is_abandoned or is_bake(shown) or can_remove(rig, JIGGLE)):
+        raise SuppleError(f"The clip that {rig.name!r} plays has no jiggle: choose a baked clip in the list")
+    identity = shown and shown.supple_stack.identity
+    tidy(rig)
+    results = [each for each in results_of(rig) if all_clips or each.supple_stack.identity == identity]
+    results = [each for each in results if is_bake(each) or any(row.tool == JIGGLE for row in each.supple_stack.stages)]
+    names = ", ".join(repr(result.name) for result in results)
+    for result in results:
+        if has_stack(result):
+            notes += remove_stages(rig, result, lambda stage: stage.tool == JIGGLE)
+        else:  # it is the user's own, and stays
+            key_pool.release_keys(rig, result, key_pool.JIGGLE_GROUP)
+            forget_record(result, "supple_bake")
+    return Report(f"Removed the jiggle of {names or 'a deleted result'}", notes)
 
 
 def fill_softness_job(rig: Object) -> Job[Report]:
@@ -95,20 +167,20 @@ def fill_softness_job(rig: Object) -> Job[Report]:
     check_editable(rig)
     for obj in character_meshes(rig):
         check_takes_keys(obj)
-    return _fill_softness(read_character(rig))
+    return _fill_softness(ObjectRef.to(rig))
 
 
-def _fill_softness(reading: Job[SceneCharacter]) -> Job[Report]:
-    character = yield from span(reading, 0.0, 0.2)
+def _fill_softness(ref: ObjectRef) -> Job[Report]:
+    binding = yield from span(read_character(ref), 0.0, 0.2)
     from supple.tools.jiggle.softness import find_softness
 
-    softness = yield from span(find_softness(character.arrays), 0.2, 1.0)
-    rig, meshes = character.rig.get(), [part.get() for part in character.parts]
+    softness = yield from span(find_softness(binding.character), 0.2, 1.0)
+    rig, meshes = binding.rig.get(), [part.get() for part in binding.parts]
     # An earlier group may have been painted on, so it is never overwritten.
     taken = {group.name for obj in meshes for group in obj.vertex_groups} | set(rig.data.bones.keys())
     names = (f"{_SOFTNESS_GROUP}.{number:03}" if number else _SOFTNESS_GROUP for number in range(len(taken) + 1))
     name = next(name for name in names if name not in taken)
-    for obj, part in zip(meshes, character.parts, strict=True):
+    for obj, part in zip(meshes, binding.parts, strict=True):
         write_group(obj, name, softness[part.vertices])
     rig.supple_jiggle.softness_group = name
     return Report(f"Filled the vertex group {name!r}: change it in Weight Paint mode, then bake")

@@ -10,24 +10,20 @@ from supple.core.progress import Job
 
 from ...blender.copies import make_bakeable
 from ...blender.objects import character_meshes, selected_rig
-from ...blender.preferences import preferred_device
-from ...blender.runner import JobOperator, Report, SuppleOperator
-from ...results.bake_records import bakes_of, check_readable
-from ...results.bakes import remove_bakes
-from ...results.key_pool import has_keys
-from ..retarget.preview import stop_preview
-from .jobs import bake_job, fill_softness_job
+from ...blender.runner import JobOperator, Report, StageOperator, SuppleOperator
+from ...results.key_pool import bakes_of, has_keys
+from ...results.writing import can_remove
+from .jobs import JIGGLE, bake_job, fill_softness_job, remove_jiggle
 
 
-class SUPPLE_OT_bake_jiggle(JobOperator):
+class SUPPLE_OT_bake_jiggle(StageOperator):
     """Simulate the flesh of the selected character through the clip that it plays, and bake it into shape keys"""
 
     bl_idname = "supple.bake_jiggle"
     bl_label = "Bake Jiggle"
 
-    def start(self, context: bpy.types.Context) -> Job[Report]:
-        stop_preview(rig := selected_rig(context))
-        return bake_job(rig, preferred_device(context))
+    def start_on(self, context: bpy.types.Context, rig: bpy.types.Object, device: str) -> Job[Report]:
+        return bake_job(rig, device)
 
 
 class SUPPLE_OT_remove_jiggle(SuppleOperator):
@@ -45,17 +41,11 @@ class SUPPLE_OT_remove_jiggle(SuppleOperator):
     @classmethod
     def require(cls, context: bpy.types.Context) -> None:
         super().require(context)
-        if not (bakes_of(rig := selected_rig(context)) or has_keys(rig)):
+        if not (bakes_of(rig := selected_rig(context)) or has_keys(rig) or can_remove(rig, JIGGLE)):
             raise SuppleError(f"{rig.name!r} has no jiggle to remove: bake some first")
 
     def run(self, context: bpy.types.Context) -> Report:
-        rig = selected_rig(context)
-        check_readable(rig)
-        removed, kept = remove_bakes(rig, all_clips=self.all_clips)
-        names = ", ".join(map(repr, removed)) or "the shape keys of a deleted bake"
-        return Report(
-            f"Removed {names}", [f"Your edits to the baked clip are kept as {action.name!r}" for action in kept]
-        )
+        return remove_jiggle(selected_rig(context), all_clips=self.all_clips)
 
 
 class SUPPLE_OT_fill_softness(JobOperator):

@@ -6,9 +6,9 @@ from ...blender.copies import obstacle
 from ...blender.layout import CharacterPanel, draw_frame_range, draw_group_choice, draw_message
 from ...blender.objects import character_meshes
 from ...blender.runner import draw_job_button
-from ...results.bake_records import bakes_of, playing_bake
-from ...results.key_pool import has_keys
-from ...staleness import looks_stale
+from ...results.key_pool import bakes_of, has_keys
+from ...results.staleness import draw_staleness
+from .jobs import JIGGLE
 
 
 class SUPPLE_PT_jiggle(CharacterPanel):
@@ -27,8 +27,7 @@ class SUPPLE_PT_jiggle(CharacterPanel):
             draw_message(layout, context, reason, "ERROR")
             layout.operator("supple.make_bakeable", icon="DUPLICATE")
         draw_job_button(layout, "supple.bake_jiggle", "PHYSICS")
-        if (bake := playing_bake(rig)) and looks_stale(bake, rig):
-            draw_message(layout, context, "The clip has changed since this bake: bake again", "ERROR")
+        draw_staleness(layout, context, rig, JIGGLE)
         if (bakes := bakes_of(rig)) or has_keys(rig):
             row = layout.row(align=True)
             row.operator("supple.remove_jiggle", icon="X")

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import bpy
+import numpy as np
 
 from supple.core.settings import setting
 from supple.tools.jiggle.settings import JiggleSettings
 
+from ...blender.actions import Assignment
 from ...blender.properties import FRAME_BOUNDS, declare
-from ...results.bake_records import playing_bake
-from ...results.bakes import set_amount
+from ...results.key_pool import is_bake, set_amount
+from ...results.ownership import gather
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,8 +26,12 @@ class BakeSettings(JiggleSettings):
 
 
 def _apply_amount(settings: Any, context: bpy.types.Context) -> None:
-    if (bake := playing_bake(settings.id_data)) and not bake.library:
-        set_amount(settings.id_data, bake, settings.amount)
+    rig = settings.id_data
+    if is_bake(bake := Assignment.of(rig).action) and not (
+        bake.library or np.isclose(bake.supple_bake.amount, settings.amount)
+    ):
+        gather(rig)
+        set_amount(rig, Assignment.of(rig).action, settings.amount)
 
 
 class SuppleJiggleSettings(bpy.types.PropertyGroup):

@@ -1,58 +1,40 @@
 """Polish within the scene: a source's clips, or the character's own."""
 
 import time
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from bpy.types import Action, Object
+from bpy.types import Object
 
-from supple.baking.sharing import SharedKeys
 from supple.core.errors import SuppleError
 from supple.core.progress import Job, span
 
-from ...blender.objects import ObjectRef, check_editable
-from ...blender.properties import read_settings
+from ...blender.objects import ObjectRef
 from ...blender.runner import Report
-from ...blender.sampling import scene_fps
-from ...read.figures import ClipFrames
-from ...results import bake_source
-from ...results.bake_records import are_copies, earlier_assignment
-from ...results.own_clips import OwnClip
-from ...results.versions import unfixed
-from ...write.posing import BoneKeys, Trial
-from ..jiggle.jobs import bake_warnings
-from ..retarget.settings import ClipSettings, store_links
-from ..retarget.takes import check_links, origin_of, read_performer, read_take, source_clips
+from ...read.clips import ClipFrames
+from ...results.reading import read_stack, result_from
+from ...results.stack import Stack
+from ..jiggle.jobs import reusable_keys
+from ..retarget.settings import store_links
+from ..retarget.takes import check_links, clip_action, origin_of, read_performer, read_take, source_clips
 from . import stages
 from .drafts import Draft
-from .settings import PolishSettings
-from .stages import Subject
-from .summary import improvements, table_row
-from .writing import Writer
+from .stages import Options, Run
+from .summary import improvements
+from .writer import Writer
 
 
-def polish_job(source: Object | None, rig: Object, device: str) -> Job[Report]:
-    """Without a source, or with Retarget off, of the clip that the rig plays."""
+def polish_job(source: Object | None, rig: Object, device: str, actions: list[str] | None = None) -> Job[Report]:
+    """Without a source, or with Retarget off, of the clip that the rig plays. `actions` chooses the source's clips."""
     stages.check_polishable(rig)
-    settings = read_settings(PolishSettings, rig.supple_polish)
-    if source and settings.retarget:
-        clips = source_clips(source, read_settings(ClipSettings, rig.supple_retarget))
-        return _polish_source(ObjectRef.to(source), ObjectRef.to(rig), clips, device)
-    if not (settings.untangle or settings.jiggle):
+    options, ref = Options.of(rig), ObjectRef.to(rig)
+    if source and options.stages.retarget:
+        return _polish_source(
+            ObjectRef.to(source), ref, source_clips(source, options.retarget, actions), options, device
+        )
+    if not (options.stages.untangle or options.stages.jiggle):
         raise SuppleError(f"There is nothing to do for {rig.name!r}: choose a source, or tick Untangle or Jiggle")
-    return _polish_own(OwnClip.of(rig, "choose a source"), device)
-
-
-def bakes_from(rig: ObjectRef, origins: Callable[[str], bool]) -> Callable[[Action], bool]:
-    """Picks out the bakes of earlier results that came from some sources."""
-
-    def is_replaced(bake: Action) -> bool:
-        clip = unfixed(earlier_assignment(bake, rig.get()).action)
-        return bool(clip and clip.supple_retargeted.version and origins(clip.supple_retargeted.clip))
-
-    return is_replaced
+    return _polish_own(read_stack(rig), options, device)
 
 
 def make_report(rows: list[dict[str, Any]], key_count: int, started: float) -> Report:
@@ -65,61 +47,42 @@ def make_report(rows: list[dict[str, Any]], key_count: int, started: float) -> R
     return Report(". ".join([f"Polished {what}", *lines]), notes, figures | (done[0] if len(rows) == 1 else {}))
 
 
-def done_row(clip: str, action: str, draft: Draft) -> dict[str, Any]:
-    notes = list(dict.fromkeys(draft.notes))
-    return {"clip": clip, "action": action, "status": "done", "notes": notes} | table_row(draft.figures)
-
-
-def _polish_source(source: ObjectRef, ref: ObjectRef, clips: list[ClipFrames], device: str) -> Job[Report]:
-    started, origins = time.perf_counter(), [origin_of(source.name, clip) for clip in clips]
-    subject = yield from span(stages.read_subject(ref.get(), device, bakes_from(ref, origins.__contains__)), 0.0, 0.02)
-    performer, drafts = (yield from span(read_performer(source, clips[0]), 0.02, 0.02)), []
+def _polish_source(
+    source: ObjectRef, ref: ObjectRef, clips: list[ClipFrames], options: Options, device: str
+) -> Job[Report]:
+    started, drafts = time.perf_counter(), []
+    earlier = (
+        result_from(ref.get(), origin_of(source.name, clip), source.get(), clip_action(source.get(), clip))
+        for clip in clips
+    )
+    replaced = {result.supple_stack.identity for result in earlier if result}
+    run = yield from span(stages.start_run(ref, options, device, reusable_keys(ref.get(), replaced)), 0.0, 0.02)
+    performer, body = (yield from span(read_performer(source, clips[0]), 0.02, 0.02)), run.binding.standing
     for index, clip in enumerate(clips):
         start, read, copied, stop = 0.02 + 0.33 * (index + np.array([0.0, 0.05, 0.2, 1.0])) / len(clips)
-        settings = read_settings(ClipSettings, ref.get().supple_retarget)
-        take = yield from span(read_take(source, performer, clip, ref, subject.figure, settings), start, read)
-        check_links(take, source.get(), ref.get(), subject.figure)
-        draft = yield from span(stages.retarget(subject, take, keep_raw=True), read, copied)
-        drafts.append((yield from span(stages.jiggle(subject, draft, subject.trial(draft)), copied, stop)))
-    drafts, shared = yield from span(_finish(subject, drafts, subject.trial), 0.35, 1.0)
-
-    rig, writer = ref.get(), Writer(subject, shared)
-    check_editable(rig)
-    rows = [done_row(each.name, writer.write_retargeted(each, f"{each.name}.{rig.name}").name, each) for each in drafts]
-    store_links(rig, take.links)
-    rig.supple_retarget.source = source.get()
-    return make_report(rows, writer.key_count, started)
+        take = yield from span(read_take(source, performer, clip, ref, body, options.retarget), start, read)
+        check_links(take, source.get(), ref.get(), body)
+        draft = yield from span(stages.retarget(run, take), read, copied)
+        drafts.append((yield from span(stages.jiggle(run, draft), copied, stop)))
+    drafts, writer = yield from span(_finish(run, drafts), 0.35, 1.0)
+    store_links(ref.get(), take.links)
+    ref.get().supple_retarget.source = source.get()
+    return make_report([writer.write(draft, draft.name) for draft in drafts], writer.key_count, started)
 
 
-def _polish_own(clip: OwnClip, device: str) -> Job[Report]:
-    started, ref = time.perf_counter(), clip.rig
-
-    def is_replaced(bake: Action) -> bool:
-        return are_copies(bake, bake_source.replaced_bake(ref.get()))
-
-    subject = yield from span(stages.read_subject(ref.get(), device, is_replaced), 0.0, 0.02)
-    clip = yield from span(clip.flatten(), 0.02, 0.04)
-    draft, flattened = Draft(bake_source.clip_name(ref.get()), "", BoneKeys.none(clip.frames)), {}
-    if subject.character:
-        timing = bake_source.Timing(clip.frames, (clip.frames[0], clip.frames[-1]), scene_fps(), False)
-        flattened = yield from span(bake_source.flatten_nla(subject.character, timing), 0.04, 0.05)
-    draft = yield from span(stages.jiggle(subject, draft, clip.trial), 0.05, 0.35)
-    (draft,), shared = yield from span(_finish(subject, [draft], lambda _: clip.trial), 0.35, 1.0)
-
-    check_editable(ref.get())
-    if clip.write(draft.keys, draft.notes, as_layer=False) or clip.replaced:
-        flattened.pop(ref, None)  # the rig plays something else now
-    writer = Writer(subject, shared)
-    action = writer.write_jiggle(draft, clip.frames, flattened)
-    draft = replace(draft, notes=draft.notes + (bake_warnings(ref.get()) if action else []))
-    return make_report([done_row(draft.name, action.name if action else draft.name, draft)], writer.key_count, started)
+def _polish_own(stack: Stack, options: Options, device: str) -> Job[Report]:
+    started = time.perf_counter()
+    run = yield from span(
+        stages.start_run(stack.obj, options, device, reusable_keys(stack.obj.get(), {stack.identity})), 0.0, 0.02
+    )
+    draft = yield from span(stages.jiggle(run, Draft(stack.name)), 0.02, 0.35)
+    (draft,), writer = yield from span(_finish(run, [draft]), 0.35, 1.0)
+    return make_report([writer.write(draft, draft.name)], writer.key_count, started)
 
 
-def _finish(
-    subject: Subject, drafts: list[Draft], trial: Callable[[Draft], Trial]
-) -> Job[tuple[list[Draft], SharedKeys | None]]:
-    shared, finished = (yield from span(stages.share(subject, drafts.__getitem__, len(drafts)), 0.0, 0.02)), []
+def _finish(run: Run, drafts: list[Draft]) -> Job[tuple[list[Draft], Writer]]:
+    shared, finished = (yield from span(stages.share(run, drafts.__getitem__, len(drafts)), 0.0, 0.02)), []
     for index, draft in enumerate(drafts):
         start, stop = 0.02 + 0.98 * np.array([index, index + 1]) / len(drafts)
-        finished.append((yield from span(stages.untangle(subject, draft, trial(draft), shared), start, stop)))
-    return finished, shared
+        finished.append((yield from span(stages.untangle(run, draft, shared), start, stop)))
+    return finished, Writer(run, shared)

@@ -27,12 +27,14 @@ from supple.io.tracks.settings import SUFFIXES
 from ...blender.disk import whole_file
 from ...blender.objects import ObjectRef
 from ...blender.runner import Report
+from ...results.ownership import stacks_of
+from ..jiggle.jobs import reusable_keys
 from . import stages
 from .drafts import Draft
-from .jobs import bakes_from, done_row, make_report
-from .stages import Subject
+from .jobs import make_report
+from .stages import Options, Run
 from .tasks import file_origin, run_task
-from .writing import Writer
+from .writer import Writer
 
 _CLIP_SUFFIXES = (".bvh", ".fbx", ".glb", ".gltf", ".vrm", ".blend", *SUFFIXES)
 
@@ -77,18 +79,18 @@ def digest(*things: object) -> str:
     return total.hexdigest()[:20]
 
 
-def in_this_process(subject: Subject) -> Runner:
-    def run(tasks: Sequence[Task], stage: str) -> Job[dict[str, str]]:
+def in_this_process(run: Run) -> Runner:
+    def runner(tasks: Sequence[Task], stage: str) -> Job[dict[str, str]]:
         for index, task in enumerate(tasks):
             yield Progress(index / len(tasks), stage)
-            for step in run_task(subject, task):
+            for step in run_task(run, task):
                 yield Progress((index + step.fraction) / len(tasks), stage)
         return {}
 
-    return run
+    return runner
 
 
-def polish_library(subject: Subject, clips: list[Path], folder: Path, run: Runner, common: Task) -> Job[Library]:
+def polish_library(run: Run, clips: list[Path], folder: Path, runner: Runner, common: Task) -> Job[Library]:
     """`common` goes into every task. Parts in `folder` that are still up to date are not made again."""
     skipped, names = list[dict[str, Any]](), Counter(clip.name for clip in clips)
 
@@ -99,7 +101,9 @@ def polish_library(subject: Subject, clips: list[Path], folder: Path, run: Runne
             results[index].unlink(missing_ok=True)
         # The largest first, so that no worker is left alone with one at the end.
         missing.sort(key=lambda index: -_size(tasks[index]))
-        lost = yield from run([common | tasks[index][1] | {"result": str(results[index])} for index in missing], stage)
+        lost = yield from runner(
+            [common | tasks[index][1] | {"result": str(results[index])} for index in missing], stage
+        )
         made = []
         for (clip, _), result in zip(tasks, results, strict=True):
             errors = [lost[str(result)]] if str(result) in lost else json.loads(result.read_text())["errors"]
@@ -114,9 +118,9 @@ def polish_library(subject: Subject, clips: list[Path], folder: Path, run: Runne
     drafting = [(clip, {"kind": "draft", "clip": str(clip)}) for clip in clips]
     drafts = yield from span(complete(drafting, "Retargeting and simulating"), 0.0, 0.3)
     keys, shared = folder / f"{digest([part.name for _, part in drafts])}.npy", None
-    if drafts and subject.character:
+    if drafts and run.options.stages.jiggle:
         if not keys.exists():
-            sharing = stages.share(subject, lambda index: Draft.load(drafts[index][1]), len(drafts))
+            sharing = stages.share(run, lambda index: Draft.load(drafts[index][1]), len(drafts))
             offsets = (yield from span(sharing, 0.3, 0.33)).offsets
             with whole_file(keys) as partial:
                 np.save(partial, offsets)
@@ -150,17 +154,17 @@ def folder_job(rig: Object, path: Path, device: str) -> Job[Report]:
 
 
 def _polish_folder(ref: ObjectRef, clips: list[Path], device: str) -> Job[Report]:
-    started, origins = time.perf_counter(), tuple(map(file_origin, clips))
-    is_replaced = bakes_from(ref, lambda origin: origin.startswith(origins))
-    subject = yield from span(stages.read_subject(ref.get(), device, is_replaced), 0.0, 0.01)
+    started = time.perf_counter()
+    run = yield from span(start_library_run(ref, clips, device), 0.0, 0.01)
     with tempfile.TemporaryDirectory() as folder:
-        polishing = polish_library(
-            subject, clips, Path(folder), in_this_process(subject), {"action": None, "keep_raw": True}
-        )
+        polishing = polish_library(run, clips, Path(folder), in_this_process(run), {"action": None})
         library = yield from span(polishing, 0.01, 1.0)
-        writer = Writer(subject, library.shared)
-        rows = [
-            done_row(clip, writer.write_retargeted(draft, f"{draft.name}.{ref.name}").name, draft)
-            for clip, draft in library.drafts()
-        ]
+        writer = Writer(run, library.shared)
+        rows = [writer.write(draft, clip) for clip, draft in library.drafts()]
     return make_report(rows + library.skipped, writer.key_count, started)
+
+
+def start_library_run(ref: ObjectRef, clips: Sequence[Path], device: str) -> Job[Run]:
+    origins, records = tuple(map(file_origin, clips)), [result.supple_stack for result in stacks_of(ref.get())]
+    replaced = {record.identity for record in records if record.origin.startswith(origins)}
+    return stages.start_run(ref, Options.of(ref.get()), device, reusable_keys(ref.get(), replaced))

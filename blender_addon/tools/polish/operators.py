@@ -9,33 +9,42 @@ from supple.core.errors import SuppleError
 from supple.core.progress import Job
 
 from ...blender.objects import selected_rig
-from ...blender.preferences import preferred_device
-from ...blender.runner import FileJobOperator, JobOperator, Report, SuppleOperator, remembered
-from ...results.versions import Versions, remove_versions, show_version
+from ...blender.runner import (
+    FileJobOperator,
+    Report,
+    StageOperator,
+    SuppleOperator,
+    latest_reports,
+    remembered,
+)
+from ...results.clips import has_before, play_before, play_clip
+from ...results.playing import stack_of
+from ...results.writing import can_remove, remove_tool
 from ...sample.scene import add_sample
+from ..jiggle.jobs import JIGGLE
 from ..retarget.operators import offered_source
-from ..retarget.preview import stop_preview
+from ..retarget.takes import DENOISE, RETARGET
 from ..untangle import findings
+from ..untangle.freeing import UNTANGLE
 from .jobs import polish_job
 from .library import folder_job
 
-latest_reports: dict[int, Report] = {}  # by the rig's session id
+POLISH = "polish"  # the topic of its reports
+_STAGES = (RETARGET, UNTANGLE, JIGGLE)
 
 
-class SUPPLE_OT_polish(JobOperator):
+class SUPPLE_OT_polish(StageOperator):
     """Retarget the source's motion, take the limbs out of the body and bake the flesh, all in one step"""
 
     bl_idname = "supple.polish"
     bl_label = "Polish"
 
-    def start(self, context: bpy.types.Context) -> Job[Report]:
-        rig = selected_rig(context)
+    def start_on(self, context: bpy.types.Context, rig: bpy.types.Object, device: str) -> Job[Report]:
         findings.forget()
-        stop_preview(rig)
-        return remembered(polish_job(offered_source(context), rig, preferred_device(context)), rig, latest_reports)
+        return remembered(polish_job(offered_source(context), rig, device), rig, POLISH)
 
 
-class SUPPLE_OT_polish_folder(FileJobOperator):
+class SUPPLE_OT_polish_folder(FileJobOperator, StageOperator):
     """Polish every clip in a folder onto the character, each as its own action, with shared shape keys"""
 
     bl_idname = "supple.polish_folder"
@@ -49,23 +58,12 @@ class SUPPLE_OT_polish_folder(FileJobOperator):
         options={"SKIP_SAVE"},
     )
 
-    def start(self, context: bpy.types.Context) -> Job[Report]:
-        rig, folder = selected_rig(context), Path(bpy.path.abspath(self.directory))
+    def start_on(self, context: bpy.types.Context, rig: bpy.types.Object, device: str) -> Job[Report]:
         findings.forget()
-        stop_preview(rig)
-        return remembered(folder_job(rig, folder, preferred_device(context)), rig, latest_reports)
+        return remembered(folder_job(rig, Path(bpy.path.abspath(self.directory)), device), rig, POLISH)
 
 
-class _VersionsOperator(SuppleOperator):
-    @classmethod
-    def require(cls, context: bpy.types.Context) -> None:
-        super().require(context)
-        versions = Versions.of(rig := selected_rig(context))
-        if versions.before == versions.after:
-            raise SuppleError(f"The clip that {rig.name!r} plays has not been polished: press Polish first")
-
-
-class SUPPLE_OT_compare(_VersionsOperator):
+class SUPPLE_OT_compare(SuppleOperator):
     """Play the clip as it was before it was polished, or as it is after"""
 
     bl_idname = "supple.compare"
@@ -74,24 +72,34 @@ class SUPPLE_OT_compare(_VersionsOperator):
 
     after: BoolProperty(name="After", description="Play the polished clip, or else the raw one", default=True)
 
+    @classmethod
+    def require(cls, context: bpy.types.Context) -> None:
+        super().require(context)
+        if not has_before(stack_of(rig := selected_rig(context))):
+            raise SuppleError(f"The clip that {rig.name!r} plays has not been polished: press Polish first")
+
     def run(self, context: bpy.types.Context) -> Report:
-        versions = Versions.of(rig := selected_rig(context))
-        show_version(rig, versions.after if self.after else versions.before)
+        rig = selected_rig(context)
+        (play_clip if self.after else play_before)(rig, stack_of(rig))
         return Report("After" if self.after else "Before")
 
 
-class SUPPLE_OT_remove_polish(_VersionsOperator):
+class SUPPLE_OT_remove_polish(SuppleOperator):
     """Remove what Polish made of the clip that is playing, and give back what played before"""
 
     bl_idname = "supple.remove_polish"
     bl_label = "Remove Polish"
 
+    @classmethod
+    def require(cls, context: bpy.types.Context) -> None:
+        super().require(context)
+        if not can_remove(rig := selected_rig(context), *_STAGES, DENOISE):
+            raise SuppleError(f"The clip that {rig.name!r} plays has not been polished: press Polish first")
+
     def run(self, context: bpy.types.Context) -> Report:
         rig = selected_rig(context)
-        latest_reports.pop(rig.session_uid, None)
-        return Report(
-            "Removed the polish", [f"{name!r} is edited or in use, so it stays" for name in remove_versions(rig)]
-        )
+        latest_reports.pop((rig.session_uid, POLISH), None)
+        return remove_tool(rig, *_STAGES, DENOISE)
 
 
 class SUPPLE_OT_add_sample(SuppleOperator):

@@ -1,5 +1,6 @@
 """Writing a polished library to files, with one action for each clip."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -7,19 +8,19 @@ import bpy
 from bpy.types import Object
 
 from supple.core.errors import SuppleError
-from supple.core.progress import Job, Progress, finish
+from supple.core.progress import Job, Progress
 
 from ...blender import disk
-from ...blender.actions import Assignment, stash
+from ...blender.objects import ObjectRef
 from ...files import scenes
-from ...results.bake_records import bakes_of, is_bake
-from ...results.bakes import remove_bakes, stand_alone
 from ...results.clips import play_clip
+from ...results.playing import leave
+from ...results.writing import tidy
+from ..retarget.takes import clip_action, source_clips
 from .drafts import Draft
-from .jobs import done_row
 from .library import Library
-from .stages import Subject, read_subject
-from .writing import Writer
+from .stages import Run
+from .writer import Writer
 
 Written: TypeAlias = tuple[list[dict[str, Any]], int]  # the summary's rows, and the number of shape keys
 
@@ -38,47 +39,52 @@ def check_outputs(output: Path, inputs: list[Path], *, per_clip: bool) -> None:
 
 def drop_other_animation(rig: Object) -> list[str]:
     """Before an export, which would take any other action for a clip, or mix it into ours. Returns a note."""
-    if bakes_of(rig):
-        remove_bakes(rig, all_clips=True)
     count = len(bpy.data.actions)
+    leave(rig)
     bpy.data.batch_remove(list(bpy.data.actions))
+    tidy(rig)
     return [f"The export leaves out the character's own {count} actions: write a .blend to keep them"] * bool(count)
 
 
-def write_together(subject: Subject, library: Library, output: Path) -> Job[Written]:
-    writer, rows, names = Writer(subject, library.shared), list[dict[str, Any]](), set[str]()
+def write_together(run: Run, library: Library, output: Path, name: str | None = None) -> Job[Written]:
+    writer, rows, names = Writer(run, library.shared), list[dict[str, Any]](), set[str]()
+    sources: dict[str, scenes.BorrowedClip] = {}
     for clip, draft in library.drafts():
         yield Progress(len(rows) / len(library.parts), "Writing the clips")
-        rows.append(_add(subject.rig.get(), writer, clip, draft, _new_name(draft.name, names), output))
-    play_clip(subject.rig.get(), bpy.data.actions[rows[0]["action"]])
-    scenes.save_result(output, subject.rig.get(), all_clips=len(rows) > 1)
+        rows.append(_add(writer, clip, draft, name or _new_name(draft.name, names), output, sources))
+    play_clip(run.rig, bpy.data.actions[rows[0]["action"]])
+    scenes.save_result(output, run.rig, all_clips=len(rows) > 1)
     return rows, writer.key_count
 
 
-def write_apart(character: Path, library: Library, output: Path) -> Job[Written]:
+def write_apart(character: Path, run: Run, library: Library, output: Path, name: str | None = None) -> Job[Written]:
     """Each file starts from the character's, so nothing of one clip is left for the next."""
     rows, names = list[dict[str, Any]](), set[str]()
     for clip, draft in library.drafts():
         yield Progress(len(rows) / len(library.parts), "Writing the clips")
         scenes.open_file(character)
-        rig, name = scenes.main_rig(character), _new_name(disk.safe_name(draft.name), names)
-        was_untangled, rig.supple_polish.untangle = rig.supple_polish.untangle, False  # nothing is solved here
-        writer = Writer(finish(read_subject(rig, "cpu")), library.shared)
-        rig.supple_polish.untangle = was_untangled
-        path = clip_folder(output) / (name + output.suffix)
-        rows.append(_add(rig, writer, clip, draft, name, path))
-        scenes.save_result(path, rig)
+        own = _new_name(disk.safe_name(name or draft.name), names)
+        writer = Writer(replace(run, binding=run.binding.found_again()), library.shared)
+        rows.append(_add(writer, clip, draft, own, path := clip_folder(output) / (own + output.suffix), {}))
+        scenes.save_result(path, writer.run.rig)
     return rows, writer.key_count
 
 
-def _add(rig: Object, writer: Writer, clip: str, draft: Draft, name: str, path: Path) -> dict[str, Any]:
-    action = writer.write_retargeted(draft, name)
-    if is_bake(action):
-        stand_alone(rig, action, name)
-    elif path.suffix.lower() != ".blend":  # beside a second armature, glTF takes only what is stashed
-        stash(rig, action, Assignment.of(rig).slot)
+def _add(
+    writer: Writer, clip: str, draft: Draft, name: str, path: Path, sources: dict[str, scenes.BorrowedClip]
+) -> dict[str, Any]:
+    """A .blend keeps the clip's source. `sources` has those that it holds already."""
+    rig, (file, action) = writer.run.rig, draft.file
+    if path.suffix.lower() == ".blend":
+        if file not in sources:
+            with scenes.borrowed_clip(Path(file), writer.run.options.retarget, keep=True) as sources[file]:
+                rig.supple_retarget.source = rig.supple_retarget.source or sources[file].rig
+        source, chosen = sources[file].rig, sources[file].choose(action, every=False)
+        action = clip_action(source, source_clips(source, writer.run.options.retarget, chosen)[0])
+        retargeted = replace(draft.stages[0], target=ObjectRef.to(source), action=action)
+        draft = replace(draft, stages=(retargeted, *draft.stages[1:]))
     bpy.context.view_layer.objects.active = rig
-    return done_row(clip, action.name, draft) | {"file": str(path)}
+    return writer.write(draft, clip, name) | {"file": str(path)}
 
 
 def _new_name(name: str, taken: set[str]) -> str:

@@ -4,10 +4,10 @@ import bpy
 
 from ...blender.actions import Assignment
 from ...blender.layout import CharacterPanel, draw_message
-from ...blender.runner import draw_job_button
-from ...results.versions import Versions
+from ...blender.runner import draw_job_button, latest_reports
+from ...results.playing import stack_of
 from ..retarget.panel import draw_source
-from .operators import latest_reports
+from .operators import POLISH
 
 
 class SUPPLE_PT_polish(CharacterPanel):
@@ -31,13 +31,13 @@ class SUPPLE_PT_polish(CharacterPanel):
         if settings.retarget:
             draw_source(layout, rig)
         draw_job_button(layout, "supple.polish", "SHADERFX", height=1.6)
-        versions = Versions.of(rig)
-        if versions.before != versions.after:
-            row, playing = layout.row(align=True), Assignment.of(rig).action
-            row.operator("supple.compare", text="Before", depress=playing == versions.before).after = False
-            row.operator("supple.compare", text="After", depress=playing == versions.after).after = True
+        if bpy.ops.supple.remove_polish.poll():
+            row, result = layout.row(align=True), stack_of(rig)
+            is_after = Assignment.of(rig).action == result
+            row.operator("supple.compare", text="Before", depress=bool(result) and not is_after).after = False
+            row.operator("supple.compare", text="After", depress=bool(result) and is_after).after = True
             row.operator("supple.remove_polish", text="", icon="X")
-            if report := latest_reports.get(rig.session_uid):
+            if report := latest_reports.get((rig.session_uid, POLISH)):
                 lines = layout.column(align=True)
                 for line in report.figures["improvements"]:
                     draw_message(lines, context, line, "CHECKMARK")

@@ -5,159 +5,153 @@ the accelerations too little to matter to the flesh.
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
-from bpy.types import Action, Object
+from bpy.types import Object
 
 from supple.baking.sharing import SharedKeys, energy, share_keys
-from supple.core.arrays import Floats
-from supple.core.errors import SuppleError
+from supple.core.arrays import Floats, interpolate
 from supple.core.progress import Job, span
-from supple.released import Figure, Motion
 from supple.rig.clip import ShapeKeys
-from supple.rig.rotations import nearest_rotations
-from supple.tools.jiggle.settings import JiggleSettings
-from supple.tools.untangle.settings import UntangleSettings
 
-from ...blender.copies import check_takes_keys
-from ...blender.objects import ObjectRef, character_meshes, check_editable, check_posed
+from ...blender.objects import ObjectRef, check_editable, check_posed
 from ...blender.properties import read_settings
 from ...blender.runner import load_torch
 from ...blender.sampling import scene_fps
-from ...read.characters import SceneCharacter, read_character
-from ...read.colliders import Collider, read_collider
-from ...read.figures import read_figure
-from ...read.obstacles import jiggle_obstacles
+from ...read.characters import Binding, read_character
+from ...read.playback import Playback
 from ...results import key_pool
-from ...results.bake_records import bakes_of, check_readable
-from ...results.bake_source import measure_skinning
-from ...write.posing import Trial, keys_alone, playing_keys
-from ..retarget.jobs import footing_figures, take_keys
+from ...results.reading import read_stack, source_stack
+from ...results.stack import ORIGINAL, Stack, Stage, shifted
+from ..jiggle.jobs import JIGGLE, check_bakeable, simulate_flesh
+from ..jiggle.keys import Timing
+from ..jiggle.settings import BakeSettings
+from ..retarget.jobs import solve_take
 from ..retarget.settings import ClipSettings
 from ..retarget.takes import FIRST_FRAME, Take
-from ..untangle.freeing import describe, free_limbs
+from ..untangle.freeing import UNTANGLE, free_limbs, planned_stage
+from ..untangle.jobs import read_unfixed
+from ..untangle.settings import FixSettings
 from .drafts import Draft
 from .settings import PolishSettings
 
-_POOR_FIT = 0.3
+_POOR_FIT = 0.3  # share of the jiggle that is missed, from which on that shows
 
 
 @dataclass(frozen=True)
-class Subject:
-    """The character, read once for all clips."""
+class Options:
+    """Every stage's settings, as the character stores them."""
 
-    rig: ObjectRef
+    stages: PolishSettings
+    retarget: ClipSettings
+    untangle: FixSettings
+    jiggle: BakeSettings
+
+    @classmethod
+    def of(cls, rig: Object) -> "Options":
+        jiggle = read_settings(BakeSettings, rig.supple_jiggle)
+        return cls(
+            read_settings(PolishSettings, rig.supple_polish),
+            read_settings(ClipSettings, rig.supple_retarget),
+            read_settings(FixSettings, rig.supple_untangle),
+            replace(jiggle, keys="SHARED" if jiggle.keys == "SHARED" else "UNIT"),  # clips cannot share a key a frame
+        )
+
+
+@dataclass(frozen=True)
+class Run:
+    """What all the clips of one run have in common. The character is read once for them."""
+
+    binding: Binding
+    options: Options
     device: str
-    figure: Figure
-    collider: Collider | None  # unless Untangle is off
-    character: SceneCharacter | None  # unless Jiggle is off
     reused: list[str]  # the shape keys of its other clips
-    reusable: Floats | None
-
-    def trial(self, draft: Draft) -> Trial:
-        """Of a retargeted clip."""
-        frames = FIRST_FRAME + np.arange(len(draft.keys.bases), dtype=float)
-        return Trial(self.rig, frames, keys_alone(frames))
+    reusable: Floats
 
     @property
-    def jiggle(self) -> JiggleSettings:
-        settings = read_settings(JiggleSettings, self.rig.get().supple_jiggle)
-        return replace(settings, pre_roll=0, keys="SHARED" if settings.keys == "SHARED" else "UNIT")
+    def rig(self) -> Object:
+        return self.binding.rig.get()
+
+    def stack(self, draft: Draft) -> Stack:
+        """With the draft's stages, and with any edits that the user made to an earlier result."""
+        if draft.origin:
+            source, action = draft.stages[0].target, draft.stages[0].action
+            stack = source_stack(self.rig, draft.name, draft.origin, source and source.get(), action)
+            stack = stack.without(lambda stage: stage.tool in (UNTANGLE, JIGGLE))
+            stack = replace(stack, original=Stage(ORIGINAL, draft.raw), contacts=shifted(draft.contacts, FIRST_FRAME))
+        else:
+            stack = (
+                read_unfixed(self.rig, self.options.untangle)[0]
+                if self.options.stages.untangle
+                else read_stack(self.rig)
+            )
+        return reduce(Stack.with_stage, draft.stages, stack)
+
+    def playback(self, draft: Draft) -> Playback:
+        """Of the clip that Untangle and Jiggle start from."""
+        stage = planned_stage(self.options.untangle) if self.options.stages.untangle else Stage(JIGGLE)
+        return replace(self.stack(draft).playback(stage, remedy="choose a source"), is_loop=draft.is_loop)
 
 
 def check_polishable(rig: Object) -> None:
     check_editable(rig)
     check_posed(rig)
     if rig.supple_polish.jiggle:
-        check_readable(rig)
-        for obj in character_meshes(rig):
-            check_takes_keys(obj)
+        check_bakeable(rig)
 
 
-def read_subject(rig: Object, device: str, is_replaced: Callable[[Action], bool] = lambda _: False) -> Job[Subject]:
-    """`is_replaced` says which bakes this run will replace, so that their keys are not counted on."""
-    ref, stages = ObjectRef.to(rig), read_settings(PolishSettings, rig.supple_polish)
-    reused = key_pool.shared_key_names(rig, [bake for bake in bakes_of(rig) if not is_replaced(bake)])
-    collider, character = read_collider(rig) if stages.untangle else None, None
-    if stages.jiggle:
-        character = yield from span(read_character(rig, rig.supple_jiggle.softness_group), 0.3, 0.6)
-    figure = yield from span(read_figure(ref.get()), 0.6, 1.0)
+def start_run(ref: ObjectRef, options: Options, device: str, reused: list[str]) -> Job[Run]:
+    binding = yield from read_character(ref, needs_skin=options.stages.untangle or options.stages.jiggle)
     yield from span(load_torch(), 1.0, 1.0)
-    return Subject(
-        ref, device, figure, collider, character, reused, key_pool.read_keys(character, reused) if character else None
-    )
+    return Run(binding, options, device, reused, key_pool.read_keys(binding, reused))
 
 
-def retarget(subject: Subject, take: Take, *, keep_raw: bool = False) -> Job[Draft]:
-    settings, notes = read_settings(ClipSettings, subject.rig.get().supple_retarget), list[str]()
-    solve = partial(take_keys, take, subject.rig, subject.figure, fps=scene_fps(), device=subject.device)
-    held, keys = yield from span(solve(settings, notes=notes), 0.0, 0.6)
-    if keep_raw:
-        plain, raw = yield from span(solve(replace(settings, contacts=False), notes=[]), 0.6, 1.0)
-    else:
-        unheld = take.retarget(subject.figure, replace(settings, contacts=False), scene_fps(), subject.device)
-        plain, raw = (yield from span(unheld, 0.6, 1.0)), None
-    before, after = (footing_figures(each.footing, FIRST_FRAME + each.footing.worst_frame) for each in (plain, held))
-    figures = {"footing": after | {"before": before}}
-    return Draft(take.name, take.origin, keys, held.contacts, held.is_loop, figures=figures, notes=notes, raw=raw)
+def retarget(run: Run, take: Take) -> Job[Draft]:
+    solve = partial(solve_take, take, run.binding, fps=scene_fps(), device=run.device)
+    held, stage = yield from span(solve(run.options.retarget), 0.0, 0.6)
+    _, raw = yield from span(solve(replace(run.options.retarget, contacts=False)), 0.6, 1.0)
+    figures = {"footing": stage.report.figures | {"before": raw.report.figures}}
+    draft = Draft(take.name, take.origin, raw.curves, (stage,), held.contacts, held.is_loop)
+    return replace(draft, figures=figures, notes=stage.report.notes)
 
 
-def jiggle(subject: Subject, draft: Draft, trial: Trial) -> Job[Draft]:
-    from supple.tools.jiggle.bake import bake_jiggle
-
-    if not (character := subject.character):
+def jiggle(run: Run, draft: Draft) -> Job[Draft]:
+    if not run.options.stages.jiggle:
         return draft
-    if len(trial.frames) < 3:
-        raise SuppleError(f"{draft.name!r} has fewer than 3 frames: give a longer clip, or turn off Jiggle")
-    poses, bases = yield from span(trial.play(draft.keys, "Reading the clip"), 0.0, 0.1)
-    playing: Callable[[Object], AbstractContextManager[None]] | None = None
-    if draft.origin:
-        playing = partial(playing_keys, keys=draft.keys, frames=trial.frames)
-    notes = list(draft.notes)
-    measured = yield from span(measure_skinning(character, trial.frames, notes, playing), 0.1, 0.15)
-    obstacles = yield from span(jiggle_obstacles(subject.rig.get(), trial.frames), 0.15, 0.15)
-    first, last = nearest_rotations(bases[[0, -1], :, :3, :3])
-    is_loop = draft.is_loop or subject.jiggle.loop or bool(np.abs(last - first).max() < 1e-3)
-    solving = bake_jiggle(
-        character.arrays,
-        Motion(draft.name, poses @ np.linalg.inv(character.arrays.skeleton.rest), scene_fps()),
-        replace(subject.jiggle, amount=1.0, loop=is_loop),
-        softness=character.painted,
-        reusable_keys=subject.reusable,
-        measured=measured,
-        obstacles=obstacles,
-        device=subject.device,
+    playback, settings, notes = run.playback(draft), run.options.jiggle, list[str]()
+    timing = Timing.of(playback, settings)
+    flesh = yield from simulate_flesh(
+        run.binding, playback, timing, settings, run.reusable, run.device, notes, finds_loop=True
     )
-    result = yield from span(solving, 0.15, 1.0)
-    figures = draft.figures | {"key_error": result.error, "peak_offset": result.peak * subject.jiggle.amount}
-    return replace(draft, values=result.values, offsets=result.keys, figures=figures, notes=notes + result.notes)
+    figures = draft.figures | {"key_error": flesh.error, "peak_offset": flesh.peak * settings.amount, "jiggle": notes}
+    return replace(draft, values=flesh.values, offsets=flesh.keys, figures=figures, notes=draft.notes + notes)
 
 
-def share(subject: Subject, load: Callable[[int], Draft], count: int) -> Job[SharedKeys | None]:
+def share(run: Run, load: Callable[[int], Draft], count: int) -> Job[SharedKeys | None]:
     """The new keys that all the drafts will use."""
-    if not subject.character:
+    if not run.options.stages.jiggle:
         return None
-    most = subject.rig.get().supple_polish.shared_keys // (2 if subject.jiggle.keys == "UNIT" else 1)
+    most = run.options.stages.shared_keys // (2 if run.options.jiggle.keys == "UNIT" else 1)
     return (yield from share_keys(lambda index: load(index).own_keys, count, most))
 
 
-def untangle(subject: Subject, draft: Draft, trial: Trial, shared: SharedKeys | None) -> Job[Draft]:
+def untangle(run: Run, draft: Draft, shared: SharedKeys | None) -> Job[Draft]:
     """Put the jiggle onto the shared keys, and free the limbs of the flesh as those move it."""
-    collider, notes, figures = subject.collider, list(draft.notes), dict(draft.figures)
+    playback, notes, figures, flesh = run.playback(draft), list(draft.notes), dict(draft.figures), None
     if shared:
         values, missed = shared.fit(draft.own_keys)
-        whole = energy(ShapeKeys(np.concatenate([subject.reusable, draft.offsets]), draft.values))
+        whole = energy(ShapeKeys(np.concatenate([run.reusable, draft.offsets]), draft.values))
         figures["key_error"] = float(np.hypot(figures["key_error"], np.sqrt(missed / whole) if whole else 0.0))
         if figures["key_error"] > _POOR_FIT:
             notes.append(f"The shape keys miss {figures['key_error']:.0%} of the jiggle: raise Shared Keys")
-        draft = replace(draft, values=np.hstack([draft.values[:, : len(subject.reused)], values]), offsets=None)
-        flesh = ShapeKeys(np.concatenate([subject.reusable, shared.offsets]), subject.jiggle.amount * draft.values)
-        collider = collider and collider.with_flesh(subject.character, flesh)
-    if collider:
-        settings = read_settings(UntangleSettings, subject.rig.get().supple_untangle)
-        freed = yield from free_limbs(trial, draft.keys, collider, settings, subject.device, notes)
-        draft, figures["untangle"] = replace(draft, keys=freed.keys), describe(freed, trial.frames, notes)[1]
-    return replace(draft, figures=figures | {"frames": len(trial.frames)}, notes=notes)
+        draft = replace(draft, values=np.hstack([draft.values[:, : len(run.reused)], values]), offsets=None)
+        played = interpolate(playback.frames, *Timing.of(playback, run.options.jiggle).faded(draft.values))
+        flesh = ShapeKeys(np.concatenate([run.reusable, shared.offsets]), run.options.jiggle.amount * played)
+    if run.options.stages.untangle:
+        freed = yield from free_limbs(run.binding, playback, run.options.untangle, run.device, flesh)
+        stage = freed.stage(run.options.untangle)
+        draft, figures["untangle"] = replace(draft, stages=(*draft.stages, stage)), stage.report.figures
+        notes += stage.report.notes
+    return replace(draft, figures=figures | {"frames": len(playback.frames)}, notes=notes)

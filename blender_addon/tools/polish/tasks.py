@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from bpy.types import Object
 
 from supple.baking.sharing import SharedKeys
 from supple.core.errors import SuppleError
@@ -16,13 +15,13 @@ from supple.core.workers import Task
 
 from ...blender import disk
 from ...blender.objects import ObjectRef
-from ...blender.properties import read_settings
 from ...files import scenes
-from ..retarget.settings import ClipSettings
+from ...results.contacts import edited_contacts
+from ...results.reading import plain_name, result_from
 from ..retarget.takes import Take, read_performer, read_take, source_clips
 from . import stages
 from .drafts import Draft
-from .stages import Subject
+from .stages import Run
 
 
 @dataclass(frozen=True)
@@ -44,28 +43,29 @@ class Outcome:
         self.parts.append(path.name)
 
 
-def run_task(subject: Subject, task: Task) -> Job[None]:
+def run_task(run: Run, task: Task) -> Job[None]:
     """A "draft" task retargets a file's clips and simulates their flesh; a "finish" task frees one clip's limbs."""
     outcome = Outcome()
     with outcome.attempt():
-        yield from (_draft if task["kind"] == "draft" else _finish)(subject, task, outcome)
+        yield from (_draft if task["kind"] == "draft" else _finish)(run, task, outcome)
     with disk.whole_file(Path(task["result"])) as partial:
         partial.write_text(json.dumps(asdict(outcome)))
 
 
-def _draft(subject: Subject, task: Task, outcome: Outcome) -> Job[None]:
+def _draft(run: Run, task: Task, outcome: Outcome) -> Job[None]:
     yield Progress(0.0, "Reading a clip")
-    takes = _read_takes(subject, Path(task["clip"]), task["action"], outcome)
-    for index, take in enumerate(takes):
+    takes = _read_takes(run, Path(task["clip"]), task["action"], outcome)
+    for index, (take, action) in enumerate(takes):
         start, copied, stop = (index + np.array([0.0, 0.3, 1.0])) / len(takes)
         with outcome.attempt():
-            draft = yield from span(stages.retarget(subject, take, keep_raw=task["keep_raw"]), start, copied)
-            outcome.add((yield from span(stages.jiggle(subject, draft, subject.trial(draft)), copied, stop)), task)
+            draft = yield from span(stages.retarget(run, take), start, copied)
+            draft = replace(draft, file=(task["clip"], action))
+            outcome.add((yield from span(stages.jiggle(run, draft), copied, stop)), task)
 
 
-def _finish(subject: Subject, task: Task, outcome: Outcome) -> Job[None]:
+def _finish(run: Run, task: Task, outcome: Outcome) -> Job[None]:
     draft, shared = Draft.load(Path(task["draft"])), SharedKeys(np.load(task["keys"])) if task["keys"] else None
-    outcome.add((yield from stages.untangle(subject, draft, subject.trial(draft), shared)), task)
+    outcome.add((yield from stages.untangle(run, draft, shared)), task)
 
 
 def file_origin(path: Path) -> str:
@@ -73,21 +73,23 @@ def file_origin(path: Path) -> str:
     return f"{_text(str(path), 4096)}|"
 
 
-def _read_takes(subject: Subject, path: Path, action: str | None, outcome: Outcome) -> list[Take]:
-    """In one step, for the file's objects are in the scene meanwhile."""
-    rig: Object = subject.rig.get()
-    settings, takes = read_settings(ClipSettings, rig.supple_retarget), []
+def _read_takes(run: Run, path: Path, action: str | None, outcome: Outcome) -> list[tuple[Take, str | None]]:
+    """Each with its action's name. In one step, for the file's objects are in the scene meanwhile."""
+    settings, takes = run.options.retarget, []
     with scenes.borrowed_clip(path, settings) as borrowed:
         source, actions = borrowed.rig, borrowed.choose(action, every=settings.all_actions)
         for each in actions or [None]:
             with outcome.attempt():
                 (clip,), ref = source_clips(source, settings, [each] if each else []), ObjectRef.to(source)
                 performer = finish(read_performer(ref, clip))
-                take = finish(read_take(ref, performer, clip, subject.rig, subject.figure, settings))
-                # Importers put the rig's name before a take's. An action's name holds 63 bytes.
+                take = finish(read_take(ref, performer, clip, run.binding.rig, run.binding.standing, settings))
+                # An action's name holds 63 bytes.
                 own = borrowed.own_names.get(each, each) if len(actions) > 1 else ""
-                name = f"{_text(path.stem, 16)}.{_text(own.rpartition('|')[2], 36)}" if own else _text(path.stem, 52)
-                takes.append(replace(take, name=name, origin=file_origin(path) + own, contacts=None))
+                name = f"{_text(path.stem, 16)}.{_text(plain_name(own), 36)}" if own else _text(path.stem, 52)
+                origin = file_origin(path) + own
+                contacts = edited_contacts(result_from(run.rig, origin))
+                take = replace(take, name=name, origin=origin, contacts=contacts, source=None, action=None)
+                takes.append((take, borrowed.own_names.get(each)))
     return takes
 
 

@@ -4,13 +4,21 @@ from typing import Any
 
 import bpy
 from bpy.props import EnumProperty
+from bpy.types import Action
 
 from supple.core.errors import SuppleError
 
 from ...blender.layout import CharacterPanel, draw_message
 from ...blender.objects import selected_rig
 from ...blender.runner import Report, SuppleOperator
-from ...results.retargets import edited_contacts, forget_contact_edits, playing_result
+from ...results.contacts import edited_contacts, forget_contact_edits
+from ...results.playing import shown_stack
+from ...results.records import has_stage
+from .takes import DENOISE, RETARGET
+
+
+def playing_result(rig: bpy.types.Object) -> Action | None:
+    return result if has_stage(result := shown_stack(rig), RETARGET, DENOISE) else None
 
 
 class SUPPLE_UL_contacts(bpy.types.UIList):

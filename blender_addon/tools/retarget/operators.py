@@ -11,18 +11,18 @@ from supple.core.progress import Job
 from supple.io.tracks.settings import TrackSettings
 
 from ...blender.objects import ObjectRef, kept_selection, rig_of, selected_rig
-from ...blender.preferences import preferred_device
 from ...blender.properties import read_settings
-from ...blender.runner import JobOperator, Report, SuppleOperator, remembered
+from ...blender.runner import JobOperator, Report, StageOperator, SuppleOperator, latest_reports, remembered
 from ...files.motion_files import import_notes
 from ...files.scenes import add_clip
 from ...read.joints import joint_empties
-from ...results.retargets import playing_result, remove_result
+from ...results.writing import can_remove, remove_tool
 from .jobs import check_job, denoise_job, retarget_job
 from .preview import is_previewing, preview_job, stop_preview
 from .settings import ClipSettings
+from .takes import DENOISE, RETARGET
 
-latest_reports: dict[int, Report] = {}  # by the rig's session id
+FOOTING = "footing"  # the topic of its reports
 
 
 def offered_source(context: bpy.types.Context) -> Object | None:
@@ -47,7 +47,7 @@ def chosen_source(context: bpy.types.Context) -> Object:
     )
 
 
-class SUPPLE_OT_retarget(JobOperator):
+class SUPPLE_OT_retarget(StageOperator):
     """Put the source's motion onto the active character, as a new action"""
 
     bl_idname = "supple.retarget"
@@ -58,20 +58,18 @@ class SUPPLE_OT_retarget(JobOperator):
         super().require(context)
         chosen_source(context)
 
-    def start(self, context: bpy.types.Context) -> Job[Report]:
-        stop_preview(rig := selected_rig(context))
-        return remembered(retarget_job(chosen_source(context), rig, preferred_device(context)), rig, latest_reports)
+    def start_on(self, context: bpy.types.Context, rig: bpy.types.Object, device: str) -> Job[Report]:
+        return remembered(retarget_job(chosen_source(context), rig, device), rig, FOOTING)
 
 
-class SUPPLE_OT_denoise(JobOperator):
+class SUPPLE_OT_denoise(StageOperator):
     """Take the jitter out of the clip that is playing and plant its feet, as a new action"""
 
     bl_idname = "supple.denoise"
     bl_label = "Denoise Motion"
 
-    def start(self, context: bpy.types.Context) -> Job[Report]:
-        stop_preview(rig := selected_rig(context))
-        return remembered(denoise_job(rig, preferred_device(context)), rig, latest_reports)
+    def start_on(self, context: bpy.types.Context, rig: bpy.types.Object, device: str) -> Job[Report]:
+        return remembered(denoise_job(rig, device), rig, FOOTING)
 
 
 class SUPPLE_OT_preview_retarget(JobOperator):
@@ -108,14 +106,13 @@ class SUPPLE_OT_remove_retarget(SuppleOperator):
     @classmethod
     def require(cls, context: bpy.types.Context) -> None:
         super().require(context)
-        if not playing_result(rig := selected_rig(context)):
+        if not can_remove(rig := selected_rig(context), RETARGET, DENOISE):
             raise SuppleError(f"{rig.name!r} is not playing a retargeted action: choose one in the Clips list")
 
     def run(self, context: bpy.types.Context) -> Report:
         rig = selected_rig(context)
-        name = playing_result(rig).name
-        latest_reports.pop(rig.session_uid, None)
-        return Report.of_removal(name, remove_result(rig, playing_result(rig)))
+        latest_reports.pop((rig.session_uid, FOOTING), None)
+        return remove_tool(rig, RETARGET, DENOISE, only_last=True)
 
 
 class SUPPLE_OT_check(JobOperator):
@@ -127,7 +124,7 @@ class SUPPLE_OT_check(JobOperator):
 
     def start(self, context: bpy.types.Context) -> Job[Report]:
         rig = selected_rig(context)
-        return remembered(check_job(rig), rig, latest_reports)
+        return remembered(check_job(rig), rig, FOOTING)
 
 
 class SUPPLE_OT_show_worst_frame(SuppleOperator):
@@ -138,11 +135,11 @@ class SUPPLE_OT_show_worst_frame(SuppleOperator):
 
     @classmethod
     def require(cls, context: bpy.types.Context) -> None:
-        if selected_rig(context).session_uid not in latest_reports:
+        if (selected_rig(context).session_uid, FOOTING) not in latest_reports:
             raise SuppleError("Nothing has been measured: press Check Footing first")
 
     def run(self, context: bpy.types.Context) -> Report:
-        context.scene.frame_set(latest_reports[selected_rig(context).session_uid].figures["worst_frame"])
+        context.scene.frame_set(latest_reports[selected_rig(context).session_uid, FOOTING].figures["worst_frame"])
         return Report(f"Frame {context.scene.frame_current}")
 
 

@@ -3,11 +3,13 @@
 import bpy
 
 from ...blender.layout import CharacterPanel, draw_message
-from ...blender.runner import draw_job_button
-from ...results.retargets import playing_result
+from ...blender.runner import draw_job_button, latest_reports
+from ...results.staleness import draw_staleness
+from ...results.writing import can_remove
 from .bone_list import draw_bone_list
-from .operators import latest_reports
+from .operators import FOOTING
 from .preview import is_previewing
+from .takes import DENOISE, RETARGET
 
 
 def draw_source(layout: bpy.types.UILayout, rig: bpy.types.Object) -> None:
@@ -28,15 +30,16 @@ class SUPPLE_PT_retarget(CharacterPanel):
         layout.prop(settings, "root_motion")
         layout.prop(settings, "untangle")
         draw_job_button(layout, "supple.retarget", "ARMATURE_DATA")
+        draw_staleness(layout, context, rig, RETARGET)
         row = layout.row(align=True)
         row.operator("supple.preview_retarget", icon="PLAY", depress=is_previewing(rig))
         draw_job_button(row, "supple.denoise", "MOD_SMOOTH", height=1.0)
-        if report := latest_reports.get(rig.session_uid):
+        if report := latest_reports.get((rig.session_uid, FOOTING)):
             draw_message(layout, context, report.summary)
             layout.operator("supple.show_worst_frame", icon="TIME")
         row = layout.row(align=True)
         draw_job_button(row, "supple.check", "VIEWZOOM", height=1.0)
-        if playing_result(rig):
+        if can_remove(rig, RETARGET, DENOISE):
             row.operator("supple.remove_retarget", text="Remove", icon="X")
         header, body = layout.panel_prop(settings, "show_links")
         header.label(text="Bones", icon="QUESTION" if any(link.doubtful for link in settings.links) else "NONE")

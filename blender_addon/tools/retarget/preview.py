@@ -10,16 +10,17 @@ from bpy.types import Depsgraph, Object, Scene
 from supple.core.arrays import Floats
 from supple.core.errors import SuppleError
 from supple.core.progress import Job, span
-from supple.released import Figure
+from supple.released import Character
 from supple.tools.retarget.mapping import updated_links
 
+from ...blender.actions import Values, write_values
 from ...blender.objects import ObjectRef
 from ...blender.properties import read_settings
 from ...blender.runner import Report, load_torch
 from ...blender.sampling import Reader, pose_reader
-from ...read.figures import read_figure
+from ...read.clips import read_standing
 from ...read.joints import joint_empties, joint_name, joint_reader
-from ...write.posing import pose_now, read_pose, write_pose
+from ...write.posing import pose_now, read_pose
 from .settings import ClipSettings, stored_links
 from .takes import read_performer
 
@@ -34,10 +35,10 @@ class _Preview:
     source: ObjectRef
     rig: ObjectRef
     scene: int  # its session id, for Supple's own scratch scenes call the handlers too
-    performer: Figure
+    performer: Character
     online: "OnlineRetarget"
     driven: list[str]
-    earlier_pose: dict[str, list[float]]
+    earlier_pose: Values
     seen: Floats | None = None
     frame: float = np.nan
     is_busy: bool = False
@@ -68,7 +69,7 @@ def is_previewing(rig: Object) -> bool:
 
 def preview_job(source: ObjectRef, ref: ObjectRef) -> Job[Report]:
     performer = yield from span(read_performer(source), 0.0, 0.3)
-    character = yield from span(read_figure(ref.get()), 0.3, 0.8)
+    character = yield from span(read_standing(ref), 0.3, 0.8)
     yield from span(load_torch(), 0.8, 0.8)
     from supple.tools.retarget.online import OnlineRetarget
 
@@ -85,7 +86,7 @@ def preview_job(source: ObjectRef, ref: ObjectRef) -> Job[Report]:
 
 def stop_preview(rig: Object) -> None:
     if preview := _previews.pop(rig.session_uid, None):
-        write_pose(rig, preview.earlier_pose)
+        write_values(rig, preview.earlier_pose)
         rig.update_tag(refresh={"TIME"})
 
 

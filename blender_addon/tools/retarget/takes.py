@@ -4,32 +4,37 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import bpy
+import numpy as np
 from bpy.types import Object
 
+from supple.core.arrays import Floats
 from supple.core.errors import SuppleError
 from supple.core.progress import Job, span
 from supple.io.tracks.track import JointTrack
-from supple.released import Figure, Motion
-from supple.rig.clip import Contact
+from supple.released import Character
+from supple.rig.clip import Clip, Contact
 from supple.tools.retarget.mapping import BoneLink, resolve, updated_links
 from supple.tools.retarget.settings import RetargetSettings
 
-from ...blender.actions import Assignment, playing_strips
+from ...blender.actions import Assignment, is_mixed, playing_strips
 from ...blender.objects import ObjectRef
 from ...blender.runner import load_torch
 from ...blender.sampling import scene_fps
 from ...files.motion_files import import_notes
 from ...files.scenes import CLIP_FPS
-from ...read.figures import ClipFrames, clip_frames, read_clip, read_figure
+from ...read.clips import ClipFrames, clip_frames, read_clip, read_standing
 from ...read.joints import joint_empties, joint_frames, read_joints
-from ...results import retargets
-from ...results.bake_records import is_bake
 from ...results.clips import clips_of
+from ...results.contacts import edited_contacts
+from ...results.key_pool import is_bake
+from ...results.reading import SOURCE_SUFFIX, plain_name, result_from
+from ...results.records import is_layer
 from .settings import ClipSettings, store_links, stored_links
 
 if TYPE_CHECKING:
     from supple.tools.retarget.solve import RetargetResult
 
+RETARGET, DENOISE = "retarget", "denoise"
 FIRST_FRAME = 1
 
 
@@ -37,13 +42,16 @@ FIRST_FRAME = 1
 class Take:
     name: str
     origin: str  # which source and clip, so that a result replaces the earlier one from there
-    performer: Figure
-    motion: Motion | JointTrack
+    performer: Character
+    motion: Clip | JointTrack
     links: list[BoneLink]
     contacts: list[Contact] | None = None  # as the user has edited them
     notes: list[str] = field(default_factory=list)
+    keyed: Floats | None = None  # where the source has keys, in frames of `motion`
+    source: ObjectRef | None = None  # while it is in the scene
+    action: str | None = None  # the source's, if the clip is that alone
 
-    def retarget(self, target: Figure, settings: RetargetSettings, fps: float, device: str) -> "Job[RetargetResult]":
+    def retarget(self, target: Character, settings: RetargetSettings, fps: float, device: str) -> "Job[RetargetResult]":
         from supple.tools.retarget.solve import retarget_joints, retarget_motion
 
         links, contacts, motion = self.links, self.contacts, self.motion
@@ -55,7 +63,13 @@ class Take:
 
 
 def origin_of(source: str, clip: ClipFrames) -> str:
-    return f"{source}|{clip.name}"
+    return f"{source}|{clip.name.removesuffix(SOURCE_SUFFIX)}"
+
+
+def clip_action(source: Object, clip: ClipFrames) -> str | None:
+    """The action that is all there is to the clip, if there is one."""
+    playing = None if is_mixed(source) or source.type != "ARMATURE" else Assignment.of(source).action
+    return clip.action or (playing.name if playing else None)
 
 
 def source_clips(source: Object, settings: ClipSettings, actions: list[str] | None = None) -> list[ClipFrames]:
@@ -64,7 +78,9 @@ def source_clips(source: Object, settings: ClipSettings, actions: list[str] | No
     if source.mode == "EDIT":
         raise SuppleError(f"{source.name!r} is in Edit Mode: switch to Object Mode")
     if actions is None and settings.all_actions:
-        actions = [clip.name for clip in clips_of(source) if not (is_bake(clip) or clip.supple_retargeted.version)]
+        actions = [
+            clip.name for clip in clips_of(source) if not (is_bake(clip) or clip.supple_stack.origin or is_layer(clip))
+        ]
     return [clip_frames(source, name) for name in actions or ()] or [clip_frames(source)]
 
 
@@ -76,10 +92,10 @@ def source_fps(source: Object, clip: ClipFrames, settings: ClipSettings) -> floa
     return float(settings.source_fps or next(rates, 0.0) or scene_fps())
 
 
-def read_performer(source: ObjectRef, clip: ClipFrames | None = None) -> Job[Figure]:
+def read_performer(source: ObjectRef, clip: ClipFrames | None = None) -> Job[Character]:
     """Joints have no skeleton until they are fitted, but its bones' names are known."""
     if source.get().type == "ARMATURE":
-        return (yield from read_figure(source.get(), clip))
+        return (yield from read_standing(source, clip))
     yield from load_torch()
     from supple.learned.fitting.body import USUAL_LENGTHS, body_figure
 
@@ -87,24 +103,31 @@ def read_performer(source: ObjectRef, clip: ClipFrames | None = None) -> Job[Fig
 
 
 def read_take(
-    source: ObjectRef, performer: Figure, clip: ClipFrames, rig: ObjectRef, character: Figure, settings: ClipSettings
+    source: ObjectRef,
+    performer: Character,
+    clip: ClipFrames,
+    rig: ObjectRef,
+    character: Character,
+    settings: ClipSettings,
 ) -> Job[Take]:
     """With the character's bone list, if that is about these two skeletons."""
     fps, origin = source_fps(source.get(), clip, settings), origin_of(source.name, clip)
-    motion: Motion | JointTrack
+    motion: Clip | JointTrack
     if source.get().type == "ARMATURE":
         motion = yield from span(read_clip(source, performer, clip, fps), 0.0, 1.0)
     else:
         motion = yield from span(read_joints(source, clip, fps, settings.up_axis), 0.0, 1.0)
-    links = updated_links(stored_links(rig.get()), performer, character, motion if isinstance(motion, Motion) else None)
+    links = updated_links(stored_links(rig.get()), performer, character, motion if isinstance(motion, Clip) else None)
     notes = import_notes(source.get(), settings.source_fps)
     if doubtful := [link.part for link in links if link.doubtful and link.source and link.target]:
         notes.append(f"Check these rows of the bone list: {', '.join(doubtful)}")
-    contacts = retargets.edited_contacts(retargets.earlier_result(rig.get(), origin))
-    return Take(clip.name, origin, performer, motion, links, contacts, notes)
+    action = clip_action(source.get(), clip)
+    contacts = edited_contacts(result_from(rig.get(), origin, source.get(), action))
+    keyed = np.interp(clip.keyed, clip.frames, np.arange(len(clip.frames)))
+    return Take(plain_name(clip.name), origin, performer, motion, links, contacts, notes, keyed, source, action)
 
 
-def check_links(take: Take, source: Object, rig: Object, character: Figure) -> None:
+def check_links(take: Take, source: Object, rig: Object, character: Character) -> None:
     """A list that will not do is put before the user."""
     try:
         resolve(take.links, take.performer, character)

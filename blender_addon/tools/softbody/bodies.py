@@ -21,7 +21,7 @@ from ...blender.meshes import find_key, read_groups, read_triangles
 from ...blender.objects import ObjectRef, lineage
 from ...blender.properties import read_settings
 from ...blender.shapes import join_shapes, placed_points
-from ...results.soft_bakes import has_bake
+from .bakes import has_bake
 
 _TOUCHING = 0.012  # of the larger one's size
 _COARSE = 60  # vertices

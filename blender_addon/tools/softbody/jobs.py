@@ -11,6 +11,7 @@ from bpy.types import Object
 from supple.core.arrays import Floats
 from supple.core.progress import Job, Progress, span
 from supple.io.splats.ply import write_table
+from supple.rig.clip import ShapeKeys
 
 from ...blender.disk import safe_name, whole_file
 from ...blender.objects import ObjectRef, lineage
@@ -18,9 +19,9 @@ from ...blender.properties import write_settings
 from ...blender.runner import Report, load_torch
 from ...blender.shapes import is_splats, placed_points
 from ...files.scenes import check_writable
-from ...results.soft_bakes import SoftBake, stored_deformation, write_bake
 from ...write.placements import Keyed, can_be_keyed, key_placements
 from ...write.splats import read_splats
+from .bakes import SoftBake, stored_deformation, write_bake
 from .bodies import Part, SceneBody
 from .reading import Setup, read_setup
 
@@ -64,11 +65,12 @@ def bake_deformations(setup: Setup, deformations: list["Deformation"], notes: li
     rows: list[dict[str, Any]] = []
     for obj, given in [(part.obj.get(), body.body) for body, part, _ in parts]:
         bake, error = bakes[ObjectRef.to(obj)]
-        action, kept = write_bake(obj, bake)
         write_settings(given.settings, obj.supple_soft)  # the parts of a body share them
         obj.supple_soft.is_soft = True
-        notes += [f"Your edits to the earlier bake are kept as {name!r}" for name in kept]
-        rows.append({"object": obj.name, "action": action.name, "shape_keys": len(bake.keys), "key_error": error})
+        action = write_bake(obj, bake, notes)
+        rows.append(
+            {"object": obj.name, "action": action.name, "shape_keys": len(bake.keys.offsets), "key_error": error}
+        )
     frames, keys = len(deformations[0].track), sum(row["shape_keys"] for row in rows)
     what = repr(setup.bodies[0].body.shape.name) if len(deformations) == 1 else f"{len(deformations)} bodies"
     figures = {"frames": frames, "shape_keys": keys, "bodies": len(deformations), "objects": rows}
@@ -105,7 +107,7 @@ def _fit(
         keys, values = np.concatenate([keys, -keys]), np.hstack([values, -values]).clip(0.0)
     frames = setup.frames[0] + np.arange(len(values))
     stored = deformation.to_bytes() if is_splats(part.obj.get()) else b""
-    return SoftBake(frames, keyed.placements[0], keyed.tracks, keys, values, stored), error
+    return SoftBake(frames, keyed.placements[0], keyed.tracks, ShapeKeys(keys, values), stored), error
 
 
 def export_splats_job(objects: list[Object], path: Path, device: str) -> Job[Report]:

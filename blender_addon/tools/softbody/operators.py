@@ -13,8 +13,8 @@ from ...blender.copies import obstacle, replace_with_copies
 from ...blender.preferences import preferred_device
 from ...blender.runner import FileJobOperator, JobOperator, Report, ShapeOperator, SuppleOperator
 from ...blender.shapes import selected_shapes
-from ...results.soft_bakes import has_bake, remove_bake, stored_deformation
 from ...write.splats import add_splats
+from .bakes import has_bake, remove_bake, stored_deformation
 from .jobs import export_splats_job, simulate_job
 from .live import SUPPLE_OT_soft_live
 from .reading import with_other_soft_bodies
@@ -47,7 +47,7 @@ class SUPPLE_OT_remove_soft(ShapeOperator):
             raise SuppleError("No selected object is soft: press Make Soft first")
 
     def run(self, context: bpy.types.Context) -> Report:
-        objects, kept = _soft_objects(context), []
+        objects, notes = _soft_objects(context), []
         for obj in objects:
             if has_bake(obj) and obj.data.users - obj.data.use_fake_user > 1:
                 raise SuppleError(
@@ -55,10 +55,10 @@ class SUPPLE_OT_remove_soft(ShapeOperator):
                     "choose Object > Relations > Make Single User > Object & Data"
                 )
         for obj in objects:
-            kept += remove_bake(obj)
+            notes += remove_bake(obj)
             obj.supple_soft.is_soft = False
         names = ", ".join(repr(obj.name) for obj in objects)
-        return Report(f"Put back {names}", [f"Your edits to the bake are kept as {name!r}" for name in kept])
+        return Report(f"Put back {names}", notes)
 
 
 class SUPPLE_OT_make_collider(SuppleOperator):

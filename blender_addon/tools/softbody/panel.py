@@ -8,6 +8,8 @@ from ...blender.objects import skinning_rig
 from ...blender.runner import draw_job_button
 from ...blender.shapes import active_shape, is_splats
 from ...read.obstacles import is_collider
+from ...results.staleness import draw_staleness
+from .bakes import SOFT
 
 
 class SUPPLE_PT_soft(ShapePanel):
@@ -41,6 +43,7 @@ class SUPPLE_PT_soft(ShapePanel):
         if not settings.is_soft:
             layout.operator("supple.make_collider", icon="MOD_PHYSICS")
             return
+        draw_staleness(layout, context, obj, SOFT)
         if is_splats(obj):
             draw_job_button(layout, "supple.export_splats", "EXPORT", height=1.0)
         layout.operator("supple.remove_soft", text="Remove", icon="X")

@@ -19,7 +19,7 @@ from ...blender.sampling import sample_placements, scene_fps
 from ...blender.shapes import check_changeable
 from ...read.force_fields import read_force_fields
 from ...read.obstacles import is_collider, read_obstacles, scene_colliders
-from ...results.soft_bakes import has_bake, unbaked
+from .bakes import has_bake, unbaked
 from .bodies import SceneBody, read_bodies
 from .settings import WorldSettings
 

@@ -1,1 +1,52 @@
 """Untangle in Blender: settings, jobs, operators and panel."""
+
+from bpy.props import BoolProperty, PointerProperty
+from bpy.types import Object, PoseBone
+
+from ...blender.objects import character_meshes
+from ...blender.properties import RANGE_SETTINGS, STORED
+from ...blender.runner import OTHER_MOTION
+from ...results.records import SuppleStage
+from ...results.registry import Feature, Inputs, Tool, rig_inputs, setting_inputs
+from . import findings, operators, panel
+from .freeing import UNTANGLE, apply_untangle
+from .jobs import fix_clip_job
+from .settings import FixSettings, SuppleUntangleSettings
+
+
+def _inputs(rig: Object, _: SuppleStage) -> Inputs:
+    """A stage has a range of its own."""
+    return (
+        rig_inputs(rig)
+        | setting_inputs(FixSettings, rig.supple_untangle, "result", *RANGE_SETTINGS)
+        | {
+            "A bone's lock": [bone.supple_locked for bone in rig.pose.bones],
+            "What is ignored": sum(len(obj.data.vertices) for obj in character_meshes(rig) if obj.supple_no_collisions),
+        }
+    )
+
+
+_IGNORE = BoolProperty(name="Ignore", description="Untangle lets this mesh pass through anything", **STORED)
+_LOCKED = BoolProperty(name="Locked", description="Untangle does not turn this bone", **STORED)
+FEATURE = Feature(
+    classes=(SuppleUntangleSettings, *operators.CLASSES, *panel.CLASSES),
+    properties=[
+        (Object, "supple_untangle", PointerProperty(type=SuppleUntangleSettings, **STORED)),
+        (Object, "supple_no_collisions", _IGNORE),
+        (PoseBone, "supple_locked", _LOCKED),
+    ],
+    tools=[
+        Tool(
+            name=UNTANGLE,
+            label="Untangle",
+            suffix="untangled",
+            record="supple_untangled",
+            inputs=_inputs,
+            run=lambda rig, row, device: fix_clip_job(rig, device, row),
+            apply=apply_untangle,
+            is_offered=True,
+            builds_on_itself=True,
+        )
+    ],
+    handlers=[(when, findings.forget) for when in OTHER_MOTION],
+)

@@ -5,26 +5,28 @@ from pathlib import Path
 
 import bpy
 
+from supple.core.arrays import Bools
+from supple.rig.character import Character
+
 from ...blender.disk import whole_file
 from ...blender.preferences import ADDON
-from ...read.colliders import Collider
 
 
-def field_path(collider: Collider) -> Path:
+def field_path(character: Character, excluded: Bools | None) -> Path:
     from supple.tools.untangle.model import body_fingerprint
 
-    return _folder() / f"{body_fingerprint(collider.character, collider.excluded)[:32]}.safetensors"
+    return _folder() / f"{body_fingerprint(character, excluded)[:32]}.safetensors"
 
 
-def read_field(collider: Collider) -> bytes | None:
+def read_field(character: Character, excluded: Bools | None) -> bytes | None:
     try:
-        return field_path(collider).read_bytes()
+        return field_path(character, excluded).read_bytes()
     except OSError:
         return None
 
 
-def write_field(collider: Collider, data: bytes) -> None:
-    with whole_file(field_path(collider)) as partial:
+def write_field(character: Character, excluded: Bools | None, data: bytes) -> None:
+    with whole_file(field_path(character, excluded)) as partial:
         partial.write_bytes(data)
 
 

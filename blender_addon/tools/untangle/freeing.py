@@ -1,14 +1,16 @@
-"""From what a trial plays to the keys that free it. Fix Pose, Fix Clip and Retarget share this."""
+"""From a clip's curves to those that free its limbs. Fix Pose, Fix Clip, Retarget and Polish share this."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from bpy.types import Object
 
-from supple.core.arrays import Floats
+from supple.core.arrays import Bools
+from supple.core.errors import SuppleError
+from supple.core.limits import check_untangle_size
 from supple.core.progress import Job, span
-from supple.tools.untangle.settings import UntangleSettings
+from supple.rig.character import Character
+from supple.rig.clip import ShapeKeys
 
 from ...blender.control_rigs import (
     body_bone,
@@ -19,88 +21,110 @@ from ...blender.control_rigs import (
     ik_end,
     is_rigify,
 )
-from ...blender.objects import ObjectRef
 from ...blender.properties import read_settings
-from ...blender.runner import load_torch
-from ...blender.sampling import scene_fps
-from ...read.colliders import Collider
-from ...write.posing import BoneKeys, Trial, corrected_keys, keys_alone
+from ...blender.runner import Report, load_torch
+from ...read.characters import Binding
+from ...read.playback import Playback
+from ...results.stack import EVERY_FRAME, Stage
+from ...write.keying import changed_paths
+from ...write.posing import correct
 from .cache import read_field
 from .findings import Findings
+from .settings import FixSettings
 
-if TYPE_CHECKING:
-    from supple.tools.untangle.scanning import Collisions
-
+UNTANGLE = "untangle"
 _MOST_PASSES = 3
 
 
 @dataclass(frozen=True)
 class Freed:
-    keys: BoneKeys  # those that the trial began with, and those of the bones that turned
-    before: "Collisions"
-    after: "Collisions"
+    playback: Playback
+    before: Findings
+    after: Findings
     used_field: bool
+    notes: list[str]
+
+    @property
+    def report(self) -> Report:
+        """What is left becomes a note."""
+        before, after = self.before, self.after
+        summary = f"Freed {max(0, before.count - after.count)} of {before.count} colliding frames"
+        notes = [*dict.fromkeys(self.notes), *[f"Still colliding: {after.listed()}"] * bool(after.count)]
+        figures = after.figures | {"before": before.figures, "used_field": self.used_field}
+        return Report(summary if before.count else "Nothing collides", notes, figures)
+
+    def stage(self, settings: FixSettings) -> Stage:
+        return replace(planned_stage(settings), curves=self.playback.curves, report=self.report)
+
+
+def planned_stage(settings: FixSettings) -> Stage:
+    return Stage(UNTANGLE, frames=(settings.frame_start, settings.frame_end) if settings.use_range else EVERY_FRAME)
+
+
+def colliding_skin(binding: Binding, group: str) -> tuple[Character, Bools | None, Bools]:
+    """The character without its ignored meshes, which of those vertices are excluded, and which of all were kept."""
+    kept = np.concatenate([np.full(part.groups.shape[0], not part.is_ignored) for part in binding.parts])
+    if not kept.any():
+        raise SuppleError(f"Every mesh of {binding.rig.name!r} is ignored: untick one under Untangle > Advanced")
+    painted = binding.painted(group)
+    excluded = None if painted is None or np.isnan(painted[kept]).all() else np.nan_to_num(painted[kept]) > 0.5
+    return binding.character.only(kept), excluded, kept
+
+
+def chosen_frames(playback: Playback, settings: FixSettings) -> slice:
+    check_untangle_size(repr(playback.rig.name), len(frames := playback.frames))
+    chosen = slice(*np.searchsorted(frames, np.add(planned_stage(settings).frames, [-0.01, 0.01])).tolist())
+    if chosen.start >= chosen.stop:
+        raise SuppleError(f"The frame range misses {playback.name!r}: choose from {frames[0]:g} to {frames[-1]:g}")
+    return chosen
 
 
 def free_limbs(
-    trial: Trial,
-    keys: BoneKeys,
-    collider: Collider,
-    settings: UntangleSettings,
-    device: str,
-    notes: list[str],
-    frames: slice = slice(None),
+    binding: Binding, playback: Playback, settings: FixSettings, device: str, flesh: ShapeKeys | None = None
 ) -> Job[Freed]:
     """A control rig may not do quite as it is asked, so its true motion is checked, and freed again."""
+    chosen, (character, excluded, kept) = (
+        chosen_frames(playback, settings),
+        colliding_skin(binding, settings.exclude_group),
+    )
     yield from span(load_torch(), 0.0, 0.0)
     from supple.tools.untangle.solve import untangle_motion
 
-    field, results = read_field(collider), []
+    field, results, notes = read_field(character, excluded), [], list[str]()
+    if settings.method == "FIELD" and not field:
+        raise SuppleError(f"{character.name!r} has no learned field: press Learn Character, or choose another Method")
+    flesh, names = flesh and ShapeKeys(flesh.offsets[:, kept], flesh.values), character.skeleton.names
     for number in range(_MOST_PASSES + 1):
         start, read, solved, stop = 1 - 0.25 ** (number + np.array([0.0, 0.04, 0.9, 1.0]))
-        poses, bases = yield from span(trial.play(keys, "Reading the clip"), start, read)
+        poses, bases = yield from span(playback.play(), start, read)
         # A pass that may change nothing only measures.
         is_last = number == _MOST_PASSES or (number > 0 and (settings.strength < 1 or settings.method == "FIELD"))
         solving = untangle_motion(
-            collider.character,
-            collider.motion(trial.rig.name, poses, scene_fps()),
+            character,
+            playback.clip(character.skeleton, poses),
             replace(settings, clearance=0.0) if number else settings,
-            frames=frames,
-            locked=collider.character.skeleton.names if is_last else _locked_joints(trial.rig.get()),
-            excluded=collider.excluded,
-            shape_keys=collider.shape_keys,
+            frames=chosen,
+            locked=names if is_last else _locked_joints(binding.rig.get()),
+            excluded=excluded,
+            shape_keys=flesh,
             field=field,
             device=device,
         )
         results.append(result := (yield from span(solving, read, solved)))
         notes += result.notes
-        joints = [collider.character.skeleton.names[bone] for bone in result.joints]
-        keying = corrected_keys(trial.over(keys), joints, result.corrections, poses, bases, notes)
-        turned = yield from span(keying, solved, stop)
-        keys = keys.updated(turned) if turned.names else keys
-        if not turned.names or _is_direct(trial.rig.get(), collider, turned):
+        keying = correct(playback, [names[bone] for bone in result.joints], result.corrections, poses, bases, notes)
+        earlier, playback = playback, (yield from span(keying, solved, stop))
+        turned = [playback.curves[path, 0].group for path in changed_paths(earlier.curves, playback.curves)]
+        if not turned or _is_direct(binding.rig.get(), character, turned):
             break
-    return Freed(keys, results[0].before, results[-1].after, results[0].used_field)
+    before, after = (Findings(found, playback.frames) for found in (results[0].before, results[-1].after))
+    return Freed(playback, before, after, results[0].used_field, notes)
 
 
-def free_keys(ref: ObjectRef, keys: BoneKeys, collider: Collider, device: str, notes: list[str]) -> Job[Freed]:
-    """For a clip that is not written yet, with the settings that the rig stores."""
-    frames, settings = (
-        np.arange(len(keys.bases), dtype=float),
-        read_settings(UntangleSettings, ref.get().supple_untangle),
-    )
-    return free_limbs(Trial(ref, frames, keys_alone(frames)), keys, collider, settings, device, notes)
-
-
-def describe(freed: Freed, frames: Floats, notes: list[str]) -> tuple[str, dict[str, Any]]:
-    """A sentence and the figures. What is left becomes a note."""
-    before, after = Findings(freed.before, frames), Findings(freed.after, frames)
-    if after.count:
-        notes.append(f"Still colliding: {after.listed()}")
-    figures = after.figures | {"before": before.figures, "used_field": freed.used_field}
-    if not before.count:
-        return "Nothing collides", figures
-    return f"Freed {max(0, before.count - after.count)} of {before.count} colliding frames", figures
+def apply_untangle(binding: Binding, playback: Playback, device: str) -> Job[Stage]:
+    """On all frames, with the other settings that the rig stores."""
+    settings = replace(read_settings(FixSettings, binding.rig.get().supple_untangle), use_range=False)
+    return (yield from free_limbs(binding, playback, settings, device)).stage(settings)
 
 
 def _locked_joints(rig: Object) -> set[str]:
@@ -116,8 +140,8 @@ def _locked_joints(rig: Object) -> set[str]:
     return joints
 
 
-def _is_direct(rig: Object, collider: Collider, keys: BoneKeys) -> bool:
+def _is_direct(rig: Object, character: Character, turned: list[str]) -> bool:
     """Whether the skin follows the keys by parenting alone."""
-    skinned = np.unique(collider.character.weights.indices)
-    names = [name for bone in skinned if (name := collider.character.skeleton.names[bone])]
-    return follows_its_parents(rig, names + keys.names) and not driven_bones(rig)
+    skinned = np.unique(character.weights.indices)
+    names = [name for bone in skinned if (name := character.skeleton.names[bone])]
+    return follows_its_parents(rig, names + turned) and not driven_bones(rig)

@@ -8,10 +8,10 @@ from supple.core.progress import Job
 
 from ...blender.objects import selected_rig
 from ...blender.preferences import preferred_device
-from ...blender.runner import JobOperator, Report, SuppleOperator
-from ...results.untangled import playing_fix, remove_fix
-from ..retarget.preview import stop_preview
+from ...blender.runner import JobOperator, Report, StageOperator, SuppleOperator
+from ...results.writing import can_remove, remove_tool
 from . import findings
+from .freeing import UNTANGLE
 from .jobs import find_job, fix_clip_job, fix_pose_job, learn_job
 
 
@@ -69,15 +69,14 @@ class SUPPLE_OT_fix_pose(JobOperator):
         return fix_pose_job(selected_rig(context), preferred_device(context))
 
 
-class SUPPLE_OT_fix_clip(JobOperator):
+class SUPPLE_OT_fix_clip(StageOperator):
     """Take the limbs out of the body throughout the clip that is playing, as a new action or layer"""
 
     bl_idname = "supple.fix_clip"
     bl_label = "Fix Clip"
 
-    def start(self, context: bpy.types.Context) -> Job[Report]:
-        stop_preview(rig := selected_rig(context))
-        return fix_clip_job(rig, preferred_device(context))
+    def start_on(self, context: bpy.types.Context, rig: bpy.types.Object, device: str) -> Job[Report]:
+        return fix_clip_job(rig, device)
 
 
 class SUPPLE_OT_remove_untangle(SuppleOperator):
@@ -89,15 +88,12 @@ class SUPPLE_OT_remove_untangle(SuppleOperator):
     @classmethod
     def require(cls, context: bpy.types.Context) -> None:
         super().require(context)
-        if not playing_fix(rig := selected_rig(context)):
+        if not can_remove(rig := selected_rig(context), UNTANGLE):
             raise SuppleError(f"{rig.name!r} is not playing an untangled clip: choose one in the Clips list")
 
     def run(self, context: bpy.types.Context) -> Report:
-        rig = selected_rig(context)
-        name = playing_fix(rig).name
-        is_gone = remove_fix(rig, playing_fix(rig))
         findings.clear()
-        return Report.of_removal(name, is_gone)
+        return remove_tool(selected_rig(context), UNTANGLE, only_last=True)
 
 
 class SUPPLE_OT_learn_character(JobOperator):

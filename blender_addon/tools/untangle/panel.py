@@ -5,8 +5,10 @@ import bpy
 from ...blender.layout import CharacterPanel, draw_frame_range, draw_group_choice, draw_message
 from ...blender.objects import character_meshes
 from ...blender.runner import draw_job_button
-from ...results.untangled import playing_fix
+from ...results.staleness import draw_staleness
+from ...results.writing import can_remove
 from . import findings
+from .freeing import UNTANGLE
 
 _MOST_ROWS = 6
 
@@ -22,9 +24,10 @@ class SUPPLE_PT_untangle(CharacterPanel):
         for name in ("strength", "clearance"):
             sliders.prop(settings, name, slider=True)
         draw_job_button(layout, "supple.fix_clip", "MOD_PHYSICS")
+        draw_staleness(layout, context, rig, UNTANGLE)
         row = layout.row(align=True)
         draw_job_button(row, "supple.fix_pose", "POSE_HLT", height=1.0)
-        if playing_fix(rig):
+        if can_remove(rig, UNTANGLE):
             row.operator("supple.remove_untangle", text="Remove", icon="X")
         row = layout.row(align=True)
         draw_job_button(row, "supple.find_collisions", "VIEWZOOM", height=1.0)

@@ -1,15 +1,21 @@
-"""An additive layer in the NLA: its track, and below it the one that its clip was pushed down to."""
+"""A result as an additive layer in the NLA: its track, and below it the one that its clip was pushed down to."""
 
+import json
 import math
 
 import bpy
 from bpy.types import Action, NlaStrip, NlaTrack, Object
 
-from ..blender.actions import Assignment
+from ..blender.actions import Assignment, playing_strips, write_values
+from .marks import has_new_edits
+from .ownership import earlier_assignment, results_of
+from .records import is_layer
+from .renames import find_renames, renamed_values
 
 
-def is_layer(action: Action | None) -> bool:
-    return bool(action and action.supple_untangled.version and action.supple_untangled.is_layer)
+def playing_layer(rig: Object) -> Action | None:
+    strips = [] if Assignment.of(rig).action else playing_strips(rig)
+    return next((strip.action for strip in reversed(strips) if is_layer(strip.action)), None)
 
 
 def stack_layer(rig: Object, source: Assignment, layer: Assignment) -> None:
@@ -25,19 +31,37 @@ def stack_layer(rig: Object, source: Assignment, layer: Assignment) -> None:
     _add_strip(rig, layer).blend_type = "COMBINE"
 
 
+def unstack_layer(rig: Object, layer: Action) -> None:
+    """Let a rig, or a copy of it, play the clip beneath again."""
+    earlier = earlier_assignment(layer, rig)
+    for track in layer_tracks(rig, layer):
+        rig.animation_data.nla_tracks.remove(track)
+    earlier.apply(rig)
+    write_values(rig, renamed_values(layer.supple_stack.layer_values, find_renames(rig)))
+
+
+def switch_layers(rig: Object, shown: Action | None) -> None:
+    """The others would show through another clip."""
+    for layer in filter(is_layer, results_of(rig)):
+        for track in layer_tracks(rig, layer):
+            if track.mute != (layer != shown):
+                track.mute = layer != shown
+                write_values(rig, json.loads(layer.supple_stack.layer_values))
+
+
 def layer_tracks(rig: Object, layer: Action) -> list[NlaTrack]:
     tracks = list(rig.animation_data.nla_tracks) if rig.animation_data else []
     held = [[strip.action for strip in track.strips] for track in tracks]
     if [layer] not in held:
         return []
     top = held.index([layer])
-    return tracks[top - (top > 0 and held[top - 1] == [layer.supple_untangled.earlier.action]) : top + 1]
+    return tracks[top - (top > 0 and held[top - 1] == [earlier_assignment(layer, rig).action]) : top + 1]
 
 
 def is_as_stacked(rig: Object, layer: Action) -> bool:
-    """Whether the user has left the strips where they were put."""
+    """Whether the user has left its keys, and the strips, as they were put."""
     strips = [track.strips[0] for track in layer_tracks(rig, layer)]
-    return bool(strips) and all(
+    return bool(strips and not has_new_edits(layer, rig)) and all(
         strip.scale == 1
         and abs(strip.frame_start - strip.action_frame_start) < 0.01
         and (strip.repeat == 1 or Assignment(strip.action, strip.action_slot_handle).repeats)

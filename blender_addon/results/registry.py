@@ -1,0 +1,62 @@
+"""What the stack knows of a tool. It names none of them: each is registered when the add-on is."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from bpy.types import Object, PropertyGroup
+
+from supple.core.progress import Job
+from supple.core.settings import Settings
+
+from ..blender.runner import Report
+from ..blender.sampling import scene_fps
+from ..read.characters import Binding, character_stamp
+from ..read.playback import Playback
+from .records import SuppleStage
+
+if TYPE_CHECKING:
+    from .stack import Stage
+
+Inputs: TypeAlias = dict[str, Any]  # by the words that tell the user what has changed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool:
+    name: str  # stored in files
+    label: str
+    suffix: str  # of a result that it alone has made
+    record: str  # the property of the action that scripts read
+    inputs: Callable[[Object, SuppleStage], Inputs] = lambda *_: {}  # all but the clip that its output depends on
+    run: Callable[[Object, SuppleStage | None, str], Job[Report]] | None = None  # again or anew, on a device
+    apply: "Callable[[Binding, Playback, str], Job[Stage]] | None" = None  # to a clip that is not written yet
+    release: Callable[[Object, SuppleStage], list[str]] | None = None  # undo what lies beyond the action; gives notes
+    key_group: str = ""  # of the curves of the shape keys that it adds
+    is_offered: bool = False  # a clip without it lists it as off
+    is_last: bool = False  # it follows the finished clip, and leaves that as it is
+    is_absolute: bool = False  # its keys still hold when the stages before it change
+    is_per_target: bool = False  # a run for another object is a further stage
+    builds_on_itself: bool = False  # a run goes on top of a fresh one that has been worked on since
+
+
+TOOLS: dict[str, Tool] = {}
+
+
+def setting_inputs(kind: type[Settings], group: PropertyGroup, *but: str) -> Inputs:
+    return {each.label: getattr(group, name) for name, each in kind.declared().items() if name not in but}
+
+
+def rig_inputs(rig: Object) -> Inputs:
+    return {"The character": character_stamp(rig), "The frame rate": round(scene_fps(), 3)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feature:
+    """All that one folder attaches to Blender."""
+
+    classes: Sequence[type] = ()
+    properties: Sequence[tuple[type, str, Any]] = ()  # on which type, under which name
+    tools: Sequence[Tool] = ()
+    handlers: Sequence[tuple[list[Any], Callable[..., None]]] = ()
+    before_stages: Sequence[Callable[[], None]] = ()
+    menus: Sequence[tuple[Any, Callable[..., None]]] = ()
