@@ -124,7 +124,7 @@ def forget_record(owner: ID, name: str) -> None:
     """Unsetting it alone would leave the actions and objects that it points to with a user too many."""
 
     def release(group: Any) -> None:
-        for entry in group.bl_rna.properties:
+        for entry in (entry for entry in group.bl_rna.properties if entry.is_runtime):
             if entry.type == "COLLECTION":
                 getattr(group, entry.identifier).clear()
             elif entry.type == "POINTER" and isinstance(value := getattr(group, entry.identifier), PropertyGroup):
