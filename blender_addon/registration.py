@@ -13,7 +13,7 @@ from .blender.overrides import keep_overridden_settings
 from .blender.runner import OTHER_MOTION
 from .results import records, released
 from .results.migration import migrate
-from .results.records import SuppleOwn, SuppleStack
+from .results.records import HIDDEN, SuppleOwn, SuppleStack
 from .results.registry import TOOLS, Feature
 from .results.released import ACTION_RECORDS, SuppleSoftBake
 from .tools import catch, clips, handles, jiggle, polish, retarget, softbody, untangle
@@ -25,12 +25,11 @@ def _forget_characters(*_: object) -> None:
 
 
 _handlers = bpy.app.handlers
-_HIDDEN: dict[str, Any] = {"options": {"HIDDEN"}, "override": {"LIBRARY_OVERRIDABLE"}}
 _CORE = Feature(
     classes=(*records.CLASSES, *released.CLASSES, *preferences.CLASSES),
     properties=[
         (Action, "supple_stack", PointerProperty(type=SuppleStack, options={"HIDDEN"})),
-        *((owner, "supple_own", PointerProperty(type=SuppleOwn, **_HIDDEN)) for owner in (Object, Key)),
+        *((owner, "supple_own", PointerProperty(type=SuppleOwn, **HIDDEN)) for owner in (Object, Key)),
         *((Action, name, PointerProperty(type=kind)) for name, kind in ACTION_RECORDS.items()),
         (Object, "supple_soft_bake", PointerProperty(type=SuppleSoftBake)),
     ],

@@ -39,8 +39,12 @@ class Curve:
     @classmethod
     def of(cls, curve: FCurve) -> "Curve":
         group = curve.group
-        style = {"extrapolation": curve.extrapolation, "mute": curve.mute, "is_group_muted": bool(group and group.mute)}
-        style["modifiers"] = [_modifier_values(modifier) for modifier in curve.modifiers]
+        style: dict[str, Any] = {
+            "extrapolation": curve.extrapolation,
+            "mute": curve.mute,
+            "is_group_muted": bool(group and group.mute),
+            "modifiers": [_modifier_values(modifier) for modifier in curve.modifiers],
+        }
         style = {name: value for name, value in style.items() if value != _USUAL_STYLE[name]}
         points, shapes = keyframe_field(curve, "co", np.float32, 2), b""
         if not len(points):  # a baked curve has samples in place of keyframes

@@ -270,7 +270,7 @@ def _export_fbx(path: Path, rig: Object | None, all_clips: bool) -> None:
 
     def follow(*_: object) -> None:
         # The exporter steps the rig through its actions, and would leave the meshes on one of them.
-        for keys, assignment in beside.get(rig and Assignment.of(rig).action, {}).items():
+        for keys, assignment in beside.get(Assignment.of(rig).action, {}).items() if rig else ():
             if assignment != Assignment.of(keys):
                 assignment.apply(keys)
                 for key in added_keys(keys):

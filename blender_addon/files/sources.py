@@ -1,7 +1,7 @@
 """The scene in which a .blend from the command keeps its clips' sources, out of sight and out of exports."""
 
 import bpy
-from bpy.types import Object
+from bpy.types import Object, Scene
 
 from ..results.ownership import held_actions
 from ..results.reading import SOURCE_SUFFIX
@@ -20,7 +20,7 @@ def keep_source(name: str, objects: list[Object]) -> None:
 
 def drop_unused_sources() -> None:
     """Those of clips that have since been made anew, or removed."""
-    scene = bpy.data.scenes.get(SOURCES)
+    scene: Scene | None = bpy.data.scenes.get(SOURCES)
     used = {row.target for action in bpy.data.actions for row in action.supple_stack.stages}
     for collection in list(scene.collection.children) if scene else ():
         objects = list(collection.objects)

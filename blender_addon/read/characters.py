@@ -180,7 +180,7 @@ def character_stamp(rig: Object) -> str:
     """Changes with the bones' places or the meshes' shapes. It is quick enough for a panel."""
     arrays = [np.array([bone.matrix_local for bone in rig.data.bones], np.float32)]
     arrays += [rest_points(obj) for obj in character_meshes(rig)]
-    return str(sum(zlib.crc32(array.tobytes()) for array in arrays))
+    return str(sum(map(zlib.crc32, map(np.ndarray.tobytes, arrays))))
 
 
 def _bone_weights(obj: Object, rig: Object, skeleton: Skeleton, groups: sparse.csr_array) -> sparse.csr_array:

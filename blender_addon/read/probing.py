@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import bpy
 import numpy as np
@@ -9,13 +10,16 @@ from bpy.types import Depsgraph, Modifier, Object
 
 from supple.core.arrays import Floats
 from supple.core.limits import MOST_BYTES
-from supple.core.progress import Job
-from supple.rig.skinning import MeasuredSkinning
+from supple.core.progress import Job, span
 
 from ..blender.meshes import clear_keys, read_points
+from ..blender.runner import load_torch
 from ..blender.sampling import Reader, sample
 from .characters import Binding, MeshPart
 from .playback import Playback
+
+if TYPE_CHECKING:
+    from supple.rig.skinning import MeasuredSkinning
 
 _DEFORMERS = {
     "ARMATURE", "CAST", "CORRECTIVE_SMOOTH", "CURVE", "HOOK", "LATTICE", "SIMPLE_DEFORM", "WARP",
@@ -76,7 +80,7 @@ def _shifted_copy(obj: Object, shift: Floats) -> Object:
     return copy
 
 
-def measure_skinning(binding: Binding, playback: Playback, notes: list[str]) -> Job[MeasuredSkinning | None]:
+def measure_skinning(binding: Binding, playback: Playback, notes: list[str]) -> Job["MeasuredSkinning | None"]:
     """Probe the meshes whose modifiers the backend cannot model."""
     if not (parts := [part for part in binding.parts if needs_probing(part.get())]):
         return None
@@ -93,4 +97,8 @@ def measure_skinning(binding: Binding, playback: Playback, notes: list[str]) -> 
         with playback.on(rig), probes(parts, binding.character.size) as (copies, read):
             yield [rig, *copies], read
 
-    return MeasuredSkinning(vertices, (yield from sample(stage, playback.frames, "Measuring the modifiers")))
+    jacobians = yield from sample(stage, playback.frames, "Measuring the modifiers")
+    yield from span(load_torch(), 1.0, 1.0)
+    from supple.rig.skinning import MeasuredSkinning
+
+    return MeasuredSkinning(vertices, jacobians)

@@ -1,4 +1,4 @@
-"""Reading objects as things that cameras can see, and keying them to new placements."""
+"""Reading objects as things that cameras can see."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -19,7 +19,6 @@ from supple.rig.rotations import transform_points
 from ..blender.meshes import read_points, read_triangles
 from ..blender.objects import ObjectRef
 from ..blender.sampling import Reader, sample, sample_placements
-from ..write.placements import is_driven, key_placements
 
 State: TypeAlias = Callable[[list[Object]], AbstractContextManager[object]]
 _CONSTANT_MODIFIERS = {"COLLISION", "SUBSURF", "BEVEL", "SOLIDIFY", "TRIANGULATE", "WEIGHTED_NORMAL", "EDGE_SPLIT"}
@@ -32,31 +31,6 @@ class SceneProp:
     prop: Prop
     matrices: Floats  # (F, 2, 4, 4): its world matrix, then its basis
     parents: Floats  # (F, 4, 4) of its parent, if it has one
-
-    def tracks(self, placements: Floats) -> dict[str, Floats]:
-        """Keys for these (F, 4, 4), and for the switches of whatever else would move it."""
-        obj, (worlds, bases) = self.ref.get(), self.matrices.swapaxes(0, 1)
-        switches = {each.path_from_id("influence"): np.zeros((1, 1)) for each in obj.constraints}
-        if obj.rigid_body:
-            switches["rigid_body.kinematic"] = np.ones((1, 1))
-        if switches:  # they stand between its basis and its world matrix
-            parents = self.parents @ np.array(obj.matrix_parent_inverse) if obj.parent else np.eye(4)
-            bases = np.linalg.pinv(parents) @ worlds
-        tracks = key_placements(obj, placements, worlds, bases).tracks
-        return {path: track for path, track in tracks.items() if switches or path != "scale"} | switches
-
-
-def check_keyable(obj: Object) -> None:
-    if obj.library:
-        raise SuppleError(f"{obj.name!r} is linked from another file: choose Object > Library Override > Make")
-    if obj.mode == "EDIT":
-        raise SuppleError(f"{obj.name!r} is in Edit Mode: switch to Object Mode")
-    if obj.animation_data and obj.animation_data.use_tweak_mode:
-        raise SuppleError(f"{obj.name!r} is in NLA tweak mode: press Tab in the NLA editor to leave it")
-    if is_driven(obj):
-        raise SuppleError(
-            f"Drivers or delta transforms place {obj.name!r}, so keys cannot: use Object > Animation > Bake Action"
-        )
 
 
 def read_prop(ref: ObjectRef, frames: Floats, state: State) -> Job[SceneProp]:

@@ -42,7 +42,7 @@ def stacks_of(obj: Object) -> list[Action]:
 def slot_in(action: Action | None, owner: ID) -> ActionSlot | None:
     playing = Assignment.of(owner)
     slots = [strip.action_slot for strip in playing_strips(owner, muted_too=True) if strip.action == action]
-    return next(filter(None, [playing.action == action and playing.slot, *slots]), None)
+    return next(filter(None, [playing.slot if playing.action == action else None, *slots]), None)
 
 
 def is_pushed_down(result: Action | None, owner: ID) -> bool:
@@ -65,8 +65,20 @@ def add_slot(result: Action, owner: ID, earlier: Assignment) -> ActionSlot:
 
 
 def remove_slot(result: Action, owner: ID) -> None:
-    slot, entries = slot_in(result, owner), result.supple_stack.earlier
+    slot = slot_in(result, owner)
     unstash(owner, result)
+    _delete_slot(result, slot)
+
+
+def drop_unused_slots(obj: Object, result: Action) -> None:
+    """Those of shape keys that have gone."""
+    used = {slot_in(result, owner) for owner in (obj, *bpy.data.shape_keys)}
+    for slot in [slot for slot in result.slots if slot not in used and not curves_of(result, slot)]:
+        _delete_slot(result, slot)
+
+
+def _delete_slot(result: Action, slot: ActionSlot) -> None:
+    entries = result.supple_stack.earlier
     for index in reversed([index for index, entry in enumerate(entries) if entry.owner_slot == slot.handle]):
         entries.remove(index)
     result.slots.remove(slot)
@@ -82,8 +94,8 @@ def stack_of_clip(obj: Object, clip: Action | None) -> Action | None:
         record, earlier = result.supple_stack, earlier_assignment(result, obj)
         # A deleted clip leaves its slot's handle behind.
         is_original = earlier.action == clip and (clip or not earlier.slot_handle) and not record.origin
-        is_original = is_original or (clip and any(twin.action == clip for twin in record.twins))
-        if is_original and not (record.is_layer or is_pushed_down(result, obj)):
+        is_shown_by = clip and any(twin.action == clip for twin in record.twins)
+        if (is_original or is_shown_by) and not (record.is_layer or is_pushed_down(result, obj)):
             return result
     return None
 

@@ -20,6 +20,7 @@ from ..blender.actions import Assignment
 
 FORMAT_VERSION = 2
 _SAVED: dict[str, Any] = {"override": {"LIBRARY_OVERRIDABLE"}}
+HIDDEN: dict[str, Any] = {"options": {"HIDDEN"}, **_SAVED}
 
 
 class SuppleAssignment(PropertyGroup):
@@ -91,10 +92,10 @@ class SuppleStack(PropertyGroup):
 class SuppleOwn(PropertyGroup):
     """What a result displaces. It is on the owner, so that it outlives the result."""
 
-    result: StringProperty(**_SAVED)  # its identity; empty while none plays
-    earlier: PointerProperty(type=SuppleAssignment, **_SAVED)
-    properties: StringProperty(**_SAVED)  # JSON: what those that the result animates were
-    names: StringProperty(**_SAVED)  # JSON: how to know each bone or shape key again under another name
+    result: StringProperty(**HIDDEN)  # its identity; empty while none plays
+    earlier: PointerProperty(type=SuppleAssignment, **HIDDEN)
+    properties: StringProperty(**HIDDEN)  # JSON: what those that the result animates were
+    names: StringProperty(**HIDDEN)  # JSON: how to know each bone or shape key again under another name
 
 
 def is_result(action: Action | None) -> bool:

@@ -43,6 +43,7 @@ from .nla_layers import playing_layer, stack_layer, unstack_layer
 from .ownership import (
     add_slot,
     animation_owners,
+    drop_unused_slots,
     earlier_assignment,
     fork,
     gather,
@@ -83,6 +84,7 @@ def writing(stack: Stack, notes: list[str], *, show: bool = True) -> Iterator[Ac
     record, has_own_faces = result.supple_stack, result.supple_stack.faces != faces_stamp(result)
     notes += _describe(stack, result)
     _release(obj, result, {stage.identity for stage in stack.stages if stage.curves is not None}, notes)
+    drop_unused_slots(obj, result)
     _write_clip(obj, result, stack)
     for keys in animation_owners(obj)[1:] if show and not has_own_faces else ():
         slot = None if is_pushed_down(result, keys) else slot_in(result, keys)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from bpy.types import Object
+from bpy.types import Object, PoseBone
 
 from supple.core.arrays import Floats, Ints
 
@@ -52,7 +52,7 @@ def thinned(rig: Object, curves: Curves, frame_count: int, thin: Callable[[Float
 def key_over(playback: Playback, bases: Bases) -> Playback:
     """Each channel that differs gets a key on every frame. All other curves stay as they are."""
     rig, frames, curves = playback.rig.get(), playback.frames, dict(playback.curves)
-    size, style, tracks = rig_size(rig), CYCLIC * playback.repeats, {}
+    size, style, tracks = rig_size(rig), CYCLIC * playback.repeats, dict[str, tuple[PoseBone, str, Floats]]()
     for name, matrices in zip(bases.names, bases.matrices.swapaxes(0, 1), strict=True):
         bone = rig.pose.bones[name]
         tracks |= {bone.path_from_id(key): (bone, key, new) for key, new in bone_tracks(bone, matrices, size).items()}

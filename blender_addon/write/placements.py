@@ -7,8 +7,10 @@ from bpy.types import Object
 from mathutils import Matrix
 
 from supple.core.arrays import Floats
+from supple.core.errors import SuppleError
 from supple.rig.rotations import nearest_rotations
 
+from ..read.props import SceneProp
 from .tracks import rotation_track
 
 CHANNELS = ("location", "rotation_euler", "rotation_quaternion", "rotation_axis_angle", "scale")
@@ -41,3 +43,29 @@ def key_placements(obj: Object, wanted: Floats, worlds: Floats, bases: Floats) -
     keyed[:, :3, :3] = rotations * scale
     tracks = {"location": keyed[:, :3, 3], **rotation_track(obj, rotations), "scale": scale[None]}
     return Keyed(tracks, parents @ keyed)
+
+
+def prop_tracks(prop: SceneProp, placements: Floats) -> dict[str, Floats]:
+    """Keys for these (F, 4, 4), and for the switches of whatever else would move it."""
+    obj, (worlds, bases) = prop.ref.get(), prop.matrices.swapaxes(0, 1)
+    switches = {each.path_from_id("influence"): np.zeros((1, 1)) for each in obj.constraints}
+    if obj.rigid_body:
+        switches["rigid_body.kinematic"] = np.ones((1, 1))
+    if switches:  # they stand between its basis and its world matrix
+        parents = prop.parents @ np.array(obj.matrix_parent_inverse) if obj.parent else np.eye(4)
+        bases = np.linalg.pinv(parents) @ worlds
+    tracks = key_placements(obj, placements, worlds, bases).tracks
+    return {path: track for path, track in tracks.items() if switches or path != "scale"} | switches
+
+
+def check_keyable(obj: Object) -> None:
+    if obj.library:
+        raise SuppleError(f"{obj.name!r} is linked from another file: choose Object > Library Override > Make")
+    if obj.mode == "EDIT":
+        raise SuppleError(f"{obj.name!r} is in Edit Mode: switch to Object Mode")
+    if obj.animation_data and obj.animation_data.use_tweak_mode:
+        raise SuppleError(f"{obj.name!r} is in NLA tweak mode: press Tab in the NLA editor to leave it")
+    if is_driven(obj):
+        raise SuppleError(
+            f"Drivers or delta transforms place {obj.name!r}, so keys cannot: use Object > Animation > Bake Action"
+        )

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from supple import finish
 from supple.rig.rotations import transform_points
 from supple_addon.blender.actions import new_action
+from supple_addon.blender.curves import Curve
 from supple_addon.blender.meshes import write_group
 from supple_addon.blender.objects import ObjectRef
 from supple_addon.write.keying import key_alone
@@ -106,3 +107,20 @@ class Build:
         """(frames, count, 3) of its vertices as they would be in the plain scene, at 12 frames a second."""
         frames = range(1, round(seconds * self.fps) + 2 if seconds else bpy.context.scene.frame_end + 1, self.fps // 12)
         return transform_points(np.linalg.inv(self.world), world_points([obj], frames)[:, :count])
+
+
+def add_stage_scene():
+    """A stout hero with a clip of his own and a keyed smile, and a thin walker as his source. Both clips collide."""
+    build = Build()
+    build.start(0.3)
+    source, _ = build.doll(name="Source")
+    hero, body = build.doll(0.2, name="Hero")
+    hero.animation_data.action.name, hero.animation_data.action["own"] = "Stroll", True
+    hero.supple_retarget.source, hero.supple_retarget.solver = source, "DIRECT"
+    body.shape_key_add(name="Basis")
+    smile = body.shape_key_add(name="Smile", from_mix=False)
+    smile.points[0].co.z += 0.05
+    keys = body.data.shape_keys
+    new_action("Face", keys, {(smile.path_from_id("value"), 0): Curve.linear([1, 8], [0, 1])}).apply(keys)
+    select(hero)
+    return hero

@@ -27,6 +27,16 @@ def select(*objects):
     bpy.context.view_layer.objects.active = objects[-1]
 
 
+def duplicate(rig, *, copy_actions):
+    """With its meshes, as Shift+D does. Returns the new rig."""
+    select(*character_meshes(rig), rig)
+    preferences = bpy.context.preferences.edit
+    before, preferences.use_duplicate_action = preferences.use_duplicate_action, copy_actions
+    bpy.ops.object.duplicate()
+    preferences.use_duplicate_action = before
+    return bpy.context.object
+
+
 def add_mesh(name, vertices, triangles):
     mesh = bpy.data.meshes.new(name)
     mesh.from_pydata(vertices.tolist(), [], triangles.tolist())

@@ -322,7 +322,8 @@ def test_what_is_deleted_by_hand_leaves_no_keys_behind(rig, deleted, bake_again)
     np.testing.assert_allclose(skin_points(rig), plain, atol=1e-6)
     if bake_again:
         np.testing.assert_allclose(bake(rig), offsets, atol=1e-6)
-    bpy.ops.supple.remove_jiggle()
+    if bake_again or deleted == "tracks":  # playing a clip has cleared up after a deleted action
+        bpy.ops.supple.remove_jiggle()
     assert not bpy.data.shape_keys
     assert not rig.animation_data.nla_tracks
 

@@ -16,7 +16,7 @@ from supple_addon.blender.disk import quiet
 from supple_addon.blender.objects import character_meshes
 from supple_addon.cli.main import main, make_parser
 from supple_addon.files.scenes import main_rig, open_file, save_file
-from supple_addon.results.clips import clips_of, find_clip, play_clip
+from supple_addon.results.clips import clips_of, find_clip, listed_clips, play_clip
 from supple_addon.results.key_pool import bakes_of
 from supple_addon.results.staleness import is_stale
 from supple_addon.sample.body import add_actor, add_body
@@ -52,7 +52,7 @@ def played(path):
     """Each clip's skin, by its name."""
     open_file(path, 30)
     rig, skins = main_rig(path), {}
-    for name in [clip.name for clip in clips_of(rig)]:
+    for name in [clip.name for clip in listed_clips(rig)]:
         play_clip(rig, find_clip(rig, name))
         skins[name] = skin_points(rig, FRAMES)
     return skins

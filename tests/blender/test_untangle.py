@@ -135,14 +135,14 @@ def test_nla_strips_are_what_is_fixed(man):
     assert [strip.action for strip in playing_strips(man)] == [clip]
 
 
-def test_an_edited_result_is_the_user_s_own(man):
+def test_an_edited_result_is_fixed_in_turn(man):
     bpy.ops.supple.fix_clip()
-    edited = man.animation_data.action
     lower_arm(man, "upperarm_r", (-0.7, -0.8))
+    edited = skin_points(man, FRAMES)
     bpy.ops.supple.fix_clip()
     assert colliding(man) == 0
     bpy.ops.supple.remove_untangle()
-    assert man.animation_data.action == edited
+    assert np.abs(skin_points(man, FRAMES) - edited).max() < 1e-6
 
 
 @pytest.mark.parametrize("result", ["ACTION", "LAYER"])
@@ -185,7 +185,7 @@ def test_a_driven_bone_is_left_alone_and_the_report_is_true(man):
             curve.driver.expression = repr(value)
     before = skin_points(man, FRAMES)
     assert finish(fix_clip_job(man, "cpu")).figures["colliding_frames"] == colliding(man) == 8
-    assert np.abs(skin_points(man, FRAMES) - before).max() < 0.15  # no contortion for what cannot be freed
+    assert np.abs(skin_points(man, FRAMES) - before).max() < 0.01  # no contortion for what cannot be freed
 
 
 def test_a_jiggled_clip_is_fixed_from_its_own_keys_and_checked_with_its_flesh(man):

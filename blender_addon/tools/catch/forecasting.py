@@ -22,13 +22,14 @@ from ...blender.properties import read_settings
 from ...blender.runner import Report, load_torch
 from ...blender.sampling import scene_fps
 from ...blender.shapes import check_changeable
-from ...read.props import SceneProp, check_keyable, read_prop
+from ...read.props import SceneProp, read_prop
 from ...read.studios import footage_in, read_studio
 from ...results.objects import remove_from_object, transform_curves, write_shape_keys
 from ...results.reading import read_stack, rewound
 from ...results.stack import Stage
 from ...results.writing import writing
 from ...write.forecast_paths import draw_paths
+from ...write.placements import check_keyable, prop_tracks
 from .settings import ForecastSettings
 
 if TYPE_CHECKING:
@@ -116,7 +117,7 @@ def _continued(
     if len(past.points) == 1 or obj.type != "MESH" or len(obj.data.vertices) != len(now):
         some = now[:: -(-len(now) // 500)]
         worlds[count - 1 :] = fit_rigid(some, forecast.carry(some)) @ worlds[count - 1]
-        return frames, read.tracks(worlds), None
+        return frames, prop_tracks(read, worlds), None
     check_changeable(obj)
     check_size(repr(obj.name), frames=len(frames) - count, bytes_per_frame=100 * len(now))
     later = np.arange(count - 1, len(frames))

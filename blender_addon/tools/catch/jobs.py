@@ -21,7 +21,7 @@ from ...blender.runner import Report, load_torch
 from ...blender.sampling import centimetres
 from ...read.characters import read_character, rest_space
 from ...read.playback import Playback
-from ...read.props import SceneProp, check_keyable, read_prop
+from ...read.props import SceneProp, read_prop
 from ...read.studios import footage_in, read_studio
 from ...results.objects import remove_from_object, transform_curves
 from ...results.playing import own_assignment
@@ -31,6 +31,7 @@ from ...results.registry import Inputs, rig_inputs, setting_inputs
 from ...results.stack import Stack, Stage
 from ...results.staleness import clip_stamp
 from ...results.writing import write_stack
+from ...write.placements import check_keyable, prop_tracks
 from ...write.posing import correct
 from .arms import choose_arm
 from .keying import as_played, carried_along
@@ -185,6 +186,6 @@ def _write(request: _Request, stage: Stage, held: SceneProp | None, placements: 
         if rig in lineage(obj := held.ref.get()):  # its parent moves otherwise now
             held = finish(read_prop(held.ref, frames, partial(rewound, stage=request.holding)))
         stack = read_stack(obj)
-        curves = transform_curves(stack.before(request.holding), frames, held.tracks(placements), obj.name)
+        curves = transform_curves(stack.before(request.holding), frames, prop_tracks(held, placements), obj.name)
         write_stack(stack.with_stage(replace(request.holding, curves=curves)), notes)
     return str(result.name)

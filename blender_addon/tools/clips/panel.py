@@ -85,7 +85,7 @@ class SUPPLE_UL_clips(bpy.types.UIList):
         active_property: str,
     ) -> None:
         is_stale = has_stack(item) and any(recent_reasons(selected_rig(context), item))
-        symbol = _ICONS["Stale" if is_stale else "Done"] if has_stack(item) else "ACTION"
+        symbol: Any = _ICONS["Stale" if is_stale else "Done"] if has_stack(item) else "ACTION"
         layout.label(text=row_name(item) + " (stale)" * is_stale, icon=symbol, translate=False)
 
     def filter_items(self, context: bpy.types.Context, data: Any, property: str) -> tuple[list[int], list[int]]:

@@ -78,7 +78,7 @@ class Run:
         """With the draft's stages, and with any edits that the user made to an earlier result."""
         if draft.origin:
             source, action = draft.stages[0].target, draft.stages[0].action
-            stack = source_stack(self.rig, draft.name, draft.origin, source and source.get(), action)
+            stack = source_stack(self.rig, draft.name, draft.origin, source.get() if source else None, action)
             stack = stack.without(lambda stage: stage.tool in (UNTANGLE, JIGGLE))
             stack = replace(stack, original=Stage(ORIGINAL, draft.raw), contacts=shifted(draft.contacts, FIRST_FRAME))
         else:

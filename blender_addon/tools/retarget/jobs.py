@@ -125,7 +125,7 @@ def solve_take(
     result = yield from span(take.retarget(binding.standing, settings, fps, device), 0.0, 0.5)
     notes, driven = take.notes + result.notes, [binding.standing.skeleton.names[bone] for bone in result.bones]
     bases = yield from span(find_bases(binding.rig, driven, result.transforms, notes), 0.5, 1.0)
-    first = FIRST_FRAME if frames is None else round(np.interp(result.source_frames[0], np.arange(len(frames)), frames))
+    first = FIRST_FRAME if frames is None else int(frames[round(float(result.source_frames[0]))].round())
     rig, count = binding.rig.get(), len(result.transforms)
     curves = _thin(rig, key_alone(rig, bases, first + np.arange(float(count))), take, result, settings)
     figures = {

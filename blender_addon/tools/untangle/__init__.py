@@ -21,7 +21,9 @@ def _inputs(rig: Object, _: SuppleStage) -> Inputs:
         | setting_inputs(FixSettings, rig.supple_untangle, "result", *RANGE_SETTINGS)
         | {
             "A bone's lock": [bone.supple_locked for bone in rig.pose.bones],
-            "What is ignored": sum(len(obj.data.vertices) for obj in character_meshes(rig) if obj.supple_no_collisions),
+            "What is ignored": sorted(
+                len(obj.data.vertices) for obj in character_meshes(rig) if obj.supple_no_collisions
+            ),
         }
     )
 

@@ -10,14 +10,13 @@ from supple.core.errors import SuppleError
 from supple.core.limits import check_untangle_size
 from supple.core.progress import Job, span
 from supple.rig.character import Character
-from supple.rig.clip import ShapeKeys
+from supple.rig.clip import Clip, ShapeKeys
 
 from ...blender.control_rigs import (
     body_bone,
     body_parents,
     controls,
     driven_bones,
-    follows_its_parents,
     ik_end,
     is_rigify,
 )
@@ -26,7 +25,6 @@ from ...blender.runner import Report, load_torch
 from ...read.characters import Binding
 from ...read.playback import Playback
 from ...results.stack import EVERY_FRAME, Stage
-from ...write.keying import changed_paths
 from ...write.posing import correct
 from .cache import read_field
 from .findings import Findings
@@ -34,6 +32,7 @@ from .settings import FixSettings
 
 UNTANGLE = "untangle"
 _MOST_PASSES = 3
+_AS_ASKED = 3e-4  # radians, or shares of the body's size: above rounding, and within the margin that a solve leaves
 
 
 @dataclass(frozen=True)
@@ -88,20 +87,23 @@ def free_limbs(
         colliding_skin(binding, settings.exclude_group),
     )
     yield from span(load_torch(), 0.0, 0.0)
-    from supple.tools.untangle.solve import untangle_motion
+    from supple.tools.untangle.solve import UntangleResult, untangle_motion
 
-    field, results, notes = read_field(character, excluded), [], list[str]()
+    field, results, notes = read_field(character, excluded), list[UntangleResult](), list[str]()
     if settings.method == "FIELD" and not field:
         raise SuppleError(f"{character.name!r} has no learned field: press Learn Character, or choose another Method")
     flesh, names = flesh and ShapeKeys(flesh.offsets[:, kept], flesh.values), character.skeleton.names
     for number in range(_MOST_PASSES + 1):
         start, read, solved, stop = 1 - 0.25 ** (number + np.array([0.0, 0.04, 0.9, 1.0]))
         poses, bases = yield from span(playback.play(), start, read)
+        clip = playback.clip(character.skeleton, poses)
+        if results and _is_as_asked(character, clip, results[-1].motion):
+            break
         # A pass that may change nothing only measures.
         is_last = number == _MOST_PASSES or (number > 0 and (settings.strength < 1 or settings.method == "FIELD"))
         solving = untangle_motion(
             character,
-            playback.clip(character.skeleton, poses),
+            clip,
             replace(settings, clearance=0.0) if number else settings,
             frames=chosen,
             locked=names if is_last else _locked_joints(binding.rig.get()),
@@ -114,8 +116,7 @@ def free_limbs(
         notes += result.notes
         keying = correct(playback, [names[bone] for bone in result.joints], result.corrections, poses, bases, notes)
         earlier, playback = playback, (yield from span(keying, solved, stop))
-        turned = [playback.curves[path, 0].group for path in changed_paths(earlier.curves, playback.curves)]
-        if not turned or _is_direct(binding.rig.get(), character, turned):
+        if playback.curves == earlier.curves:
             break
     before, after = (Findings(found, playback.frames) for found in (results[0].before, results[-1].after))
     return Freed(playback, before, after, results[0].used_field, notes)
@@ -140,8 +141,9 @@ def _locked_joints(rig: Object) -> set[str]:
     return joints
 
 
-def _is_direct(rig: Object, character: Character, turned: list[str]) -> bool:
-    """Whether the skin follows the keys by parenting alone."""
+def _is_as_asked(character: Character, played: Clip, asked: Clip) -> bool:
+    """Another pass would then only retry what was given up, and contort the body for it."""
     skinned = np.unique(character.weights.indices)
-    names = [name for bone in skinned if (name := character.skeleton.names[bone])]
-    return follows_its_parents(rig, names + turned) and not driven_bones(rig)
+    turned = np.abs(played.transforms - asked.transforms)[:, skinned, :3, :3].max()
+    moved = np.abs(character.joints(played) - character.joints(asked))[:, skinned].max() / character.size
+    return bool(max(turned, moved) < _AS_ASKED)

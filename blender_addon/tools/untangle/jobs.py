@@ -61,7 +61,7 @@ def fix_clip_job(rig: Object, device: str, again: SuppleStage | None = None) -> 
     if again:
         first, last = np.clip(again.frames, *FRAME_BOUNDS).round().astype(int).tolist()
         settings = replace(settings, use_range=again.frames[:] != EVERY_FRAME, frame_start=first, frame_end=last)
-        settings = replace(settings, result="LAYER" if is_layer(again.id_data) else "ACTION")
+        settings = replace(settings, result="LAYER" if again.id_data.supple_stack.is_layer else "ACTION")
     if settings.result == "LAYER" and rig.animation_data and not rig.animation_data.use_nla:
         raise SuppleError(f"The NLA of {rig.name!r} is switched off: switch it on, or choose New Action as the Result")
     stack, layer = read_unfixed(rig, settings)

@@ -26,7 +26,7 @@ class RetargetSettings(Settings):
     placement: str = setting(
         "CLIP",
         "Path",
-        "Where the performer takes place",
+        "Where the performance takes place",
         choices={
             "CLIP": ("As in the Clip", "Follow the clip's path and heading, from the character's origin"),
             "CHARACTER": ("From the Character", "Start where the character stands, facing the way that it faces"),
