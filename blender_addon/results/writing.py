@@ -143,8 +143,9 @@ def join_keys(obj: Object, result: Action, keys: ID) -> None:
 def remove_stages(obj: Object, result: Action, is_unwanted: Callable[[Stage], bool]) -> list[str]:
     """With the last one goes the result, and what played before is given back. Returns notes."""
     notes: list[str] = []
-    stack = None if is_layer(result) else read_stack(obj, result).without(is_unwanted)
-    if stack and stack.has_output and (not stack.origin or stack.stages[1].is_output):
+    whole = None if is_layer(result) else read_stack(obj, result)
+    has_clip = whole and not (whole.origin and is_unwanted(whole.stages[1]))  # which a source's first stage makes
+    if has_clip and (stack := whole.without(is_unwanted)).has_output:
         write_stack(stack, notes, show=is_playing(obj, result) or is_pushed_down(result, obj))
         return notes
     check_version(result)

@@ -109,14 +109,15 @@ class Build:
         return transform_points(np.linalg.inv(self.world), world_points([obj], frames)[:, :count])
 
 
-def add_stage_scene():
+def add_stage_scene(seconds=0.3):
     """A stout hero with a clip of his own and a keyed smile, and a thin walker as his source. Both clips collide."""
     build = Build()
-    build.start(0.3)
+    build.start(seconds)
     source, _ = build.doll(name="Source")
-    hero, body = build.doll(0.2, name="Hero")
+    hero, body = build.doll(0.23, name="Hero")
     hero.animation_data.action.name, hero.animation_data.action["own"] = "Stroll", True
     hero.supple_retarget.source, hero.supple_retarget.solver = source, "DIRECT"
+    hero.supple_retarget.arm_spacing = 1  # so that the two walks differ
     body.shape_key_add(name="Basis")
     smile = body.shape_key_add(name="Smile", from_mix=False)
     smile.points[0].co.z += 0.05

@@ -73,6 +73,11 @@ class Animator:
         self.history = []
 
     def step(self):
+        """A move that finds nothing to work on does not count."""
+        while not self.try_move():
+            pass
+
+    def try_move(self):
         moves = [self.run] * 5 + [self.remove, self.edit, self.play, self.claim, self.rename] * 2
         move = self.random.choice([*moves, self.duplicate, self.delete, self.undo, self.reopen])
         if move != self.undo:
@@ -80,10 +85,11 @@ class Animator:
             self.history = [copy.deepcopy(self.own)]
         self.count += 1
         select(rig := self.random.choice(heroes()))
-        print(self.count, move.__name__, rig.name, move(rig), sorted(bpy.data.actions.keys()))
+        print(self.count, move.__name__, rig.name, outcome := move(rig), sorted(bpy.data.actions.keys()))
         self.own.check()
         for rig in heroes():
             assert (read_points(character_meshes(rig)[0].data.shape_keys.key_blocks[1].points) == self.smile).all()
+        return outcome
 
     @staticmethod
     def attempt(operator, **arguments):
@@ -163,19 +169,25 @@ class Animator:
         elif has_stack(result := Assignment.of(rig).action):
             self.own.actions.pop(result.name, None)
             bpy.data.actions.remove(result)
+        else:
+            return False
         self.own.edits &= self.own.keyed()
+        return True
 
     def undo(self, _):
-        if self.history:
-            bpy.ops.ed.undo_push()
-            bpy.ops.ed.undo()
-            self.own = self.history.pop()
+        if not self.history:
+            return False
+        bpy.ops.ed.undo_push()
+        bpy.ops.ed.undo()
+        self.own = self.history.pop()
+        return True
 
     def reopen(self, _):
         for _ in range(2):  # each save drops what has lost its last user
             bpy.ops.wm.save_as_mainfile(filepath=self.path)
             bpy.ops.wm.open_mainfile(filepath=self.path)
         self.history = []
+        return True
 
     def remove_everything(self, rig):
         select(rig)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import bpy
 import numpy as np
+import pytest
 
 from supple import finish, read_gaussians
 from supple_addon.files.scenes import open_file
@@ -14,7 +15,7 @@ from supple_addon.tools.retarget.settings import stored_links
 from supple_addon.tools.untangle.jobs import find_job, fix_clip_job
 from supple_addon.write.handles import handle_names
 
-from .scenes import select, skin_points
+from .scenes import select, skin_points, snapshot
 
 
 def test_version_1_opens_whole():
@@ -101,3 +102,30 @@ def test_a_file_with_every_tool_of_version_1_opens_whole():
         getattr(bpy.ops.supple, f"remove_{tool}")()
     assert sorted(bpy.data.actions.keys()) == ["BallAction", "PuckAction", "Walk", "steps", "turn"]
     assert not bpy.data.shape_keys and not bpy.data.curves
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "run", "remove"),
+    [
+        ("version1", "Grub", "bake_jiggle", "remove_jiggle"),
+        ("version1", "Target", "retarget", "remove_retarget"),
+        ("untangle1", "Grub", "fix_clip", "remove_untangle"),
+        ("softbody1", "Box", "make_soft", "remove_soft"),
+        ("every1", "Hero", "polish", "remove_polish"),
+        ("every1", "Hero", "fix_clip", "remove_polish"),
+        ("every1", "Robot", "catch", "remove_catch"),
+        ("every1", "Puck", "forecast_motion", "remove_forecast"),
+    ],
+)
+def test_running_again_replaces_a_result_of_version_1(file, name, run, remove):
+    def after(*operators):
+        open_file(Path(__file__).parent / "stored" / f"{file}.blend")
+        select(bpy.data.objects[name])
+        for operator in operators:
+            assert getattr(bpy.ops.supple, operator)() == {"FINISHED"}
+        bpy.context.scene.frame_set(1)
+        return snapshot()
+
+    stored, again = after(), after(run)
+    assert len(again["actions"]) <= len(stored["actions"]) and again["objects"].keys() == stored["objects"].keys()
+    assert after(run, remove) == after(remove) != stored

@@ -15,17 +15,11 @@ from .settings import FixSettings, SuppleUntangleSettings
 
 
 def _inputs(rig: Object, _: SuppleStage) -> Inputs:
-    """A stage has a range of its own."""
-    return (
-        rig_inputs(rig)
-        | setting_inputs(FixSettings, rig.supple_untangle, "result", *RANGE_SETTINGS)
-        | {
-            "A bone's lock": [bone.supple_locked for bone in rig.pose.bones],
-            "What is ignored": sorted(
-                len(obj.data.vertices) for obj in character_meshes(rig) if obj.supple_no_collisions
-            ),
-        }
-    )
+    """Without the frame range: each stage has its own."""
+    settings = setting_inputs(FixSettings, rig.supple_untangle, "result", *RANGE_SETTINGS)
+    locks = [bone.supple_locked for bone in rig.pose.bones]
+    ignored = sorted(len(obj.data.vertices) for obj in character_meshes(rig) if obj.supple_no_collisions)
+    return rig_inputs(rig) | settings | {"A bone's lock": locks, "What is ignored": ignored}
 
 
 _IGNORE = BoolProperty(name="Ignore", description="Untangle lets this mesh pass through anything", **STORED)
