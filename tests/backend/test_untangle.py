@@ -194,7 +194,7 @@ def test_a_body_without_limbs_is_uncoiled():
 
 @pytest.fixture(scope="module")
 def learned(device):
-    return finish(learn_field(DOLL, [swinging()], effort=0.15, device=device.type))
+    return finish(learn_field(DOLL, [swinging()], effort=0.3, device=device.type))
 
 
 def test_the_field_learns_what_an_untrained_one_does_not_know(learned, device):

@@ -105,22 +105,22 @@ def test_a_file_with_every_tool_of_version_1_opens_whole():
 
 
 @pytest.mark.parametrize(
-    ("file", "name", "run", "remove"),
+    ("file", "names", "run", "remove"),
     [
         ("version1", "Grub", "bake_jiggle", "remove_jiggle"),
         ("version1", "Target", "retarget", "remove_retarget"),
         ("untangle1", "Grub", "fix_clip", "remove_untangle"),
-        ("softbody1", "Box", "make_soft", "remove_soft"),
+        ("softbody1", "Splats Box", "make_soft", "remove_soft"),
         ("every1", "Hero", "polish", "remove_polish"),
         ("every1", "Hero", "fix_clip", "remove_polish"),
         ("every1", "Robot", "catch", "remove_catch"),
         ("every1", "Puck", "forecast_motion", "remove_forecast"),
     ],
 )
-def test_running_again_replaces_a_result_of_version_1(file, name, run, remove):
+def test_running_again_replaces_a_result_of_version_1(file, names, run, remove):
     def after(*operators):
         open_file(Path(__file__).parent / "stored" / f"{file}.blend")
-        select(bpy.data.objects[name])
+        select(*(bpy.data.objects[name] for name in names.split()))
         for operator in operators:
             assert getattr(bpy.ops.supple, operator)() == {"FINISHED"}
         bpy.context.scene.frame_set(1)

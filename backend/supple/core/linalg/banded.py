@@ -8,8 +8,8 @@ from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from ..arrays import Bools, Floats
 
-_MOST_STEPS = 30
-_START, _GAP = 8.0, 3e-5  # the mean product of room and force, at first and at last
+_MOST_STEPS = 60  # most programs take 8; one with a task out of reach takes many
+_START, _GAP = 30.0, 3e-5  # the mean product of room and force, at first and at last
 _HARD = 1e5  # the strength of a bound
 
 

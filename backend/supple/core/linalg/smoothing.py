@@ -1,5 +1,7 @@
 """Curves over a whole clip that meet some values and are smooth elsewhere."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import ndimage, sparse
 from scipy.linalg import solveh_banded
@@ -15,8 +17,9 @@ def differences(size: int, order: int) -> sparse.csr_array:
     return steps
 
 
+@lru_cache(maxsize=16)
 def roughness(frame_count: int, frames: float) -> sparse.csr_array:
-    """(F, F) quadratic form that, beside a unit weight, smooths over about this many frames."""
+    """(F, F) quadratic form that, beside a unit weight, smooths over about this many frames. It is shared."""
     if frame_count < 3:
         return sparse.csr_array((frame_count, frame_count))
     first, second = differences(frame_count, 1), differences(frame_count, 2)

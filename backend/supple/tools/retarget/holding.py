@@ -31,6 +31,7 @@ from .tuning import (
     NEAR_THE_FLOOR,
     OUT_OF_REACH,
     PASSES,
+    PATH_STILLNESS,
     PELVIS_COSTS,
     PLANTED_SLACK,
     PLANTED_WEIGHT,
@@ -90,6 +91,10 @@ def hold_contacts(proxy: Proxy, transforms: Floats, goals: Goals, fps: float) ->
                 weights = firmness * weight * is_down[:, [column]] / (1 + bool(number) * (moves / OUT_OF_REACH) ** 2)
                 tasks.append(Task(joint, pivots[:, joint], places[:, joint] + moves, weights))
                 needed[:, joint] |= is_down[:, column]
+        for column, joint in enumerate((4, 7)):
+            is_swinging = ~(is_down[:, column] & np.roll(is_down[:, column], -1))
+            path, stillness = pivots[:, joint], np.outer(is_swinging, PATH_STILLNESS)
+            tasks.append(Task(joint, path, path, np.zeros((len(frames), 1)), stillness=stillness))
         for joint, sign in ((10, 1), (13, -1)):
             weights, moves = HANDS_WEIGHT * goals.closeness[:, None] ** 2, sign * goals.hand_moves / leg
             tasks.append(Task(joint, pivots[:, joint], pivots[:, joint] + moves, weights, anchors=_PELVIS))

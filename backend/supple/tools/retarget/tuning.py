@@ -14,6 +14,8 @@ LIMB_RANGE, MOST_FLEXION = 1.5, 2.93  # radians: short, thick limbs must fold fu
 # Tasks, as costs of a squared length
 PLANTED_WEIGHT = 3e6  # leaves a hundredth of a millimetre against the smoothing
 KNEE_WEIGHT = 1e5  # less, for a knee and its foot cannot both be just anywhere
+# Of the squared speed at which a foot leaves its path. A straight leg would otherwise clear the floor with a kick.
+PATH_STILLNESS = (300.0, 300.0, 0.0)
 HANDS_WEIGHT = 3e3
 HANDS_MEETING = 0.25, 0.55  # arm lengths between the source's palms, from surely to surely not
 OUT_OF_REACH = (0.05, 0.05, 0.006)  # a task that misses by this is eased: hovering over a spot shows less than skating

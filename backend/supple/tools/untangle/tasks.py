@@ -21,6 +21,7 @@ from .tuning import (
     FLOOR_STRENGTH,
     HEIGHT_WEIGHT,
     PLACE_WEIGHT,
+    REACH_SECONDS,
     REACH_WEIGHT,
     SCHEDULE,
     STILL_WEIGHT,
@@ -44,7 +45,7 @@ def keeping_solver(detector: Detector, clip: Clip, poses: BodyClip, timeline: Ti
 
     ends = {end: own for end in body.segments.ends if len(own := np.flatnonzero(body.site_segments == end))}
     paths = {end: transform_points(to_world[:, None], sites[:, own]) for end, own in ends.items()}
-    tasks = _touches(body, sites, clip.fps) + _reaches(poses, clip.fps)
+    tasks = _touches(body, sites, clip.fps) + _reaches(body, poses, sites, clip.fps)
     for end, planted in _planted(body, clip, paths, floor, to_world).items():
         # Three corners keep their height while it is low, and their place while it is also planted.
         own, is_low = ends[end], 1 - smoothstep(0.015, 0.04, heights[:, ends[end]].min(1, keepdims=True))
@@ -65,9 +66,7 @@ def _planted(
     if clip.contacts and segments.contact_parts:
         return {end: clip.planted(*segments.contact_parts.get(end, ())) for end in paths}
     grounds = [np.zeros(3)]
-    if (
-        paths and np.linalg.norm(to_world[-1, :2, 3] - to_world[0, :2, 3]) < 0.1
-    ):  # a walk on the spot has a moving floor
+    if paths and np.linalg.norm(to_world[-1, :2, 3] - to_world[0, :2, 3]) < 0.1:  # on the spot, the floor moves
         lowest = np.argmin([path[..., 2].min(1) for path in paths.values()], axis=0)
         steps = np.array([np.diff(path.mean(1), axis=0, append=path[-1:].mean(1)) for path in paths.values()])
         grounds.append(
@@ -85,13 +84,19 @@ def _planted(
     }
 
 
-def _reaches(poses: BodyClip, fps: float) -> list[Task]:
-    """Wrists and ankles would rather stay, so that an elbow or knee gives way without swinging the whole limb."""
+def _reaches(body: CollisionModel, poses: BodyClip, sites: Floats, fps: float) -> list[Task]:
+    """Wrists and ankles would rather stay, so that an elbow or knee gives way without swinging the whole limb.
+
+    The tips of the fingers and toes are steadied too, for a jerk of the wrist shows most there.
+    """
     tasks = []
     for hinge in poses.segments.hinges:
         weights = np.full((len(poses), 1), REACH_WEIGHT * poses.segments.costs[hinge.joint])
-        places = poses.joints.pivots[:, hinge.end]
-        tasks.append(Task(hinge.end, places, places, weights, stillness=weights * (0.15 * fps) ** 2))
+        places, stillness = poses.joints.pivots[:, hinge.end], weights * (REACH_SECONDS * fps) ** 2
+        tasks.append(Task(hinge.end, places, places, weights, stillness=stillness))
+        if len(own := np.flatnonzero(body.site_segments == hinge.end)):
+            tips = sites[:, own[np.linalg.norm(sites[0, own] - places[0], axis=1).argmax()]]
+            tasks.append(Task(hinge.end, tips, tips, 0 * weights, stillness=stillness))
     return tasks
 
 

@@ -40,6 +40,7 @@ PLACE_WEIGHT, HEIGHT_WEIGHT = 3000.0, 40_000.0  # of a planted foot: it may shif
 STILL_WEIGHT = 15_000.0  # of its squared speed, for a slide shows most
 TOUCH_WEIGHT = 60.0  # of a hand on what it rests on, which gives way to any collision
 REACH_WEIGHT = 140.0  # of a wrist or ankle, times the cost of the elbow or knee above it
+REACH_SECONDS = 0.15  # a move of it that takes this long costs as much again
 TOUCHING = 0.012, 0.03  # from surely to surely not
 
 # The solve
