@@ -6,7 +6,7 @@ The names in `__all__` are the public interface. Each is imported on first use, 
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "SuppleError": "core.errors",

@@ -25,7 +25,7 @@ from .dolls import add_stage_scene
 from .scenes import duplicate, select, skin_points
 
 STEPS, FRAMES = 14, (1, 4, 7)
-SEEDS = range(*map(int, os.environ.get("SUPPLE_SEEDS", "0:6").split(":")))
+SEEDS = range(*map(int, os.environ.get("SUPPLE_SEQUENCES", "0:6").split(":")))
 ops = bpy.ops.supple
 
 
