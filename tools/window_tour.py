@@ -172,6 +172,10 @@ def polish() -> Steps:
     yield from until_idle()
     check("the polished clip plays", rig.animation_data.action.supple_bake.version)
     yield from shoot("polish")
+    rig.supple_untangle.clearance = 0.5
+    with opened("clips"):
+        yield from shoot("clips")
+    rig.supple_untangle.clearance = 0.0
     call(bpy.ops.supple.compare, after=False)
     call(bpy.ops.supple.find_collisions)
     yield from until_idle()
@@ -182,6 +186,21 @@ def polish() -> Steps:
         call(bpy.ops.ed.undo, "EXEC_DEFAULT", undo=False)
     yield 0.5
     check("Polish is one undo step", bpy.data.objects[name].animation_data.action.name == "Hop")
+
+
+def stages() -> Steps:
+    for tool in ("retarget", "jiggle"):
+        call(bpy.ops.supple.run_stage, tool=tool)
+        yield from until_idle()
+    rig = window().view_layer.objects.active
+    result = rig.animation_data.action
+    check("stages are run one by one", len(result.supple_stack.stages) == 3)
+    for clip in (bpy.data.actions["Hop"], result):
+        bpy.context.window_manager.supple_clip = list(bpy.data.actions).index(clip)
+        yield 0.5
+        check(f"a click in the list plays {clip.name}", rig.animation_data.action == clip)
+    call(bpy.ops.supple.remove_stage, tool="retarget")
+    check("Remove gives back the own clip", rig.animation_data.action.name == "Hop" and not bpy.data.shape_keys)
 
 
 def folder() -> Steps:
@@ -333,11 +352,8 @@ def preferences() -> Steps:
 
 def main() -> None:
     bpy.context.preferences.view.show_splash = False
-    steps = (
-        pause
-        for part in (open_sidebar, jiggle, retarget, polish, folder, soft_body, catch, every_panel, splats, preferences)
-        for pause in part()
-    )
+    parts = (open_sidebar, jiggle, retarget, polish, stages, folder, soft_body, catch, every_panel, splats, preferences)
+    steps = (pause for part in parts for pause in part())
 
     def advance() -> float:
         try:

@@ -20,9 +20,9 @@ from ..blender.sampling import set_scene_fps
 from ..blender.shapes import SHAPE_TYPES, rest_points
 from ..files import scenes
 from ..results.clips import find_clip, play_clip
+from ..results.naming import name_result
 from ..results.playing import shown_stack
 from ..results.records import has_stack
-from ..results.writing import name_result
 
 ONE_NAME = "--name can name only one clip: leave it out, or give one CLIP and choose its --action"
 _DEFAULT_FPS = 30

@@ -21,10 +21,10 @@ from ..blender.properties import RANGE_SETTINGS
 from ..blender.runner import Report
 from ..files import scenes
 from ..results.clips import find_clip, play_clip
+from ..results.naming import check_name
 from ..results.ownership import stacks_of
 from ..results.playing import stack_of
 from ..results.staleness import stale_reasons
-from ..results.writing import check_name
 from ..tools.jiggle.settings import BakeSettings
 from ..tools.polish import outputs, stages
 from ..tools.polish.jobs import make_report, polish_job

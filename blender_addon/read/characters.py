@@ -148,7 +148,8 @@ def _skin_meshes(rig: Object, needs_skin: bool) -> list[ObjectRef]:
     meshes = character_meshes(rig)
     if needs_skin and not meshes:
         raise SuppleError(f"{rig.name!r} moves no mesh: parent one to it with Ctrl+P > With Automatic Weights")
-    check_size(repr(rig.name), vertices=sum(len(obj.data.vertices) for obj in meshes))
+    counts: list[int] = [len(obj.data.vertices) for obj in meshes]
+    check_size(repr(rig.name), vertices=sum(counts))
     is_usable = needs_skin or any(obj.vertex_groups or obj.parent_bone for obj in meshes)
     return [ObjectRef.to(obj) for obj in meshes if is_usable]
 

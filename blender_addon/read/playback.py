@@ -83,10 +83,8 @@ class Playback:
     def _forward_kinematics(self, rig: Object) -> tuple[Floats, Floats]:
         bones = list(rig.pose.bones)
         paths = [[bone.path_from_id(name) for name in ("location", rotation_channel(bone), "scale")] for bone in bones]
-        tracks, rows = (
-            self.tracks({path for own in paths for path in own}),
-            {bone: row for row, bone in enumerate(bones)},
-        )
+        tracks = self.tracks({path for own in paths for path in own})
+        rows = {bone: row for row, bone in enumerate(bones)}
         poses, bases = np.tile(np.eye(4), (2, len(self.frames), len(bones) + 1, 1, 1))
         poses[:, -1] = rig.matrix_world
         for bone in sorted(bones, key=lambda bone: len(bone.parent_recursive)):

@@ -13,8 +13,9 @@ from .key_pool import write_key_curve
 from .playing import stack_of
 from .reading import read_stack
 from .registry import TOOLS
+from .removing import remove_stages
 from .stack import Stage
-from .writing import join_keys, remove_stages, tidy
+from .writing import join_keys, tidy
 
 
 def transform_curves(below: Curves, frames: Floats, tracks: dict[str, Floats], group: str) -> Curves:

@@ -11,8 +11,8 @@ from ...blender.runner import JobOperator, Report, StageOperator, SuppleOperator
 from ...results.objects import remove_from_object
 from ...results.ownership import stacks_of
 from ...results.playing import has_lost_result, stack_of
+from ...results.removing import can_remove, remove_stages, remove_tool
 from ...results.stack import Stage
-from ...results.writing import can_remove, remove_stages, remove_tool
 from ...write.forecast_paths import path_of, remove_paths
 from .forecasting import FORECAST, forecast_job, forecast_subject
 from .jobs import CATCH, catch_job, met_object

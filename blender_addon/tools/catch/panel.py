@@ -8,8 +8,8 @@ from supple.tools.catch.settings import DROPS
 
 from ...blender.layout import CharacterPanel, SidebarPanel, draw_frame_range
 from ...blender.runner import draw_job_button
+from ...results.removing import can_remove
 from ...results.staleness import draw_staleness
-from ...results.writing import can_remove
 from .jobs import CATCH
 
 

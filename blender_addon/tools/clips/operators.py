@@ -15,11 +15,13 @@ from ...blender.runner import Report, StageOperator, SuppleOperator
 from ...files.scenes import save_file
 from ...results.clips import RAW, find_clip, play_before, play_clip
 from ...results.key_pool import is_bake
+from ...results.naming import name_result
 from ...results.playing import play, shown_stack
 from ...results.records import SuppleStage
 from ...results.registry import TOOLS
+from ...results.removing import remove_stages
 from ...results.stack import stage_label
-from ...results.writing import name_result, remove_stages, tidy
+from ...results.writing import tidy
 
 
 class SUPPLE_OT_play_clip(SuppleOperator):

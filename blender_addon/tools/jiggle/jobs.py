@@ -30,8 +30,9 @@ from ...results.ownership import animation_owners, results_of
 from ...results.playing import shown_stack
 from ...results.reading import check_stack, read_stack
 from ...results.records import check_version, forget_record, has_stack
+from ...results.removing import can_remove, remove_stages
 from ...results.stack import Stack, Stage
-from ...results.writing import can_remove, remove_stages, tidy, writing
+from ...results.writing import tidy, writing
 from .keys import BakedKeys, Timing, write_jiggle
 from .settings import BakeSettings
 

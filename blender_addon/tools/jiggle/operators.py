@@ -12,7 +12,7 @@ from ...blender.copies import make_bakeable
 from ...blender.objects import character_meshes, selected_rig
 from ...blender.runner import JobOperator, Report, StageOperator, SuppleOperator
 from ...results.key_pool import bakes_of, has_keys
-from ...results.writing import can_remove
+from ...results.removing import can_remove
 from .jobs import JIGGLE, bake_job, fill_softness_job, remove_jiggle
 
 

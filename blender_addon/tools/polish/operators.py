@@ -19,7 +19,7 @@ from ...blender.runner import (
 )
 from ...results.clips import has_before, play_before, play_clip
 from ...results.playing import stack_of
-from ...results.writing import can_remove, remove_tool
+from ...results.removing import can_remove, remove_tool
 from ...sample.scene import add_sample
 from ..jiggle.jobs import JIGGLE
 from ..retarget.operators import offered_source

@@ -9,8 +9,9 @@ from ...blender.objects import check_editable
 from ...results import key_pool
 from ...results.contacts import store_contacts
 from ...results.nla_layers import playing_layer
+from ...results.removing import remove_stages
 from ...results.stack import Stage
-from ...results.writing import remove_stages, writing
+from ...results.writing import writing
 from ..jiggle.jobs import JIGGLE, bake_warnings, jiggle_stage
 from ..jiggle.keys import BakedKeys, Timing, write_jiggle
 from ..retarget.takes import FIRST_FRAME

@@ -16,7 +16,7 @@ from ...blender.runner import JobOperator, Report, StageOperator, SuppleOperator
 from ...files.motion_files import import_notes
 from ...files.scenes import add_clip
 from ...read.joints import joint_empties
-from ...results.writing import can_remove, remove_tool
+from ...results.removing import can_remove, remove_tool
 from .jobs import check_job, denoise_job, retarget_job
 from .preview import is_previewing, preview_job, stop_preview
 from .settings import ClipSettings

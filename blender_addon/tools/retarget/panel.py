@@ -4,8 +4,8 @@ import bpy
 
 from ...blender.layout import CharacterPanel, draw_message
 from ...blender.runner import draw_job_button, latest_reports
+from ...results.removing import can_remove
 from ...results.staleness import draw_staleness
-from ...results.writing import can_remove
 from .bone_list import draw_bone_list
 from .operators import FOOTING
 from .preview import is_previewing

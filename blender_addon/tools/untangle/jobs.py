@@ -25,8 +25,9 @@ from ...results.nla_layers import is_as_stacked, playing_layer
 from ...results.playing import stack_of
 from ...results.reading import read_stack
 from ...results.records import SuppleStage, has_stack, is_layer
+from ...results.removing import remove_stages
 from ...results.stack import EVERY_FRAME, Stack, Stage
-from ...results.writing import remove_stages, write_layer, write_stack
+from ...results.writing import write_layer, write_stack
 from ...write.keying import additive_curves, changed_paths
 from . import findings
 from .cache import write_field

@@ -9,7 +9,7 @@ from supple.core.progress import Job
 from ...blender.objects import selected_rig
 from ...blender.preferences import preferred_device
 from ...blender.runner import JobOperator, Report, StageOperator, SuppleOperator
-from ...results.writing import can_remove, remove_tool
+from ...results.removing import can_remove, remove_tool
 from . import findings
 from .freeing import UNTANGLE
 from .jobs import find_job, fix_clip_job, fix_pose_job, learn_job

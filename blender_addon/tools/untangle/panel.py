@@ -5,8 +5,8 @@ import bpy
 from ...blender.layout import CharacterPanel, draw_frame_range, draw_group_choice, draw_message
 from ...blender.objects import character_meshes
 from ...blender.runner import draw_job_button
+from ...results.removing import can_remove
 from ...results.staleness import draw_staleness
-from ...results.writing import can_remove
 from . import findings
 from .freeing import UNTANGLE
 
