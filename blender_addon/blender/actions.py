@@ -1,5 +1,6 @@
 """Slotted actions: what an object or a mesh's shape keys play, and changing it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -40,6 +41,11 @@ class Assignment:
         return next(
             (slot for slot in (self.action.slots if self.action else ()) if slot.handle == self.slot_handle), None
         )
+
+    @property
+    def is_deleted(self) -> bool:
+        """A deleted action leaves its slot's handle behind."""
+        return bool(self.slot_handle and not self.action)
 
     @property
     def curves(self) -> list[FCurve]:
@@ -257,3 +263,8 @@ def playing_curves(owner: ID, curves: Curves, values: Values) -> Iterator[None]:
         bpy.data.actions.remove(scratch.action)
         if not had_animation:
             owner.animation_data_clear()
+
+
+def unnumbered(name: str) -> str:
+    """Without the number that Blender adds to a name that is taken."""
+    return re.sub(r"\.\d{3}$", "", name)

@@ -20,6 +20,7 @@ from ..blender.objects import ObjectRef, character_meshes
 from ..blender.properties import RANGE_SETTINGS
 from ..blender.runner import Report
 from ..files import scenes
+from ..files.sources import file_origin
 from ..results.clips import find_clip, play_clip
 from ..results.naming import check_name
 from ..results.ownership import stacks_of
@@ -31,7 +32,6 @@ from ..tools.polish.jobs import make_report, polish_job
 from ..tools.polish.library import digest, find_clips, in_this_process, polish_library, start_library_run
 from ..tools.polish.settings import PolishSettings
 from ..tools.polish.summary import write_csv
-from ..tools.polish.tasks import file_origin
 from ..tools.retarget.bone_list import read_preset
 from ..tools.retarget.settings import ClipSettings, store_links
 from ..tools.retarget.takes import RETARGET

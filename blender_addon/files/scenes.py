@@ -16,20 +16,19 @@ from supple.io.tracks.settings import SUFFIXES as MOTION_SUFFIXES
 from supple.io.tracks.settings import TrackSettings
 from supple.io.vrm import humanoid_table
 
-from ..blender.actions import Assignment, animated_range, playing_strips
+from ..blender.actions import Assignment, animated_range, unnumbered
 from ..blender.disk import check_not_read_only, last_line, pass_on_interrupt, quiet, whole_file
-from ..blender.meshes import added_keys, widen_sliders
+from ..blender.meshes import widen_sliders
 from ..blender.objects import character_meshes, kept_selection
 from ..blender.sampling import scene_fps, set_scene_fps
 from ..read.characters import HUMANOID
 from ..read.joints import joint_empties
 from ..results.clips import clips_of
-from ..results.ownership import animation_owners
-from ..results.playing import keys_beside
 from ..results.reading import SOURCE_SUFFIX, plain_name
 from ..write.splats import add_splats
+from .exports import export_fbx, export_gltf
 from .motion_files import add_motion_file
-from .sources import SOURCES, drop_unused_sources, keep_source
+from .sources import ORIGIN, SOURCES, drop_unused_sources, file_origin, keep_source
 
 READABLE = (".blend", ".glb", ".gltf", ".vrm", ".fbx", ".bvh", ".obj", ".ply", ".spz", *MOTION_SUFFIXES)
 CLIP_FPS = "supple_fps"  # on an imported action: the rate of its frames
@@ -128,11 +127,12 @@ def borrowed_clip(path: Path, layout: TrackSettings | None = None, *, keep: bool
     actions = sorted((data for data in added if isinstance(data, Action)), key=lambda action: action.name)
     taken, own_names = {action.name for action in bpy.data.actions if action not in added}, {}
     for action in actions:
-        stem = re.sub(r"\.\d{3}$", "", action.name)  # Blender numbers a name only if it is taken
+        stem = unnumbered(action.name)  # Blender numbers a name only if it is taken
         own = stem if stem in taken else action.name
         name = path.stem if re.fullmatch(_NAMELESS, plain_name(own)) else plain_name(own)
         action.name = name.encode(errors="replace")[:50].decode(errors="ignore") + SOURCE_SUFFIX
-        own_names[action.name] = own
+        own_names[action.name], action[ORIGIN] = own, file_origin(path) + own
+    source[ORIGIN] = file_origin(path)
     try:
         yield BorrowedClip(source, own_names)
         if keep:
@@ -172,9 +172,9 @@ def save_file(path: Path, rig: Object | None = None, *, all_clips: bool = False)
             drop_unused_sources()
             bpy.ops.wm.save_as_mainfile(filepath=str(partial), copy=True, compress=True)
         elif partial.suffix == ".glb":
-            _export_gltf(partial, rig, all_clips)
+            export_gltf(partial, rig, all_clips)
         else:
-            _export_fbx(partial, rig, all_clips)
+            export_fbx(partial, rig, all_clips)
 
 
 def save_result(path: Path, rig: Object, opened: Path | None = None, *, all_clips: bool = False) -> None:
@@ -245,49 +245,3 @@ def _check_bvh_length(path: Path) -> None:
         found = sum(bool(line.strip()) for line in text[header.end() :].splitlines())
         if found < int(header[1]) - 1:
             raise RuntimeError(f"it has {found} of its {int(header[1])} frames")
-
-
-def _export_gltf(path: Path, rig: Object | None, all_clips: bool) -> None:
-    playing = rig and Assignment.of(rig).action
-    is_nla = rig and not playing and playing_strips(rig)
-    bpy.ops.export_scene.gltf(
-        filepath=str(path),
-        use_renderable=True,
-        use_active_scene=True,
-        export_all_influences=True,
-        export_attributes=not rig,
-        use_mesh_vertices=not rig,
-        export_animation_mode="ACTIONS" if all_clips else "SCENE" if is_nla else "ACTIVE_ACTIONS",
-        export_anim_scene_split_object=False,
-        export_nla_strips_merged_animation_name=playing.name if playing else "Animation",
-    )
-
-
-def _export_fbx(path: Path, rig: Object | None, all_clips: bool) -> None:
-    before = {owner: Assignment.of(owner) for owner in (animation_owners(rig) if rig else ())}
-    clips = bpy.data.actions if rig and all_clips else ()
-    beside = {clip: {keys: keys_beside(keys, rig, clip) for keys in list(before)[1:]} for clip in clips}
-
-    def follow(*_: object) -> None:
-        # The exporter steps the rig through its actions, and would leave the meshes on one of them.
-        for keys, assignment in beside.get(Assignment.of(rig).action, {}).items() if rig else ():
-            if assignment != Assignment.of(keys):
-                assignment.apply(keys)
-                for key in added_keys(keys):
-                    key.value = 0.0
-
-    bpy.app.handlers.frame_change_pre.append(follow)
-    try:
-        bpy.ops.export_scene.fbx(
-            filepath=str(path),
-            use_visible=not rig or rig.visible_get(),
-            use_mesh_modifiers=False,  # applying them would drop the shape keys
-            add_leaf_bones=False,
-            bake_anim_use_nla_strips=False,
-            bake_anim_use_all_actions=all_clips,
-            bake_anim_simplify_factor=0.0,
-        )
-    finally:
-        bpy.app.handlers.frame_change_pre.remove(follow)
-        for owner, assignment in before.items():
-            assignment.apply(owner)

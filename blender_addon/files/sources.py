@@ -1,5 +1,7 @@
 """The scene in which a .blend from the command keeps its clips' sources, out of sight and out of exports."""
 
+from pathlib import Path
+
 import bpy
 from bpy.types import Object, Scene
 
@@ -7,6 +9,12 @@ from ..results.ownership import held_actions
 from ..results.reading import SOURCE_SUFFIX
 
 SOURCES = "Supple Sources"
+ORIGIN = "supple_origin"  # on a borrowed source and its actions: the file, and the action's name there
+
+
+def file_origin(path: Path) -> str:
+    """How the origin of each of a file's clips begins."""
+    return f"{str(path.absolute()).encode(errors='replace').decode()}|"
 
 
 def keep_source(name: str, objects: list[Object]) -> None:

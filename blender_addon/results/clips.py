@@ -10,7 +10,7 @@ from supple.core.errors import SuppleError
 from ..blender.actions import Assignment, new_action, rig_slot, stash
 from .key_pool import is_bake
 from .nla_layers import switch_layers
-from .ownership import earlier_assignment, results_of, stacks_of
+from .ownership import backups_of, earlier_assignment, results_of, stacks_of
 from .playing import play, play_twin, stack_of
 from .reading import SOURCE_SUFFIX, plain_name, read_stack
 from .records import has_stack, is_layer, is_result
@@ -22,7 +22,7 @@ RAW = ".raw"
 
 def clips_of(rig: Object) -> list[Action]:
     """Every action that the rig can play, without the results of other rigs."""
-    ours = results_of(rig)
+    ours = [*results_of(rig), *backups_of(rig)]
     theirs = {result for other in bpy.data.objects if other != rig for result in results_of(other)}
     plain = (action for action in bpy.data.actions if not (action in theirs or is_bake(action)))
     fitting = {action for action in plain if action not in ours and rig_slot(action, rig)}
@@ -54,6 +54,8 @@ def find_clip(rig: Object, name: str) -> Action:
 
 def play_clip(rig: Object, clip: Action | None) -> None:
     """On the rig and all its meshes; None is the NLA alone."""
+    if clip in backups_of(rig):
+        tidy(rig)
     identity, shown, previous = clip and clip.supple_stack.identity, stack_of(rig), Assignment.of(rig).action
     if is_result(clip) and clip not in results_of(rig):  # its tracks were deleted
         stash(rig, clip, rig_slot(clip, rig))

@@ -8,7 +8,7 @@ key, if only at zero, so that no clip leaves a value behind for the next.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import count, islice, product
 
 import numpy as np
 from bpy.types import ID, Action, ActionSlot, FCurve, Object, ShapeKey
@@ -128,6 +128,11 @@ def has_keys(rig: Object) -> bool:
 
 
 def delete_abandoned_keys(obj: Object) -> None:
+    """And the curves of keys that were deleted by hand, which would drive the next key of that name."""
+    for keys, result in product(animation_owners(obj)[1:], results_of(obj)):
+        for curve in curves_of(result, slot := slot_in(result, keys)):
+            if is_deformation(curve) and not resolves(keys, curve.data_path):
+                channelbag(result, slot).fcurves.remove(curve)
     for mesh in owned_meshes(obj):
         if mesh.data.shape_keys and (abandoned := abandoned_keys(mesh.data.shape_keys)):
             remove_keys(mesh, {key.name for key in abandoned})

@@ -1,13 +1,12 @@
 """Telling what the user has done to a result since it was written."""
 
 import json
-import re
 from typing import Any
 
 import numpy as np
 from bpy.types import Action, FCurve, Object
 
-from ..blender.actions import curves_of
+from ..blender.actions import curves_of, unnumbered
 from ..blender.curves import Curves, read_curves, read_keyframes, stamp
 from .ownership import action_stamp, slot_in
 from .registry import TOOLS
@@ -41,7 +40,7 @@ def label(action: Action) -> str:
     custom = {name: repr(_plain(value)) for name, value in action.items() if not name.startswith("supple")}
     markers = [(marker.name, marker.frame) for marker in action.pose_markers]
     ends = action.use_frame_range and (action.frame_start, action.frame_end, action.use_cyclic)
-    return json.dumps([re.sub(r"\.\d{3}$", "", action.name), bool(action.asset_data), custom, markers, ends])
+    return json.dumps([unnumbered(action.name), bool(action.asset_data), custom, markers, ends])
 
 
 def deformation_sums(result: Action) -> list[float]:

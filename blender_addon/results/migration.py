@@ -34,6 +34,7 @@ from .version1 import (
     earlier_values,
     face_of,
     is_raw,
+    merge_copies,
     object_slot,
     record_name,
     soft_values,
@@ -49,6 +50,8 @@ def migrate(*_: object) -> None:
     if not (has_soft_record or any(map(record_name, bpy.data.actions))):
         return
     objects = [obj for obj in bpy.data.objects if not obj.library]
+    for obj in objects:
+        merge_copies(obj)
     chains = [(obj, chain) for obj in objects for chain in chains_of(obj)]
     twins = {action for _, chain in chains for action in chain[:-1]}
     raws = {action.supple_retargeted.clip: action for action in bpy.data.actions if is_raw(action)}
@@ -100,7 +103,7 @@ def _convert(obj: Object, chain: list[Action], raw: Action | None) -> dict[str, 
     values, shown = earlier_values(obj, chain), Assignment.of(obj).action
     name = plain_name(origin.rpartition("/")[2]) or re.sub(r"\.\w+$", "", Path(origin).name.rstrip("|"))
     name = name if origin else plain_name(clip.action.name) if clip.action and obj.type == "ARMATURE" else obj.name
-    is_named = bool(clip.slot_handle and not clip.action and not origin)
+    is_named = clip.is_deleted and not origin
     if origin and head != chain[0]:
         store_contacts(head, stored_contacts(chain[0]), chain[0].supple_retargeted.first_frame)
         head.supple_retargeted.found_contacts = chain[0].supple_retargeted.found_contacts
@@ -201,7 +204,7 @@ def _seal(obj: Object, result: Action, marks: dict[str, Any]) -> None:
     for twin in marks["twins"]:
         add_twin(result, twin)
     record.faces = "edited" if marks["is_edited"] else faces_stamp(result)
-    record.stamp, record.label = record.stamp * (not marks["is_edited"]), record.label * (not marks["is_claimed"])
+    record.stamp, record.label = "" if marks["is_edited"] else record.stamp, "" if marks["is_claimed"] else record.label
     if marks["renames"]:
         former, names = {new: old for old, new in marks["renames"].items()}, json.loads(obj.supple_own.names)
         obj.supple_own.names = json.dumps({former.get(name, name): value for name, value in names.items()})

@@ -1,7 +1,5 @@
 """What a result is called."""
 
-import re
-
 import bpy
 from bpy.types import Action, Object
 
@@ -9,6 +7,7 @@ from supple.core.errors import SuppleError
 
 from ..blender.actions import (
     stashed,
+    unnumbered,
 )
 from .marks import (
     is_claimed,
@@ -53,7 +52,7 @@ def name_after_stages(obj: Object, result: Action, stack: Stack) -> None:
 
 def rename(obj: Object, result: Action, name: str) -> None:
     """And its tracks, by whose names exporters may go."""
-    if name not in (result.name, re.sub(r"\.\d{3}$", "", result.name)) or name not in bpy.data.actions:
+    if name not in (result.name, unnumbered(result.name)) or name not in bpy.data.actions:
         result.name = name
     for owner in animation_owners(obj):
         for track, strip in stashed(owner):

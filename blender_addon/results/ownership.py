@@ -5,7 +5,7 @@ from dataclasses import replace
 import bpy
 from bpy.types import ID, Action, ActionSlot, Object
 
-from ..blender.actions import Assignment, channelbag, curves_of, playing_strips, stash, unstash
+from ..blender.actions import Assignment, channelbag, curves_of, playing_strips, stash, unnumbered, unstash
 from ..blender.curves import read_curves, stamp, write_curves
 from ..blender.objects import all_meshes, sharing_rig
 from .records import has_stack, is_result
@@ -37,6 +37,14 @@ def results_of(obj: Object) -> list[Action]:
 
 def stacks_of(obj: Object) -> list[Action]:
     return list(filter(has_stack, results_of(obj)))
+
+
+def backups_of(obj: Object) -> dict[Action, Action]:
+    """Copies of its results that the user has named and put aside, each with the result."""
+    results = {result.supple_stack.identity: result for result in results_of(obj)}
+    aside = (action for action in bpy.data.actions if action.users <= action.use_fake_user)
+    copies = {action: results[identity] for action in aside if (identity := action.supple_stack.identity) in results}
+    return {copy: result for copy, result in copies.items() if unnumbered(copy.name) != unnumbered(result.name)}
 
 
 def slot_in(action: Action | None, owner: ID) -> ActionSlot | None:
@@ -92,8 +100,7 @@ def stack_of_clip(obj: Object, clip: Action | None) -> Action | None:
     """The result that a clip is the original or a twin of; a clip of None is the NLA alone."""
     for result in stacks_of(obj):
         record, earlier = result.supple_stack, earlier_assignment(result, obj)
-        # A deleted clip leaves its slot's handle behind.
-        is_original = earlier.action == clip and (clip or not earlier.slot_handle) and not record.origin
+        is_original = earlier.action == clip and not earlier.is_deleted and not record.origin
         is_shown_by = clip and any(twin.action == clip for twin in record.twins)
         if (is_original or is_shown_by) and not (record.is_layer or is_pushed_down(result, obj)):
             return result

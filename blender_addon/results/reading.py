@@ -42,16 +42,17 @@ def read_stack(obj: Object, result: Action | None = None, *, beneath: Action | N
         curves = {} if result and result.supple_stack.origin else _played_curves(copy, clip, result)
     original = Stage(ORIGINAL, renamed_curves(curves, renames))
     manual_range = clip.manual_range if original.curves == renamed_curves(read_curves(clip.curves), renames) else None
+    name = plain_name(clip.action.name) if clip.action and obj.type == "ARMATURE" else obj.name
     if not result:
-        name = plain_name(clip.action.name) if clip.action and obj.type == "ARMATURE" else obj.name
         return Stack(ref, name, (original,), original, values=values, manual_range=manual_range)
     check_stack(obj, result)
     record, stages = result.supple_stack, _read_stages(obj, result, renames)
-    if record.origin or (clip.slot_handle and not clip.action):  # the stack has the only copy of it
+    if record.origin or clip.is_deleted:  # the stack has the only copy of it
         original, manual_range = stages[0], Assignment(result, slot_in(result, obj).handle).manual_range
     contacts = shifted(stored_contacts(result), result.supple_retargeted.first_frame)
-    about = record.identity, record.origin, values, manual_range, contacts, record.is_named
-    stack = Stack(ref, record.clip_name, stages, original, *about)
+    name = record.clip_name if record.origin or record.is_named or clip.is_deleted else name
+    stack = Stack(ref, name, stages, original, record.identity, record.origin, values, manual_range)
+    stack = replace(stack, contacts=contacts, is_named=record.is_named)
     return stack.with_edits(_edited(stack.curves, object_curves(result, obj))) if has_new_edits(result, obj) else stack
 
 
@@ -67,7 +68,9 @@ def result_from(rig: Object, origin: str, source: Object | None = None, action: 
     """Even if the source or its action has been renamed since."""
     for result in stacks_of(rig):
         rows = (row for row in result.supple_stack.stages if source and row.target == source and row.action)
-        if result.supple_stack.origin == origin or any(row.action.name == action for row in rows):
+        stored = result.supple_stack.origin
+        is_of_file = stored.endswith("|") and origin.startswith(stored)  # version 1 did not name a file's one clip
+        if stored == origin or is_of_file or any(row.action.name == action for row in rows):
             return result
     return None
 
@@ -126,15 +129,15 @@ def _read_stages(obj: Object, result: Action, renames: Renames) -> tuple[Stage, 
             row.tool,
             renamed_curves(curves, renames) if row.has_output else None,
             Report(*json.loads(row.report)) if row.report else None,
-            target,
-            actor,
-            held,
-            row.action.name if row.action else None,
-            row.frames[:],
-            row.identity,
-            row.inputs,
-            row.is_outdated,
-            bool(reason),
+            target=target,
+            actor=actor,
+            held=held,
+            action=row.action.name if row.action else None,
+            frames=row.frames[:],
+            identity=row.identity,
+            inputs=row.inputs,
+            is_outdated=row.is_outdated,
+            is_stale=bool(reason),
         )
         stages.append(stage)
     return tuple(stages)

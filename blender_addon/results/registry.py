@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from bpy.types import Object, PropertyGroup
+from bpy.types import Action, Object, PropertyGroup
 
 from supple.core.progress import Job
 from supple.core.settings import Settings
@@ -28,7 +28,8 @@ class Tool:
     suffix: str  # of a result that it alone has made
     record: str  # the property of the action that scripts read
     inputs: Callable[[Object, SuppleStage], Inputs] = lambda *_: {}  # all but the clip that its output depends on
-    run: Callable[[Object, SuppleStage | None, str], Job[Report]] | None = None  # again or anew, on a device
+    # On a result, or else on what plays; again or anew; on a device.
+    run: Callable[[Object, Action | None, SuppleStage | None, str], Job[Report]] | None = None
     apply: "Callable[[Binding, Playback, str], Job[Stage]] | None" = None  # to a clip that is not written yet
     release: Callable[[Object, SuppleStage], list[str]] | None = None  # undo what lies beyond the action; gives notes
     key_group: str = ""  # of the curves of the shape keys that it adds
@@ -36,7 +37,7 @@ class Tool:
     is_last: bool = False  # it follows the finished clip, and leaves that as it is
     is_absolute: bool = False  # its keys still hold when the stages before it change
     is_per_target: bool = False  # a run for another object is a further stage
-    builds_on_itself: bool = False  # a run goes on top of a fresh one that has been worked on since
+    builds_on_itself: bool = False  # a run goes on top of the user's edits, and of a fresh run beneath those
 
 
 TOOLS: dict[str, Tool] = {}

@@ -65,11 +65,10 @@ def _remove(obj: Object, result: Action) -> list[str]:
     record, notes, owners = result.supple_stack, list[str](), animation_owners(obj)
     clip, is_kept = earlier_assignment(result, obj), is_claimed(result)
     is_edited = has_new_edits(result, obj) or has_stage(result, EDITS) or record.faces != faces_stamp(result)
-    is_edited |= bool(clip.slot_handle and not clip.action)  # it is the only copy of a deleted clip
+    is_edited |= any(entry.load().is_deleted for entry in record.earlier)  # it is the only copy of that
     slots = {owner: slot for owner in owners if (slot := slot_in(result, owner))}
-    was_shown = is_playing(obj, result) or Assignment.of(obj).action in [
-        twin.action for twin in record.twins if twin.action
-    ]
+    twins = [twin.action for twin in record.twins if twin.action]
+    was_shown = is_playing(obj, result) or Assignment.of(obj).action in twins
     if record.is_layer and result == playing_layer(obj):
         unstack_layer(obj, result)
     elif was_shown and record.is_character and not record.origin:

@@ -122,11 +122,12 @@ class Stack:
         """The stages with a place for the new one, what else changes, and that place."""
         stages, replaced = list(self.stages), self.replaced_by(new)
         place = next((self._index(stage) for stage in replaced if stage.curves is not None), None)
-        if place is None:
+        is_edited = any(stage.tool == EDITS for stage in stages[place:])
+        if place is None or (is_edited and TOOLS[new.tool].builds_on_itself):
             stages.insert(place := len(stages) if new.is_last else self._end(), Stage(new.tool))
         gone = {stage.identity for stage in replaced}
         changes = dict.fromkeys(index for index, stage in enumerate(stages) if stage.identity in gone)
-        if not any(stage.is_output for stage in stages[:place]):
+        if not any(stage.is_output and stage.identity not in gone for stage in stages[:place]):
             changes[0] = self.original
         return stages, changes, place
 

@@ -6,7 +6,7 @@ import time
 from functools import partial
 
 import bpy
-from bpy.types import Action, NlaStrip, Object
+from bpy.types import ID, Action, NlaStrip, Object
 
 from ..blender.actions import Assignment, curves_of, playing_strips
 from ..blender.curves import editable_values, read_curves, stamp
@@ -20,12 +20,15 @@ from .stack import EDITS, ORIGINAL
 
 # Hashing a long clip takes a while, so a panel's answer stands for many times as long as it took to find.
 _LEAST_SECONDS, _TIMES_THE_COST = 0.5, 50
-_answers: dict[tuple[int, str], tuple[float, list[str]]] = {}  # when each expires, and the answer
+_ONE_REDRAW = 0.1  # seconds
+_answers: dict[tuple[int, str], tuple[float, float, list[str]]] = {}  # when each was found, when it expires, and itself
+_FACE = "The shape keys' animation"
 
 
 def read_inputs(obj: Object, result: Action, row: SuppleStage) -> Inputs:
     if row.tool == ORIGINAL:
-        return {} if result.supple_stack.origin else {"The clip": _original_stamp(obj, result)}
+        clip = None if result.supple_stack.origin else _original_stamp(result, [obj])
+        return {"The clip": clip} | face_inputs(obj, result)
     inputs: Inputs = json.loads(json.dumps(TOOLS[row.tool].inputs(obj, row))) if row.tool in TOOLS else {}
     return inputs
 
@@ -41,7 +44,7 @@ def stale_reasons(obj: Object, result: Action) -> list[str]:
             reason = "It has no effect until it is run again"
         elif row.is_outdated or (row.tool in TOOLS and TOOLS[row.tool].is_last and has_new_edits(result, obj)):
             reason = reason or "The clip has changed"
-        reasons.append(reason * (row.tool != EDITS))
+        reasons.append("" if row.tool == EDITS else reason)
         if reason and row.has_output:
             inherited = reason if row.tool == ORIGINAL else inherited or "An earlier stage is stale"
     return reasons
@@ -55,10 +58,12 @@ def recent_reasons(obj: Object, result: Action) -> list[str]:
     """Cheap enough to ask on every redraw."""
     started, rows = time.monotonic(), result.supple_stack.stages
     key = result.session_uid, "".join(f"{row.identity}{row.has_output}" for row in rows)
-    expires, answer = _answers.get(key, (0.0, []))
+    found, expires, answer = _answers.get(key, (0.0, 0.0, []))
     if started >= expires:
-        answer = stale_reasons(obj, result)
-        _answers[key] = started + max(_LEAST_SECONDS, _TIMES_THE_COST * (time.monotonic() - started)), answer
+        answer, found = stale_reasons(obj, result), time.monotonic()
+        _answers[key] = found, found + max(_LEAST_SECONDS, _TIMES_THE_COST * (found - started)), answer
+    elif started > found + _ONE_REDRAW and not bpy.app.timers.is_registered(_redraw):  # something may have changed
+        bpy.app.timers.register(_redraw, first_interval=expires - started)
     return answer
 
 
@@ -72,17 +77,32 @@ def clip_stamp(clip: Assignment, strips: list[NlaStrip]) -> str:
     return hashlib.sha256("".join(parts).encode()).hexdigest()[:20]
 
 
-def _original_stamp(obj: Object, result: Action) -> str | None:
+def face_inputs(obj: Object, result: Action) -> Inputs:
+    """Apart from the clip's, for each write copies the shape keys' own curves anew."""
+    return {_FACE: _original_stamp(result, animation_owners(obj)[1:])}
+
+
+def has_new_face(obj: Object, result: Action) -> bool:
+    then = (json.loads(row.inputs or "{}").get(_FACE) for row in result.supple_stack.stages[:1])
+    return any(each and face_inputs(obj, result)[_FACE] not in (None, each) for each in then)
+
+
+def _original_stamp(result: Action, owners: list[ID]) -> str | None:
     stamps = set()
-    for owner in filter(partial(slot_in, result), animation_owners(obj)):
-        clip = earlier_assignment(result, owner)
-        if clip.slot_handle and not clip.action:
+    for owner in filter(partial(slot_in, result), owners):
+        if (clip := earlier_assignment(result, owner)).is_deleted:
             return None
         ours = (result, clip.action) if is_layer(result) else (result,)
         strips = [strip for strip in playing_strips(owner) if strip.action not in ours]
         if clip.curves or strips:
             stamps.add(clip_stamp(clip, strips))
     return " ".join(sorted(stamps))
+
+
+def _redraw() -> None:
+    for window in bpy.context.window_manager.windows:
+        for area in window.screen.areas:
+            area.tag_redraw()
 
 
 def draw_staleness(layout: bpy.types.UILayout, context: bpy.types.Context, obj: Object, tool: str) -> None:

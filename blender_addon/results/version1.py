@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -11,12 +10,12 @@ import bpy
 import numpy as np
 from bpy.types import ID, Action, ActionSlot, Object
 
-from ..blender.actions import Assignment, Values, curves_of, rig_slot
+from ..blender.actions import Assignment, Values, curves_of, rig_slot, unnumbered
 from ..blender.curves import Curves, editable_values, keyframe_field, read_curves
 from ..write.placements import CHANNELS
 from ..write.tracks import AT_REST
 from .key_pool import JIGGLE_GROUP
-from .marks import is_deformation
+from .marks import is_deformation, twin_stamp
 from .ownership import animation_owners, held_actions, slot_in
 from .records import is_result
 from .registry import TOOLS
@@ -35,6 +34,15 @@ def record_name(action: Action | None) -> str:
 
 def is_raw(action: Action) -> bool:
     return record_name(action) == "supple_retargeted" and action.supple_retargeted.clip.endswith(".raw")
+
+
+def merge_copies(obj: Object) -> None:
+    """Duplicating a character has copied its result once for the rig, and again for its tracks and meshes."""
+    first: dict[str, Action] = {}
+    for action in dict.fromkeys(action for owner in animation_owners(obj) for action in held_actions(owner)):
+        if record_name(action) and first.setdefault(stamp := twin_stamp(action), action) != action:
+            action.user_remap(first[stamp])
+            bpy.data.actions.remove(action)
 
 
 def chains_of(obj: Object) -> Iterator[list[Action]]:
@@ -140,10 +148,10 @@ def soft_values(obj: Object) -> Values:
 def was_claimed(action: Action, obj: Object, clip: Assignment) -> bool:
     """Whether it has a name, markers or properties that the user must have given it."""
     endings = (obj.name, action.supple_retargeted.target, "raw", "layer", *(tool.suffix for tool in TOOLS.values()))
-    is_named = not re.sub(r"\.\d{3}$", "", action.name).endswith(tuple(f".{ending}" for ending in endings))
+    is_named = not unnumbered(action.name).endswith(tuple(f".{ending}" for ending in endings))
     has_more = len(action.pose_markers) > (len(clip.action.pose_markers) if clip.action else 0)
     has_more |= any(not name.startswith("supple") for name in action.keys())  # noqa: SIM118
-    return bool(action.asset_data or has_more or (is_named and not (clip.slot_handle and not clip.action)))
+    return bool(action.asset_data or has_more or (is_named and not clip.is_deleted))
 
 
 def was_edited(action: Action) -> bool:

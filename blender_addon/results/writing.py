@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import bpy
 import numpy as np
@@ -18,6 +19,7 @@ from ..blender.actions import (
     new_action,
     playing_strips,
     read_values,
+    stash,
 )
 from ..blender.curves import Curves, pack, stamp, write_curves
 from ..blender.meshes import added_keys
@@ -37,6 +39,7 @@ from .nla_layers import stack_layer
 from .ownership import (
     add_slot,
     animation_owners,
+    backups_of,
     drop_unused_slots,
     earlier_assignment,
     fork,
@@ -54,7 +57,7 @@ from .registry import TOOLS
 from .released import ACTION_RECORDS, fill_records
 from .renames import follow_renames, note_names
 from .stack import EDITS, ORIGINAL, Stack, Stage, new_identity
-from .staleness import read_inputs
+from .staleness import face_inputs, has_new_face, read_inputs
 
 
 @contextmanager
@@ -73,28 +76,26 @@ def writing(stack: Stack, notes: list[str], *, show: bool = True) -> Iterator[Ac
         leave(obj)
     result = result or _create(obj, stack)
     record, has_own_faces = result.supple_stack, result.supple_stack.faces != faces_stamp(result)
-    notes += _describe(stack, result)
+    notes += _describe(obj, result, stack)
     release_stages(obj, result, {stage.identity for stage in stack.stages if stage.curves is not None}, notes)
     drop_unused_slots(obj, result)
     _write_clip(obj, result, stack)
     for keys in animation_owners(obj)[1:] if show and not has_own_faces else ():
         slot = None if is_pushed_down(result, keys) else slot_in(result, keys)
-        if slot and not any(map(is_deformation, curves_of(result, slot))):
+        is_only_copy = earlier_assignment(result, keys).is_deleted
+        if slot and not (is_only_copy or any(map(is_deformation, curves_of(result, slot)))):
             remove_slot(result, keys)  # to be copied anew
     if show:
         play(obj, result, in_place=True)
         for keys in animation_owners(obj)[1:]:
-            if (
-                record.moves_object
-                and (face := Assignment.of(keys).action)
-                and face == earlier_assignment(result, obj).action
-            ):
+            face = Assignment.of(keys).action
+            if record.moves_object and face and face == earlier_assignment(result, obj).action:
                 join_keys(obj, result, keys)
     yield result
     record.faces = record.faces if has_own_faces else faces_stamp(result)
+    discard_twins(result)
     name_after_stages(obj, result, stack)
     seal(obj, result)
-    discard_twins(result)
 
 
 def write_stack(stack: Stack, notes: list[str], *, show: bool = True) -> Action:
@@ -133,6 +134,12 @@ def join_keys(obj: Object, result: Action, keys: ID) -> None:
 
 def tidy(obj: Object) -> None:
     """Catch up with what the user has done since: duplicating, renaming and deleting."""
+    for backup, result in backups_of(obj).items():
+        for owner in filter(partial(slot_in, result), animation_owners(obj)):
+            if slot := Assignment(backup, slot_in(result, owner).handle).slot:
+                stash(owner, backup, slot)
+        backup.supple_stack.identity, backup.use_fake_user = new_identity(), True
+        hand_over(backup)
     gather(obj)
     follow_renames(obj)
     if has_lost_result(obj):
@@ -168,6 +175,7 @@ def seal(obj: Object, result: Action) -> None:
     record.label, record.deformation = label(result), json.dumps(deformation_sums(result))
     for row in record.stages:
         row.inputs = row.inputs or json.dumps(read_inputs(obj, result, row))
+    record.stages[0].inputs = json.dumps(json.loads(record.stages[0].inputs) | face_inputs(obj, result))
     fill_records(obj, result, obj.supple_own.earlier.load() if record.origin else earlier_assignment(result, obj))
     for owner in animation_owners(obj):
         note_names(owner)
@@ -186,18 +194,21 @@ def _create(obj: Object, stack: Stack) -> Action:
     result, clip = bpy.data.actions.new("Supple result"), Assignment() if stack.origin else Assignment.of(obj)
     record = result.supple_stack
     record.identity, record.is_character = new_identity(), obj.type == "ARMATURE"
-    result.use_fake_user, result.use_cyclic = record.is_character, bool(clip.action and clip.action.use_cyclic)
-    for marker in clip.action.pose_markers if clip.action else ():
-        result.pose_markers.new(marker.name).frame = marker.frame
+    result.use_fake_user = record.is_character
     add_slot(result, obj, clip)
     return result
 
 
-def _describe(stack: Stack, result: Action) -> list[str]:
+def _describe(obj: Object, result: Action, stack: Stack) -> list[str]:
     had_output = {row.identity for row in result.supple_stack.stages if row.has_output}
     emptied = (stage for stage in stack.stages if stage.curves is None and stage.identity in had_output)
     notes = [f"{TOOLS[stage.tool].label} no longer fits the clip, and was taken out: run it again" for stage in emptied]
-    return notes + ["Your edits are carried onto the new result"] * any(stage.tool == EDITS for stage in stack.stages)
+    is_run = any(stage.is_output and not (stage.inputs or stage.is_last) for stage in stack.stages)
+    if is_run and any(stage.tool == EDITS for stage in stack.stages):
+        notes.append("Your edits are carried onto the new result")
+    if result.supple_stack.faces != faces_stamp(result) and has_new_face(obj, result):
+        notes.append("You have edited this result's own shape-key curves, so changes to the original's are left out")
+    return notes
 
 
 def release_stages(
@@ -214,6 +225,10 @@ def _write_clip(obj: Object, result: Action, stack: Stack) -> None:
     record, slot, ends = result.supple_stack, slot_in(result, obj), result.frame_range[:]
     entry = next(entry for entry in record.earlier if entry.owner_slot == slot.handle)
     entry.store(original_of(result, obj), slot.handle)
+    if entry.action:
+        result.use_cyclic, marked = entry.action.use_cyclic, {(each.name, each.frame) for each in result.pose_markers}
+        for marker in (each for each in entry.action.pose_markers if (each.name, each.frame) not in marked):
+            result.pose_markers.new(marker.name).frame = marker.frame
     write_rows(result, stack)
     record.moves_object = record.is_character or stack.curves != stack.stages[0].curves
     channelbag(result, slot).fcurves.clear()

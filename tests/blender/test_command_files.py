@@ -8,14 +8,16 @@ import bpy
 import numpy as np
 import pytest
 
-from supple_addon.blender.actions import Assignment
+from supple_addon.blender.actions import Assignment, channelbag
+from supple_addon.blender.curves import Curve
 from supple_addon.cli.main import main
 from supple_addon.files.scenes import main_rig, open_file, save_file
 from supple_addon.results.clips import listed_clips
+from supple_addon.results.reading import plain_name
 from supple_addon.results.staleness import is_stale
 
 from .dolls import Build, add_stage_scene
-from .scenes import add_wriggle, select, skin_points
+from .scenes import add_wriggle, select, skin_points, snapshot
 
 FRAMES = (1, 4, 7)
 
@@ -132,3 +134,29 @@ def test_polish_takes_every_stage_s_options():
     assert moved[0].max() > 0.01 and moved[2].max() < 1e-5
     after = arms(bpy.data.objects["Hero"])
     assert np.allclose(after["L"], before["L"], atol=1e-6) and not np.allclose(after["R"], before["R"], atol=0.01)
+
+
+@pytest.mark.usefixtures("clip_and_character")
+@pytest.mark.parametrize("commands", [("retarget", "retarget"), ("retarget", "polish"), ("polish", "retarget")])
+def test_the_same_clip_replaces_its_earlier_result(commands):
+    for command in commands:
+        assert supple(f"{command} walk.glb hero.blend -o hero.blend --solver direct --name Walk") == 0
+    assert [clip.name for clip in listed_clips(opened("hero.blend"))] == ["Walk"]
+    assert len(bpy.data.scenes["Supple Sources"].collection.children) == 1
+
+
+@pytest.mark.usefixtures("clip_and_character")
+@pytest.mark.parametrize("all_clips", [True, False])
+@pytest.mark.parametrize("name", ["out.glb", "out.fbx"])
+def test_an_export_has_the_clips_by_their_names_and_no_source(name, all_clips):
+    assert supple("retarget walk.glb hero.blend -o out.blend --solver direct --name March") == 0
+    rig = opened("out.blend")
+    other = bpy.data.actions.new("Nod")
+    Curve.linear([1, 5], [0, 1]).write(
+        channelbag(other, other.slots.new("OBJECT", "Doll")), 'pose.bones["head"].location', 0
+    )
+    before = snapshot()
+    bpy.ops.supple.export_clips(filepath=name, all_clips=all_clips)
+    assert snapshot() == before and not is_stale(Assignment.of(rig).action, rig)
+    opened(name)
+    assert {plain_name(action.name) for action in bpy.data.actions} == {"March", *["Nod"] * all_clips}

@@ -7,7 +7,7 @@ from mathutils import Quaternion
 
 from supple import finish
 from supple.tools.untangle import solve
-from supple_addon.blender.actions import Assignment, new_action
+from supple_addon.blender.actions import Assignment, curves_of, new_action
 from supple_addon.blender.curves import Curve
 from supple_addon.blender.objects import character_meshes
 from supple_addon.results import staleness
@@ -222,3 +222,106 @@ def test_polish_reads_once_writes_once_and_hands_on_the_contacts(monkeypatch):
     ops.polish()
     assert (len(reads), len(writes)) == (1, 1)
     assert list(solves[0][1].contacts) == stored_contacts(playing(hero)) != []
+
+
+def flesh(rig):
+    keys = character_meshes(rig)[0].data.shape_keys
+    whole = skin_points(rig, range(1, 9))
+    for key in keys.key_blocks[2:]:
+        key.mute = True
+    offsets = whole - skin_points(rig, range(1, 9))
+    for key in keys.key_blocks[2:]:
+        key.mute = False
+    return offsets
+
+
+def test_polish_jiggles_and_frees_the_clip_as_it_was_edited(hero):
+    hero.supple_polish.retarget = False
+    ops.polish()
+    calm, own = np.abs(flesh(hero)).max(), Assignment.of(hero).curves
+    plain = {(curve.data_path, curve.array_index): curve for curve in curves_of_clip("Stroll")}
+    for curve in own:
+        for number, point in enumerate(curve.keyframe_points):
+            if "arm" in curve.data_path:
+                point.co.y = plain[curve.data_path, curve.array_index].evaluate(point.co.x)
+            elif curve.data_path == 'pose.bones["hips"].location' and number in (3, 4):
+                point.co.y += 0.15
+    hero.pose.bones["head"].supple_locked = True
+    ops.polish()
+    assert np.abs(flesh(hero)).max() > 2 * calm
+    assert not finish(find_job(hero, "cpu", mark=False)).figures["colliding_frames"]
+    assert set(states(hero).values()) == {"Off", "Done"}
+
+
+def curves_of_clip(name):
+    return curves_of(bpy.data.actions[name], bpy.data.actions[name].slots[0])
+
+
+@pytest.mark.parametrize("then", [ops.bake_jiggle, ops.remove_jiggle])
+def test_the_only_copy_of_a_deleted_face_is_kept(hero, then):
+    ops.bake_jiggle()
+    bpy.data.actions.remove(bpy.data.actions["Face"])
+    then()
+    curves = [curve for action in bpy.data.actions for slot in action.slots for curve in curves_of(action, slot)]
+    assert [curve.evaluate(8) for curve in curves if "Smile" in curve.data_path] == [1]
+
+
+def test_a_face_makes_stages_stale_only_when_it_changes(hero):
+    ops.fix_clip()
+    ops.bake_jiggle()
+    assert "Stale" not in states(hero).values()
+    curves_of_clip("Face")[0].keyframe_points[1].co.y = 0.5
+    assert states(hero)["jiggle"] == "Stale"
+    ops.bake_jiggle()
+    bpy.context.scene.frame_set(8)
+    assert character_meshes(hero)[0].data.shape_keys.key_blocks["Smile"].value == 0.5
+    ops.remove_jiggle()
+    assert "Stale" not in states(hero).values()
+
+
+def test_a_stage_is_run_again_within_its_strip(hero):
+    ops.fix_clip()
+    result, data = playing(hero), hero.animation_data
+    strip, data.action = data.nla_tracks.new().strips.new("Base", 1, result), None
+    before, hero.supple_untangle.clearance = skin_points(hero, FRAMES), 2
+    ops.run_stage(tool="untangle")
+    assert np.abs(skin_points(hero, FRAMES) - before).max() > 0.005
+    ops.run_stage(tool="jiggle")
+    assert (data.action, strip.action) == (None, result) and np.abs(flesh(hero)).max() > 1e-3
+    assert list(states(hero).values()) == ["Off", "Done", "Done"]
+
+
+def test_a_clip_in_which_nothing_jiggles_is_polished(hero):
+    hero.supple_polish.retarget = False
+    for curve in Assignment.of(hero).curves:
+        for point in curve.keyframe_points:
+            point.co.y = curve.keyframe_points[0].co.y
+    ops.polish()
+    assert not finish(find_job(hero, "cpu", mark=False)).figures["colliding_frames"]
+
+
+def test_a_deleted_shape_key_makes_the_jiggle_stale_until_the_next_bake(hero):
+    ops.bake_jiggle()
+    baked, body = flesh(hero), character_meshes(hero)[0]
+    body.shape_key_remove(body.data.shape_keys.key_blocks["Jiggle.001"])
+    assert states(hero)["jiggle"] == "Stale"
+    ops.bake_jiggle()
+    assert states(hero)["jiggle"] == "Done" and np.allclose(flesh(hero), baked, atol=1e-6)
+
+
+def test_a_named_copy_of_a_result_outlasts_it(hero):
+    ops.bake_jiggle()
+    baked, backup = skin_points(hero, FRAMES), playing(hero).copy()
+    backup.name, backup.use_fake_user = "Backup", True
+    assert backup in listed_clips(hero)
+    ops.remove_jiggle()
+    ops.play_clip(clip="Backup")
+    assert np.array_equal(skin_points(hero, FRAMES), baked)
+
+
+def test_a_result_follows_the_name_and_the_markers_of_its_original(hero):
+    ops.fix_clip()
+    original = bpy.data.actions["Stroll"]
+    original.name, original.pose_markers.new("Step").frame = "Amble", 3
+    ops.fix_clip()
+    assert playing(hero).name == "Amble.untangled" and playing(hero).pose_markers["Step"].frame == 3

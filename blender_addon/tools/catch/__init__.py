@@ -7,7 +7,7 @@ from ...blender.properties import STORED
 from ...results.registry import Feature, Tool
 from . import operators, panel
 from .forecasting import FORECAST
-from .jobs import CATCH, HELD, catch_inputs, catch_job, let_go
+from .jobs import CATCH, HELD, catch_inputs, let_go, rerun_job
 from .settings import SuppleCatchSettings, SuppleForecastSettings
 
 FEATURE = Feature(
@@ -23,7 +23,7 @@ FEATURE = Feature(
             suffix="catch",
             record="supple_caught",
             inputs=catch_inputs,
-            run=lambda rig, row, device: catch_job(rig, row.target, device),
+            run=rerun_job,
             release=let_go,
             is_per_target=True,
         ),

@@ -1,5 +1,6 @@
 """Catch's job, which the operator and the command share."""
 
+import json
 import math
 import time
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import bpy
 import numpy as np
-from bpy.types import Object
+from bpy.types import Action, Object
 
 from supple.core.arrays import Floats
 from supple.core.errors import SuppleError
@@ -24,12 +25,13 @@ from ...read.playback import Playback
 from ...read.props import SceneProp, read_prop
 from ...read.studios import footage_in, read_studio
 from ...results.objects import remove_from_object, transform_curves
+from ...results.ownership import stacks_of
 from ...results.playing import own_assignment
 from ...results.reading import read_stack, rewound
 from ...results.records import SuppleStage
 from ...results.registry import Inputs, rig_inputs, setting_inputs
 from ...results.stack import Stack, Stage
-from ...results.staleness import clip_stamp
+from ...results.staleness import clip_stamp, read_inputs
 from ...results.writing import write_stack
 from ...write.placements import check_keyable, prop_tracks
 from ...write.posing import correct
@@ -74,7 +76,7 @@ def met_object(context: bpy.types.Context, rig: Object) -> Object | None:
     return target
 
 
-def catch_job(rig: Object, target: Object | None, device: str) -> Job[Report]:
+def catch_job(rig: Object, target: Object | None, device: str, result: Action | None = None) -> Job[Report]:
     check_editable(rig)
     check_posed(rig)
     stored, scene = rig.supple_catch, bpy.context.scene
@@ -91,10 +93,16 @@ def catch_job(rig: Object, target: Object | None, device: str) -> Job[Report]:
     check_size(repr(rig.name), frames=last - first + 1, bones=len(rig.pose.bones))
     if ranged.frame_end - ranged.frame_start < 3:
         raise SuppleError("The frame range has fewer than 4 frames: widen it")
-    stack, window = read_stack(rig), slice(ranged.frame_start - first, ranged.frame_end + 1 - first)
+    stack, window = read_stack(rig, result), slice(ranged.frame_start - first, ranged.frame_end + 1 - first)
     met, carried_ref = (ObjectRef.to(obj) if obj else None for obj in (target, carried))
     playback = stack.playback(Stage(CATCH, target=met), np.arange(first, last + 1.0))
     return _catch(_Request(stack, playback, settings, met, carried_ref, stored.folder, window), device)
+
+
+def rerun_job(rig: Object, result: Action | None, row: SuppleStage, device: str) -> Job[Report]:
+    if not (row.target or rig.supple_catch.folder):
+        raise SuppleError(f"What {rig.name!r} met has been deleted: remove this stage, and catch another object")
+    return catch_job(rig, row.target, device, result)
 
 
 def let_go(rig: Object, row: SuppleStage) -> list[str]:
@@ -107,6 +115,9 @@ def catch_inputs(rig: Object, row: SuppleStage) -> Inputs:
     stored, inputs = rig.supple_catch, rig_inputs(rig)
     if row.target:
         inputs["The object's motion"] = clip_stamp(own_assignment(row.target), [])
+    if row.held:  # another clip's catch may have taken it over, or let it go
+        rows = (each for result in stacks_of(row.held) for each in result.supple_stack.stages)
+        inputs["What it holds"] = [each.identity for each in rows if each.tool == HELD and each.actor == rig]
     return inputs | (setting_inputs(ArmSettings, stored) if row.target in (None, stored.target) else {})
 
 
@@ -143,9 +154,8 @@ def _catch(request: _Request, device: str) -> Job[Report]:
     hand, notes = skeleton.names[result.hand], list(result.notes)
     advice = "move it nearer, or raise Top Speed"
     if settings.mode == "REACTIVE":
-        advice += ". The cameras must see it for half a second before it arrives" + "; try automatic ones" * bool(
-            studio
-        )
+        advice += ". The cameras must see it for half a second before it arrives"
+        advice += "; try automatic ones" if studio else ""
     if not result.bones:
         raise SuppleError(
             f"{target.name!r} never seemed to come within reach ({_nearest_miss(result, frames)}): {advice}"
@@ -188,4 +198,6 @@ def _write(request: _Request, stage: Stage, held: SceneProp | None, placements: 
         stack = read_stack(obj)
         curves = transform_curves(stack.before(request.holding), frames, prop_tracks(held, placements), obj.name)
         write_stack(stack.with_stage(replace(request.holding, curves=curves)), notes)
+        row = next(row for row in result.supple_stack.stages if row.identity == stage.identity)
+        row.inputs = json.dumps(read_inputs(rig, result, row))
     return str(result.name)

@@ -16,8 +16,9 @@ from ...files.scenes import save_file
 from ...results.clips import RAW, find_clip, play_before, play_clip
 from ...results.key_pool import is_bake
 from ...results.naming import name_result
+from ...results.ownership import is_twin
 from ...results.playing import play, shown_stack
-from ...results.records import SuppleStage
+from ...results.records import SuppleStage, is_layer
 from ...results.registry import TOOLS
 from ...results.removing import remove_stages
 from ...results.stack import stage_label
@@ -38,6 +39,7 @@ class SUPPLE_OT_play_clip(SuppleOperator):
     def run(self, context: bpy.types.Context) -> Report:
         rig = selected_rig(context)
         if not self.clip:
+            tidy(rig)
             play(rig, Assignment.of(rig).action)
             return Report("The meshes play the rig's clip")
         if self.clip.endswith(RAW) and self.clip not in bpy.data.actions:
@@ -100,7 +102,8 @@ class SUPPLE_OT_run_stage(_OnStage, StageOperator):
         runnable = [name for name, tool in TOOLS.items() if tool.run and (tool.is_offered or self.row(rig))]
         if self.tool not in runnable:
             raise SuppleError(f"This clip has no stage {self.tool!r} to run: choose from {', '.join(runnable)}")
-        return TOOLS[self.tool].run(rig, self.row(rig), device)
+        result = shown_stack(rig)
+        return TOOLS[self.tool].run(rig, None if is_layer(result) else result, self.row(rig), device)
 
 
 class SUPPLE_OT_remove_stage(_OnStage):
@@ -158,7 +161,9 @@ class SUPPLE_OT_export_clips(SuppleOperator):
         path = Path(bpy.path.abspath(self.filepath))
         if path.suffix.lower() not in {".glb", ".fbx"}:
             path = Path(f"{path}{self.format}")
-        save_file(path, selected_rig(context), all_clips=self.all_clips)
+        if (playing := Assignment.of(rig := selected_rig(context)).action) and self.all_clips and is_twin(playing, rig):
+            play_clip(rig, shown_stack(rig))
+        save_file(path, rig, all_clips=self.all_clips)
         return Report(f"Wrote {path.name!r}")
 
 

@@ -4,11 +4,18 @@ from bpy.props import PointerProperty
 from bpy.types import Object
 
 from ...blender.properties import STORED
-from ...results.key_pool import JIGGLE_GROUP
-from ...results.registry import Feature, Tool, rig_inputs, setting_inputs
+from ...results.key_pool import JIGGLE_GROUP, key_curves
+from ...results.records import SuppleStage
+from ...results.registry import Feature, Inputs, Tool, rig_inputs, setting_inputs
 from . import operators, panel
 from .jobs import JIGGLE, bake_job
 from .settings import BakeSettings, SuppleJiggleSettings
+
+
+def _inputs(rig: Object, row: SuppleStage) -> Inputs:
+    keys = {entry.key.name for entry in key_curves(rig) if entry.bake == row.id_data and entry.peak}
+    return rig_inputs(rig) | setting_inputs(BakeSettings, rig.supple_jiggle, "amount") | {"A shape key": len(keys)}
+
 
 FEATURE = Feature(
     classes=(SuppleJiggleSettings, *operators.CLASSES, *panel.CLASSES),
@@ -19,8 +26,8 @@ FEATURE = Feature(
             label="Jiggle",
             suffix="jiggle",
             record="supple_bake",
-            inputs=lambda rig, _: rig_inputs(rig) | setting_inputs(BakeSettings, rig.supple_jiggle, "amount"),
-            run=lambda rig, _, device: bake_job(rig, device),
+            inputs=_inputs,
+            run=lambda rig, result, _, device: bake_job(rig, device, result),
             key_group=JIGGLE_GROUP,
             is_offered=True,
             is_last=True,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from bpy.types import Object
+from bpy.types import Action, Object
 
 from supple.core.arrays import Floats
 from supple.core.errors import SuppleError
@@ -50,12 +50,12 @@ def check_bakeable(rig: Object) -> None:
         check_takes_keys(obj)
 
 
-def bake_job(rig: Object, device: str) -> Job[Report]:
-    """Bake the clip that the rig plays, with the settings that it stores. Bad input is refused at once."""
+def bake_job(rig: Object, device: str, result: Action | None = None) -> Job[Report]:
+    """Bake a result, or what the rig plays, with the settings that it stores. Bad input is refused at once."""
     check_editable(rig)
     check_posed(rig)
     check_bakeable(rig)
-    stack, settings = read_stack(rig), read_settings(BakeSettings, rig.supple_jiggle)
+    stack, settings = read_stack(rig, result), read_settings(BakeSettings, rig.supple_jiggle)
     reused = [] if settings.keys == "PER_FRAME" else reusable_keys(rig, {stack.identity})
     playback = stack.playback(Stage(JIGGLE))
     return _bake(stack, playback, Timing.of(playback, settings), settings, reused, device)

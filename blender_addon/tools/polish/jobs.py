@@ -52,7 +52,7 @@ def _polish_source(
 ) -> Job[Report]:
     started, drafts = time.perf_counter(), []
     earlier = (
-        result_from(ref.get(), origin_of(source.name, clip), source.get(), clip_action(source.get(), clip))
+        result_from(ref.get(), origin_of(source.get(), clip), source.get(), clip_action(source.get(), clip))
         for clip in clips
     )
     replaced = {result.supple_stack.identity for result in earlier if result}

@@ -27,13 +27,14 @@ from supple.io.tracks.settings import SUFFIXES
 from ...blender.disk import whole_file
 from ...blender.objects import ObjectRef
 from ...blender.runner import Report
+from ...files.sources import file_origin
 from ...results.ownership import stacks_of
 from ..jiggle.jobs import reusable_keys
 from . import stages
 from .drafts import Draft
 from .jobs import make_report
 from .stages import Options, Run
-from .tasks import file_origin, run_task
+from .tasks import run_task
 from .writer import Writer
 
 _CLIP_SUFFIXES = (".bvh", ".fbx", ".glb", ".gltf", ".vrm", ".blend", *SUFFIXES)

@@ -147,6 +147,7 @@ def untangle(run: Run, draft: Draft, shared: SharedKeys | None) -> Job[Draft]:
         if figures["key_error"] > _POOR_FIT:
             notes.append(f"The shape keys miss {figures['key_error']:.0%} of the jiggle: raise Shared Keys")
         draft = replace(draft, values=np.hstack([draft.values[:, : len(run.reused)], values]), offsets=None)
+    if shared and draft.values.size:
         played = interpolate(playback.frames, *Timing.of(playback, run.options.jiggle).faded(draft.values))
         flesh = ShapeKeys(np.concatenate([run.reusable, shared.offsets]), run.options.jiggle.amount * played)
     if run.options.stages.untangle:

@@ -16,8 +16,7 @@ from supple.core.workers import Task
 from ...blender import disk
 from ...blender.objects import ObjectRef
 from ...files import scenes
-from ...results.contacts import edited_contacts
-from ...results.reading import plain_name, result_from
+from ...results.reading import plain_name
 from ..retarget.takes import Take, read_performer, read_take, source_clips
 from . import stages
 from .drafts import Draft
@@ -68,11 +67,6 @@ def _finish(run: Run, task: Task, outcome: Outcome) -> Job[None]:
     outcome.add((yield from stages.untangle(run, draft, shared)), task)
 
 
-def file_origin(path: Path) -> str:
-    """How the origin of each of a file's clips begins."""
-    return f"{_text(str(path), 4096)}|"
-
-
 def _read_takes(run: Run, path: Path, action: str | None, outcome: Outcome) -> list[tuple[Take, str | None]]:
     """Each with its action's name. In one step, for the file's objects are in the scene meanwhile."""
     settings, takes = run.options.retarget, []
@@ -86,10 +80,7 @@ def _read_takes(run: Run, path: Path, action: str | None, outcome: Outcome) -> l
                 # An action's name holds 63 bytes.
                 own = borrowed.own_names.get(each, each) if len(actions) > 1 else ""
                 name = f"{_text(path.stem, 16)}.{_text(plain_name(own), 36)}" if own else _text(path.stem, 52)
-                origin = file_origin(path) + own
-                contacts = edited_contacts(result_from(run.rig, origin))
-                take = replace(take, name=name, origin=origin, contacts=contacts, source=None, action=None)
-                takes.append((take, borrowed.own_names.get(each)))
+                takes.append((replace(take, name=name, source=None, action=None), borrowed.own_names.get(each)))
     return takes
 
 

@@ -35,7 +35,7 @@ FEATURE = Feature(
             suffix="denoised",
             record="supple_retargeted",
             inputs=lambda rig, _: rig_inputs(rig) | {"Contacts": rig.supple_retarget.contacts},
-            run=lambda rig, _, device: denoise_job(rig, device),
+            run=lambda rig, result, _, device: denoise_job(rig, device, result),
         ),
     ],
     handlers=[

@@ -61,9 +61,9 @@ def retarget_job(source: Object, target: Object, device: str, actions: list[str]
     return _retarget(ObjectRef.to(source), ObjectRef.to(target), clips, settings, device)
 
 
-def denoise_job(rig: Object, device: str) -> Job[Report]:
+def denoise_job(rig: Object, device: str, result: Action | None = None) -> Job[Report]:
     check_editable(rig)
-    stack, action = read_stack(rig), original_of(stack_of(rig), rig).action
+    stack, action = read_stack(rig, result), original_of(result or stack_of(rig), rig).action
     playback = stack.playback(Stage(DENOISE))
     with playback.on(rig):
         clip = replace(clip_frames(rig, ends=(playback.frames[0], playback.frames[-1])), name=stack.name)
@@ -176,7 +176,7 @@ def _thin(rig: Object, curves: Curves, take: Take, result: "RetargetResult", set
     return curves
 
 
-def rerun_job(rig: Object, row: SuppleStage | None, device: str) -> Job[Report]:
+def rerun_job(rig: Object, _: Action | None, row: SuppleStage | None, device: str) -> Job[Report]:
     """From the stage's own source and clip."""
     source = row.target if row else rig.supple_retarget.source
     if not source:

@@ -22,12 +22,13 @@ from ...blender.runner import load_torch
 from ...blender.sampling import scene_fps
 from ...files.motion_files import import_notes
 from ...files.scenes import CLIP_FPS
+from ...files.sources import ORIGIN
 from ...read.clips import ClipFrames, clip_frames, read_clip, read_standing
 from ...read.joints import joint_empties, joint_frames, read_joints
 from ...results.clips import clips_of
 from ...results.contacts import edited_contacts
 from ...results.key_pool import is_bake
-from ...results.reading import SOURCE_SUFFIX, plain_name, result_from
+from ...results.reading import plain_name, result_from
 from ...results.records import is_layer
 from .settings import ClipSettings, store_links, stored_links
 
@@ -62,8 +63,9 @@ class Take:
         )
 
 
-def origin_of(source: str, clip: ClipFrames) -> str:
-    return f"{source}|{clip.name.removesuffix(SOURCE_SUFFIX)}"
+def origin_of(source: Object, clip: ClipFrames) -> str:
+    owner = bpy.data.actions.get(clip_action(source, clip) or "") or source
+    return str(owner.get(ORIGIN) or f"{source.name}|{clip.name}")
 
 
 def clip_action(source: Object, clip: ClipFrames) -> str | None:
@@ -111,7 +113,7 @@ def read_take(
     settings: ClipSettings,
 ) -> Job[Take]:
     """With the character's bone list, if that is about these two skeletons."""
-    fps, origin = source_fps(source.get(), clip, settings), origin_of(source.name, clip)
+    fps, origin = source_fps(source.get(), clip, settings), origin_of(source.get(), clip)
     motion: Clip | JointTrack
     if source.get().type == "ARMATURE":
         motion = yield from span(read_clip(source, performer, clip, fps), 0.0, 1.0)

@@ -17,7 +17,7 @@ from supple.geometry.surface import scatter_points
 from supple.tools.softbody.inputs import SoftBody
 from supple.tools.softbody.settings import SoftSettings
 
-from ...blender.meshes import find_key, read_groups, read_triangles
+from ...blender.meshes import added_keys, find_key, read_groups, read_triangles
 from ...blender.objects import ObjectRef, lineage
 from ...blender.properties import read_settings
 from ...blender.shapes import join_shapes, placed_points
@@ -116,5 +116,5 @@ def _paint(objects: list[Object], setting: str) -> Floats:
 def _warnings(obj: Object) -> Iterator[str]:
     if obj.show_only_shape_key:
         yield f"Shape Key Lock hides the bending of {obj.name!r}: unpin it"
-    if not has_bake(obj) and find_key(obj, "Soft 01"):
+    if not has_bake(obj) and (key := find_key(obj, "Soft 01")) and key not in added_keys(key.id_data):
         yield f"{obj.name!r} has the shape keys of an exported bake, which this one adds to: delete those"

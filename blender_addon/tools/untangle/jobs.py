@@ -22,12 +22,11 @@ from ...read.playback import Playback, played_frames
 from ...results.clips import listed_clips
 from ...results.key_pool import playing_flesh
 from ...results.nla_layers import is_as_stacked, playing_layer
-from ...results.playing import stack_of
 from ...results.reading import read_stack
 from ...results.records import SuppleStage, has_stack, is_layer
 from ...results.removing import remove_stages
 from ...results.stack import EVERY_FRAME, Stack, Stage
-from ...results.writing import write_layer, write_stack
+from ...results.writing import find_result, write_layer, write_stack
 from ...write.keying import additive_curves, changed_paths
 from . import findings
 from .cache import write_field
@@ -54,7 +53,9 @@ def fix_pose_job(rig: Object, device: str) -> Job[Report]:
     return _fix_pose(_pose_playback(rig), settings, device)
 
 
-def fix_clip_job(rig: Object, device: str, again: SuppleStage | None = None) -> Job[Report]:
+def fix_clip_job(
+    rig: Object, device: str, result: Action | None = None, again: SuppleStage | None = None
+) -> Job[Report]:
     """A stage that is run `again` keeps its own frames, and stays a layer if it is one."""
     check_editable(rig)
     check_posed(rig)
@@ -65,7 +66,7 @@ def fix_clip_job(rig: Object, device: str, again: SuppleStage | None = None) -> 
         settings = replace(settings, result="LAYER" if again.id_data.supple_stack.is_layer else "ACTION")
     if settings.result == "LAYER" and rig.animation_data and not rig.animation_data.use_nla:
         raise SuppleError(f"The NLA of {rig.name!r} is switched off: switch it on, or choose New Action as the Result")
-    stack, layer = read_unfixed(rig, settings)
+    stack, layer = (read_stack(rig, result), False) if result else read_unfixed(rig, settings)
     playback = stack.playback(planned_stage(settings), remedy="press Fix Pose")
     chosen_frames(playback, settings)
     return _fix_clip(stack, layer, playback, settings, device)
@@ -159,7 +160,7 @@ def _write(
     if settings.result == "ACTION" and (has_turned or stack.without(lambda each: each.identity in replaced).has_output):
         return write_stack(stack.with_stage(stage), notes)
     if replaced:
-        notes += remove_stages(rig, stack_of(rig), lambda each: each.identity in replaced)
+        notes += remove_stages(rig, find_result(rig, stack.identity), lambda each: each.identity in replaced)
         notes += ["Nothing had to turn, so the earlier result no longer plays"] * (not has_turned)
     return write_layer(rig, stack, additive_curves(playback, freed.playback), stage) if has_turned else None
 

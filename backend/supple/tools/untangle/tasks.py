@@ -87,14 +87,14 @@ def _planted(
 def _reaches(body: CollisionModel, poses: BodyClip, sites: Floats, fps: float) -> list[Task]:
     """Wrists and ankles would rather stay, so that an elbow or knee gives way without swinging the whole limb.
 
-    The tips of the fingers and toes are steadied too, for a jerk of the wrist shows most there.
+    The fingertips are steadied too, for a jerk of the wrist shows most there.
     """
     tasks = []
     for hinge in poses.segments.hinges:
         weights = np.full((len(poses), 1), REACH_WEIGHT * poses.segments.costs[hinge.joint])
         places, stillness = poses.joints.pivots[:, hinge.end], weights * (REACH_SECONDS * fps) ** 2
         tasks.append(Task(hinge.end, places, places, weights, stillness=stillness))
-        if len(own := np.flatnonzero(body.site_segments == hinge.end)):
+        if body.segments.kinds[hinge.end] == "hand" and len(own := np.flatnonzero(body.site_segments == hinge.end)):
             tips = sites[:, own[np.linalg.norm(sites[0, own] - places[0], axis=1).argmax()]]
             tasks.append(Task(hinge.end, tips, tips, 0 * weights, stillness=stillness))
     return tasks
