@@ -8,9 +8,10 @@ import pytest
 
 from supple import finish, read_gaussians
 from supple_addon.files.scenes import open_file
-from supple_addon.results.contacts import edited_contacts
+from supple_addon.results.contacts import edited_contacts, stored_contacts
 from supple_addon.results.marks import has_new_edits
 from supple_addon.results.staleness import is_stale
+from supple_addon.tools.clips.panel import stage_rows
 from supple_addon.tools.retarget.settings import stored_links
 from supple_addon.tools.untangle.jobs import find_job, fix_clip_job
 from supple_addon.write.handles import handle_names
@@ -129,3 +130,31 @@ def test_running_again_replaces_a_result_of_version_1(file, names, run, remove):
     stored, again = after(), after(run)
     assert len(again["actions"]) <= len(stored["actions"]) and again["objects"].keys() == stored["objects"].keys()
     assert after(run, remove) == after(remove) != stored
+
+
+def test_a_stack_of_version_2_opens_whole():
+    open_file(Path(__file__).parent / "stored" / "every2.blend")
+    hero, puck, box = (bpy.data.objects[name] for name in ("Hero", "Puck", "Box"))
+    select(hero)
+    tools = ["retarget", "edits", "untangle", "jiggle"]
+    assert [(row.tool, row.state) for row in stage_rows(hero)] == [(tool, "Done") for tool in tools]
+    assert hero.animation_data.action.name == "March" and stored_contacts(hero.animation_data.action)
+    polished = skin_points(hero, (1, 4, 7))
+    bpy.ops.supple.polish()
+    assert np.abs(skin_points(hero, (1, 4, 7)) - polished).max() < 0.01
+    bpy.ops.supple.remove_polish()
+    assert hero.animation_data.action.name == "Stroll.catch"
+    for obj, tool in ((hero, "catch"), (puck, "forecast"), (box, "soft")):
+        select(obj)
+        getattr(bpy.ops.supple, f"remove_{tool}")()
+    own = ["BallAction", "Face", "March.edited", "PuckAction", "Stroll", "Walk"]
+    assert sorted(bpy.data.actions.keys()) == own and len(bpy.data.shape_keys) == 1
+
+
+def test_a_duplicate_of_version_1_has_one_result():
+    open_file(Path(__file__).parent / "stored" / "duplicate1.blend")
+    for name in ("Hero.001", "Hero"):
+        select(rig := bpy.data.objects[name])
+        bpy.ops.supple.remove_polish()
+        assert rig.animation_data.action.name == "Stroll" and not rig.animation_data.nla_tracks
+    assert [len(keys.key_blocks) for keys in bpy.data.shape_keys] == [2, 2]
