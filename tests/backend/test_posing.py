@@ -1,5 +1,7 @@
 """The pose solver, against finite differences and problems whose answers are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -17,18 +19,19 @@ from supple.rig.rotations import transform_points
 HIP, KNEE, ANKLE = LEG = np.array([[0, 0, 1.0], [0, -0.1, 0.5], [0, 0, 0]])
 
 
-def leg(count, slides=False):
+def leg(count, slides=False, hinge_axis=(1, 0, 0)):
     """The world, a pelvis, a hip, a knee and an ankle."""
     pivots, rotations = np.tile([HIP, HIP, *LEG], (count, 1, 1)), np.tile(np.eye(3), (count, 5, 1, 1))
-    ranges, hinge = np.array([0, 9.0 * slides, 2, 3, 1]), Hinge(3, 4, np.eye(3)[0])
+    ranges, hinge = np.array([0, 9.0 * slides, 2, 3, 1]), Hinge(3, 4, np.array(hinge_axis))
     return articulate(np.arange(-1, 4), pivots, rotations, [hinge], ranges, np.ones(5), 2.5, [1])
 
 
-def solve(joints, tasks, limits=(), ease=0.0):
+def solve(joints, tasks, limits=(), ease=0.0, free=True, is_loop=False, where=slice(None)):
     """The coordinates, and where the ankle comes to."""
     coordinates, frames = np.zeros(joints.lowest.shape), np.arange(len(joints.pivots))
-    solver = PoseSolver(joints, Timeline(len(frames), 30), Schedule(ease, 0.1, 1e-4, 40, 0.5), tasks, limits)
-    finish(solver.improve(coordinates, np.ones_like(coordinates, bool), frames >= 0))
+    timeline = Timeline(len(frames), 30, is_loop)
+    solver = PoseSolver(joints, timeline, Schedule(ease, 0.1, 1e-4, 40, 0.5), tasks, limits)
+    finish(solver.improve(coordinates, np.full(coordinates.shape, free), timeline.mask(frames[where])))
     return coordinates, transform_points(joints.configure(frames, coordinates).corrections[:, 4], ANKLE)
 
 
@@ -83,6 +86,45 @@ def test_a_correction_eases_in_and_out_across_windows():
     heights = solve(leg(600), [reach([[0, 0, 0.2]] * 600, 1e5 * is_held)], ease=0.1)[1][:, 2]
     assert heights[is_held] == pytest.approx(0.2, abs=2e-3)
     assert np.abs(np.diff(heights)).max() < 0.04 and np.abs(heights[260:]).max() < 1e-3
+
+
+def test_a_correction_eases_across_the_seam_of_a_loop():
+    task = reach([[0, 0, 0.2]] * 60, 1e5 * (np.arange(60) == 3))
+    heights = np.roll(solve(leg(60), [task], ease=0.1, is_loop=True, where=[3])[1][:, 2], 27)
+    assert heights[20] == pytest.approx(heights[40], abs=1e-3) and heights[26] == pytest.approx(heights[34], abs=1e-3)
+    assert heights[26] > 0.05
+    assert Timeline(60, 30, is_loop=True).widen(np.arange(60) == 3).sum() == 31
+
+
+def test_stillness_carries_a_task_to_frames_without_weight():
+    goals = np.linspace([0, 0, 0.1], [0.2, 0, 0.3], 30)
+    task = replace(reach(goals, 1e5 * (np.arange(30) == 0)), stillness=np.full((30, 1), 1e6))
+    assert solve(leg(30), [task])[1] == pytest.approx(goals, abs=5e-3)
+
+
+def test_only_what_is_free_moves():
+    free = np.ones((2, 7), bool)
+    free[0, 3] = False
+    knees = solve(leg(2), [reach([[0, 0, 0.2]] * 2)], free=free)[0][:, 3]
+    assert knees[0] == pytest.approx(0, abs=1e-9) and knees[1] > 0.5
+
+
+def test_the_tightest_of_many_limits_is_kept():
+    joints, heights = leg(1), np.random.default_rng(0).permutation(np.linspace(-0.5, 0.3, 300))
+    floors = Separations.from_plane(joints, 4, np.zeros(300, int), np.tile(ANKLE, (300, 1)), UP, heights)
+    assert solve(joints, [], [floors.limit(joints, 1e6)])[1][0, 2] == pytest.approx(0.3, abs=1e-3)
+
+
+def test_a_knee_keeps_to_its_plane_and_stops_at_straight():
+    joints = leg(1, hinge_axis=(0.98, 0, 0.2))
+    assert abs(joints.axes[0, 3, 2]) < 0.15
+    knee = solve(joints, [reach([[0, -0.6, 0.2]])], free=np.arange(7) == 3)[0][0, 3]
+    assert knee == pytest.approx(-2 * np.arctan(0.2), abs=5e-3)
+
+
+def test_a_limb_points_at_a_goal_that_is_out_of_reach():
+    away = np.array([2.0, -1, -2]) / 3
+    assert solve(leg(1), [reach([HIP + 4 * away])])[1][0] == pytest.approx(HIP + 1.02 * away, abs=0.01)
 
 
 @pytest.mark.parametrize(("count", "period"), [(31, 30), (30, 30), (22, 0)])

@@ -137,6 +137,15 @@ def test_planted_feet_stay_planted_on_short_thighs(retarget):
     assert joints[0, bones["toe.L"], 2] == pytest.approx(0, abs=1e-3)
 
 
+def test_a_straight_leg_clears_the_floor_without_a_kick_or_a_hop(retarget):
+    turns = {"thigh.L": np.outer(np.linspace(0.6, -0.6, 30), [1, 0, 0]), "foot.L": [0.3, 0, 0]}
+    motion = perform(SOURCE, BONES, np.zeros((30, 3)), turns)
+    joints, plain = retarget(motion=motion), SOURCE.joints(motion)
+    assert plain[:, BONES["toe.L"], 2].min() < -0.03 and joints[:, BONES["toe.L"], 2].min() > -0.002
+    assert np.ptp(joints[:, BONES["foot.R"]], axis=0).max() < 5e-4
+    assert np.abs(np.diff((joints - plain)[:, BONES["foot.L"]], 2, axis=0)).max() < 0.007
+
+
 def test_a_source_with_spread_legs_does_not_cross_the_targets(retarget):
     source, bones = biped(spread=0.35)
     closed = perform(source, bones, np.zeros((5, 3)), {"thigh.L": (0, 0.35, 0), "thigh.R": (0, -0.35, 0)})

@@ -3,6 +3,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+import torch
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -17,11 +18,16 @@ from supple import (
     learn_field,
     untangle_motion,
 )
+from supple.posing.tasks import Task
+from supple.posing.timeline import Timeline
+from supple.rig.clip import Contact
 from supple.rig.rotations import transform_points
+from supple.tools.untangle import solve
 from supple.tools.untangle.detector import Detector
 from supple.tools.untangle.field import CollisionField
 from supple.tools.untangle.learning import sample_poses, score_field
 from supple.tools.untangle.model import prepare_collisions
+from supple.tools.untangle.tasks import keeping_solver
 from tests.bipeds import doll, perform
 from tests.shapes import grub
 
@@ -136,6 +142,39 @@ def test_crossed_legs_part_while_the_planted_foot_stays():
     assert np.linalg.norm(joint(result.motion, "foot.R") - joint(motion, "foot.R")) < 0.01
 
 
+def pushed(motion, part, shift):
+    """How far each joint goes, on the last frame, when one is pushed as a collision would."""
+    body, poses = finish(solve._prepare(DOLL, motion, None, None))
+    solver = finish(keeping_solver(Detector(body, torch.device("cpu")), motion, poses, Timeline(len(poses), 30)))
+    frames, pivots, bones = np.arange(len(poses)), poses.joints.pivots, list(body.segments.bones)
+    places, angles = pivots[:, bones.index(BONES[part])], np.zeros(poses.joints.lowest.shape)
+    push = Task(bones.index(BONES[part]), places, places + shift, np.full((len(poses), 1), 500.0))
+    free = np.ones_like(angles, bool)
+    finish(replace(solver, tasks=[*solver.tasks, push]).improve(angles, free, frames >= 0))
+    moves = (transform_points(poses.joints.configure(frames, angles).corrections, pivots) - pivots)[-1]
+    return {name: moves[bones.index(bone)] for name, bone in BONES.items() if bone in bones}
+
+
+def test_a_foot_without_a_contact_may_rise_but_not_sink():
+    crouch = perform(FIGURE, BONES, np.tile([0, 0, -0.2], (12, 1)), planted=True)
+    stepping = replace(crouch, contacts=[Contact("toe.R", 0, 11)])
+    held, risen, sunk = (
+        pushed(motion, "foot.L", [0, 0, shift])["foot.L"][2]
+        for motion, shift in ((crouch, 0.1), (stepping, 0.1), (stepping, -0.1))
+    )
+    assert held < 0.01 and risen > 0.05 and sunk > -0.02
+
+
+def test_a_hand_takes_along_the_one_that_it_touches():
+    clap = pose({"upper_arm.L": [0, 0, -1.8], "upper_arm.R": [0, 0, 1.8]})
+    assert pushed(clap, "hand.L", [0, 0, 0.05])["hand.R"][2] > 0.015
+
+
+def test_an_elbow_gives_way_without_its_wrist():
+    moves = pushed(pose({"upper_arm.L": [0, 1, 0], "forearm.L": [0, 0, -1.5]}), "forearm.L", [0.01, 0, 0.02])
+    assert np.linalg.norm(moves["hand.L"]) < 0.6 * np.linalg.norm(moves["forearm.L"])
+
+
 def test_an_elbow_does_not_bend_backwards():
     """Backwards would be the short way out of the belly."""
     behind = (Rotation.from_rotvec([0.25, 0, 0]) * Rotation.from_rotvec([0, 1.85, 0])).as_rotvec()
@@ -215,6 +254,7 @@ def test_the_field_leads_out_alone_and_with_the_mesh(learned):
         alone, both = (untangle(motion, field=learned.data, method=method) for method in ("FIELD", "AUTO"))
         shares_left[side, drop] = alone.after.depths[0] / alone.before.depths[0]
         assert not both.after.events
+    assert not np.array_equal(both.motion.transforms, untangle(motion).motion.transforms)
     assert shares_left["L", 1.7] < 0.5
     assert np.median(list(shares_left.values())) < 0.5
 
