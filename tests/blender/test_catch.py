@@ -8,6 +8,8 @@ import pytest
 from PIL import Image
 
 from supple import finish
+from supple.core.arrays import unit
+from supple.tools.catch import chain
 from supple_addon.cli.main import main
 from supple_addon.files.scenes import open_file, save_file
 from supple_addon.sample.scene import add_sample
@@ -61,6 +63,19 @@ def test_a_robot_keeps_to_its_joints_and_remove_restores_the_start(robot):
     assert snapshot() == once
     bpy.ops.supple.remove_catch()
     assert snapshot() == start
+
+
+def test_a_robot_faces_the_ball_and_no_joint_outruns_its_top_speed(robot, monkeypatch):
+    ball, tool = robot.supple_catch.target, robot.pose.bones["Tool"]
+    flight = played(lambda: ball.matrix_world.translation)
+    frame = round(finish(catch_job(robot, ball, "cpu")).figures["frame"])
+    facing = played(lambda: (robot.matrix_world @ tool.matrix).col[1].xyz.normalized(), [frame])[0]
+    assert facing @ unit(flight[frame - 2] - flight[frame]) > 0.8
+    bpy.ops.supple.remove_catch()
+    monkeypatch.setattr(chain, "JOINT_SPEED", 6.0)
+    assert finish(catch_job(robot, throw(add_ball(), (0.6, 0.3, 0.7), (0, 3, -3), 4, 60), "cpu"))
+    turns = played(lambda: [bone.matrix_basis.to_euler() for bone in robot.pose.bones])
+    assert np.abs(np.diff(np.unwrap(turns, axis=0), axis=0)).max() * 24 == pytest.approx(6.0, rel=0.02)
 
 
 def test_rigify_catches_with_its_ik_control():
