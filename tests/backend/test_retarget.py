@@ -189,6 +189,12 @@ def test_jumps_and_stairs_keep_their_heights(retarget):
     np.testing.assert_allclose(retarget(target, motion)[:, BONES["toe.L"], 2], 2 * heights, atol=0.02)
 
 
+def test_a_foot_that_leaps_is_no_longer_planted():
+    heights = np.concatenate([np.zeros(20), [0.05, 0.15, 0.22, 0.25, 0.22, 0.15, 0.05], np.zeros(20)])
+    result = finish(retarget_motion(SOURCE, perform(SOURCE, BONES, np.outer(heights, [0, 0, 1])), SOURCE))
+    assert {(contact.first, contact.last) for contact in result.contacts} == {(0, 19), (27, 46)}
+
+
 def test_hands_that_meet_still_meet_on_broad_shoulders(retarget):
     clap = perform(
         SOURCE,

@@ -8,6 +8,7 @@ from ..core.arrays import Bools, Floats, runs
 SLOW = 0.11  # a rolling foot's slowest point is slower, even in capture
 ON_THE_FLOOR = 0.045  # what a skeleton's guessed sole can be off by
 _STILL = 0.04  # a foot above the floor must be this still to be on a stair
+_LEAPING = 0.5  # upwards: a foot this fast has left the floor, or has yet to land, however low it is
 _TREMBLE = 0.025  # a part that comes down this near to where it lifted a moment ago has not left
 _SHORTEST_HOLD = 0.25  # seconds, for anything but a foot on the floor
 
@@ -39,6 +40,8 @@ def find_planted(
     if len(points) == 1:
         return planted
     if is_foot:
+        rises = np.pad(np.diff(lowest), 1) * fps / height
+        planted &= np.maximum(rises[:-1], -rises[1:]) < _LEAPING
         is_up = (lowest if sole is None else sole) - floor >= ON_THE_FLOOR * height
         on_a_stair = (speed < _STILL) & (np.abs(np.gradient(lowest)) * fps < _STILL * height) & is_up
         planted |= ndimage.binary_opening(on_a_stair, np.ones(shortest)) | judged

@@ -52,11 +52,12 @@ class Articulation:
     def at(self, frames: Ints) -> "Articulation":
         return replace(self, **{name: getattr(self, name)[frames] for name in ("pivots", "axes", "lowest", "highest")})
 
+    def corrections(self, frames: Ints, coordinates: Floats) -> Floats:
+        return self.turn(frames, *self._moves(frames, coordinates))
+
     def configure(self, frames: Ints, coordinates: Floats) -> Configuration:
-        axes, slides = self.axes[frames], self.slides[:, None]
-        sums, steps = np.equal.outer(np.arange(len(self.parents)), self.freedoms), axes * coordinates[..., None]
-        vectors = sums @ (steps * ~slides)
-        corrections = self.turn(frames, vectors, sums @ (steps * slides))
+        axes, slides, (vectors, shifts) = self.axes[frames], self.slides[:, None], self._moves(frames, coordinates)
+        corrections = self.turn(frames, vectors, shifts)
         above = corrections[:, self.parents[self.freedoms]]
         axes = turn_vectors(above, _left_jacobian_times(vectors[:, self.freedoms], axes))
         moments = np.cross(transform_points(above, self.pivots[frames][:, self.freedoms]), axes)
@@ -69,6 +70,12 @@ class Articulation:
         for joint, parent in enumerate(self.parents[1:], 1):
             corrections[:, joint] = corrections[:, parent] @ corrections[:, joint]
         return corrections
+
+    def _moves(self, frames: Ints, coordinates: Floats) -> tuple[Floats, Floats]:
+        """Each joint's (f, J, 3) rotation vectors and shifts."""
+        sums = np.equal.outer(np.arange(len(self.parents)), self.freedoms)
+        steps = self.axes[frames] * coordinates[..., None]
+        return (sums & ~self.slides) @ steps, (sums & self.slides) @ steps
 
 
 def articulate(

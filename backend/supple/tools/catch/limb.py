@@ -100,7 +100,7 @@ class Limb:
             weights[:, 0] > 0,
         )
         finish(solver.improve(angles, np.tile(is_used[:, None], 4), is_used))
-        upper, lower = self._arm.configure(np.arange(len(goals)), angles).corrections[:, 1:3, :3, :3].swapaxes(0, 1)
+        upper, lower = self._arm.corrections(np.arange(len(goals)), angles)[:, 1:3, :3, :3].swapaxes(0, 1)
         hanging = 0.5 * self._outwards + 0.4 * self._back - self._up
         now = turn_vectors(upper, hinge)
         angles = _angle_about(line, now, np.cross(hanging, line))

@@ -32,7 +32,7 @@ from .tuning import (
     OUT_OF_REACH,
     PASSES,
     PATH_STILLNESS,
-    PELVIS_COSTS,
+    PELVIS_COST,
     PLANTED_SLACK,
     PLANTED_WEIGHT,
     SCHEDULE,
@@ -62,15 +62,14 @@ def hold_contacts(proxy: Proxy, transforms: Floats, goals: Goals, fps: float) ->
     rotations[:, 0] = np.eye(3)
     hinges = [Hinge(3 * index + 3, 3 * index + 4, proxy.stance.hinge(*limb)) for index, limb in enumerate(LIMBS)]
     ranges = np.array([0, np.inf, *[LIMB_RANGE, np.pi, 0] * 4])
-    costs = np.array([0, 0, *[SWING_COST, FLEXION_COST, 0] * 4])
+    costs = np.array([0, PELVIS_COST, *[SWING_COST, FLEXION_COST, 0] * 4])
     joints = articulate(_PARENTS, pivots, rotations, hinges, ranges, costs, MOST_FLEXION, sliding=[_PELVIS])
-    joints.costs[joints.slides] = PELVIS_COSTS
     carriers = _PELVIS + proxy.tree.reduced(bones[_PELVIS:])[1]
     skins = _skins(proxy, bones, carriers[proxy.owners])
 
     def corrected(coordinates: Floats) -> tuple[Floats, Floats]:
         """The joints' corrections, and the proxy's transforms. Hands and feet move without turning."""
-        corrections = joints.configure(frames, coordinates).corrections
+        corrections = joints.corrections(frames, coordinates)
         moves = corrections.copy()
         moves[:, 4::3, :3, 3] = transform_points(moves[:, 4::3], pivots[:, 4::3]) - pivots[:, 4::3]
         moves[:, 4::3, :3, :3] = np.eye(3)
@@ -152,9 +151,10 @@ def _planting(points: Floats, levels: Floats, fps: float) -> Floats:
     moves[:, 2] = np.nan_to_num(levels - points[..., 2].min(1))
     # The pivot is the point of skin nearest to the middle of what touches.
     touching = np.exp(-heights[1:] / 0.002)
-    middle = (touching[..., None] * points[1:]).sum(1, keepdims=True) / touching.sum(1)[:, None, None]
-    pivots = (np.linalg.norm(points[1:] - middle, axis=-1) + 5 * heights[1:]).argmin(1)
-    slips = np.diff(points[..., :2], axis=0)[np.arange(len(pivots)), pivots]
+    aside = points[1:] - np.einsum("fn,fni->fi", touching / touching.sum(1, keepdims=True), points[1:])[:, None]
+    pivots = (np.sqrt(np.einsum("fni,fni->fn", aside, aside)) + 5 * heights[1:]).argmin(1)
+    frames = np.arange(len(pivots))
+    slips = points[frames + 1, pivots, :2] - points[frames, pivots, :2]
     for run in runs(np.isfinite(levels)):
         drift = np.vstack([np.zeros(2), np.cumsum(slips[run.start : run.stop - 1], axis=0)])
         drift -= drift.mean(0)

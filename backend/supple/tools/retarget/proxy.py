@@ -11,7 +11,7 @@ from ...core.linalg.sparse import row_argmax
 from ...humanoid.parts import SIDES, joined_parents
 from ...humanoid.stance import Stance
 from ...rig.deformer import SkinnedPoints
-from .tuning import DIRECTIONS, SOLE_DIRECTIONS
+from .tuning import BLEND_DIRECTIONS, BLENDS, DIRECTIONS, SOLE_DIRECTIONS
 
 
 class Proxy:
@@ -38,7 +38,7 @@ class Proxy:
 
     @cached_property
     def skin(self) -> SkinnedPoints:
-        """Each bone's outermost vertices."""
+        """The outermost vertices of each bone, and of each blend of bones."""
         if (figure := self.stance.figure).has_skin:
             weights = figure.carried_by(self._carriers, len(self.bones))
             carried = np.flatnonzero(weights.sum(axis=1) > 0.99)
@@ -54,6 +54,10 @@ class Proxy:
         for bone in np.unique(owners):
             own, outwards = np.flatnonzero(owners == bone), (below if is_foot[bone] else around) @ self.stance.body.T
             extremes.append(own[(points[own] @ outwards.T).argmax(0)])
+        blends = (weights * BLENDS).rint() @ np.random.default_rng(0).random(len(self.bones))  # one number for each
+        for blend in np.unique(blends):
+            own = np.flatnonzero(blends == blend)
+            extremes.append(own[(points[own] @ self.stance.body @ directions[:BLEND_DIRECTIONS].T).argmax(0)])
         chosen = np.unique(np.concatenate(extremes))
         return SkinnedPoints.linear(points[chosen], weights[chosen])
 

@@ -4,10 +4,11 @@ from ...posing.solver import Schedule
 
 # The skin that can touch
 DIRECTIONS, SOLE_DIRECTIONS = 60, 500  # in which each bone's outermost vertex is taken; a rolling sole needs many
+BLENDS, BLEND_DIRECTIONS = 4, 16  # steps in a weight: skin over a joint stands out only when that bends
 SOLE = 0.02  # above a foot's lowest point: what counts as its sole
 
 # Costs of a squared coordinate
-PELVIS_COSTS = (15.0, 15.0, 6.0)  # it takes up what would stretch a nearly straight limb, which is what makes knees pop
+PELVIS_COST = 30.0  # it takes up what would make a nearly straight knee pop, but a jerk of it shows everywhere
 SWING_COST, FLEXION_COST = 1.0, 1.0  # of a hip or shoulder, and of a knee or elbow
 LIMB_RANGE, MOST_FLEXION = 1.5, 2.93  # radians: short, thick limbs must fold further than a person's
 

@@ -167,7 +167,7 @@ class Resolver:
         """(G, directions) further costs, by how the field moves the two segments of each deep penetration apart."""
         is_deep = penetrations.depths > FIELD_DEPTH
         angles = yield from self.by_field(field, penetrations.take(is_deep))
-        corrections = self._joints.configure(np.arange(len(angles)), angles).corrections
+        corrections = self._joints.corrections(np.arange(len(angles)), angles)
         moved = transform_points(
             corrections[penetrations.frames[:, None], penetrations.segments], penetrations.centres[:, None]
         )

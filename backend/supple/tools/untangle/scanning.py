@@ -36,7 +36,7 @@ class Collisions:
 def batches(detector: Detector, poses: BodyClip, frames: Ints, angles: Floats) -> Iterator[tuple[Ints, Floats, Floats]]:
     """Some frames at a time, with their corrections and corrected transforms."""
     for some in np.array_split(frames, -(-len(frames) // detector.batch)) if len(frames) else ():
-        corrections = poses.joints.configure(some, angles[some]).corrections
+        corrections = poses.joints.corrections(some, angles[some])
         yield some, corrections, poses.corrected(some, corrections)
 
 

@@ -154,7 +154,7 @@ def _result(
     notes: list[str],
 ) -> UntangleResult:
     joints, to_world = body.segments, poses.to_world[:, None]
-    corrections = to_world @ poses.joints.configure(np.arange(len(poses)), angles).corrections @ np.linalg.inv(to_world)
+    corrections = to_world @ poses.joints.corrections(np.arange(len(poses)), angles) @ np.linalg.inv(to_world)
     corrections[~((angles != 0) @ (poses.joints.carries.T > 0))] = np.eye(4)  # exactly, without rounding
     corrected = replace(motion, transforms=corrections[:, joints.of_bones] @ motion.transforms)
     summaries = summarise(body, poses, before), summarise(body, poses, after)
