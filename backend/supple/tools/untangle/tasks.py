@@ -46,26 +46,25 @@ def keeping_solver(detector: Detector, clip: Clip, poses: BodyClip, timeline: Ti
     ends = {end: own for end in body.segments.ends if len(own := np.flatnonzero(body.site_segments == end))}
     paths = {end: transform_points(to_world[:, None], sites[:, own]) for end, own in ends.items()}
     tasks = _touches(body, sites, clip.fps) + _reaches(body, poses, sites, clip.fps)
-    for end, planted in _planted(body, clip, paths, floor, to_world).items():
+    contact_parts = body.segments.contact_parts
+    for end, is_still in _still(body, clip, paths, floor, to_world).items():
+        planted = clip.planted(*contact_parts.get(end, ())) if clip.contacts and contact_parts else is_still
         # Three corners keep their height while it is low, and their place while it is also planted.
         own, is_low = ends[end], 1 - smoothstep(0.015, 0.04, heights[:, ends[end]].min(1, keepdims=True))
         held = ndimage.binary_dilation(planted)[:, None]
         weights = held * np.hstack([np.full((count, 2), PLACE_WEIGHT), HEIGHT_WEIGHT * (0.05 + 0.95 * is_low)])
-        stillness = STILL_WEIGHT * clip.fps**2 * planted[:, None] * (0.01 + is_low)
+        stillness = STILL_WEIGHT * clip.fps**2 * (planted | is_still)[:, None] * (0.01 + is_low)
         corners = sites[:, own[far_apart(body.folds.sites[own], 3)]].swapaxes(0, 1)
         tasks += [Task(end, corner, corner, weights, stillness=stillness, axes=axes) for corner in corners]
     limit = _floor(body, poses, sites, heights, axes[:, 2]).limit(poses.joints, FLOOR_STRENGTH)
     return PoseSolver(poses.joints, timeline, SCHEDULE, tasks, [limit])
 
 
-def _planted(
+def _still(
     body: CollisionModel, clip: Clip, paths: dict[int, Floats], floor: Floats, to_world: Floats
 ) -> dict[int, Bools]:
-    """(F,) for each end: by the clip's contacts, or else as its (F, N, 3) skin moves in the world."""
-    segments = body.segments
-    if clip.contacts and segments.contact_parts:
-        return {end: clip.planted(*segments.contact_parts.get(end, ())) for end in paths}
-    grounds = [np.zeros(3)]
+    """(F,) for each end, by its (F, N, 3) skin in the world. What is still must not slide, even without a contact."""
+    segments, grounds = body.segments, [np.zeros(3)]
     if paths and np.linalg.norm(to_world[-1, :2, 3] - to_world[0, :2, 3]) < 0.1:  # on the spot, the floor moves
         lowest = np.argmin([path[..., 2].min(1) for path in paths.values()], axis=0)
         steps = np.array([np.diff(path.mean(1), axis=0, append=path[-1:].mean(1)) for path in paths.values()])
