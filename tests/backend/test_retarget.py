@@ -146,6 +146,15 @@ def test_a_straight_leg_clears_the_floor_without_a_kick_or_a_hop(retarget):
     assert np.abs(np.diff((joints - plain)[:, BONES["foot.L"]], 2, axis=0)).max() < 0.007
 
 
+def test_long_feet_on_tiptoe_lift_the_body_and_do_not_bend_the_knees(retarget):
+    angles = {"thigh": -0.4, "shin": 0.8, "foot": 0.1}
+    turns = {f"{part}.{side}": [angle, 0, 0] for part, angle in angles.items() for side in "LR"}
+    motion, heads = perform(SOURCE, BONES, np.zeros((9, 3)), turns), SOURCE.skeleton.heads.copy()
+    heads[[BONES["toe.L"], BONES["toe.R"]], 1] = -0.3
+    joints = retarget(Figure("Clown", skeleton(heads, SOURCE.skeleton.parents)), motion)
+    assert np.abs(joints[:, BONES["toe.L"], 2]).max() < 1e-3 and limb_error(joints, BONES, SOURCE.joints(motion)) < 0.5
+
+
 def test_a_source_with_spread_legs_does_not_cross_the_targets(retarget):
     source, bones = biped(spread=0.35)
     closed = perform(source, bones, np.zeros((5, 3)), {"thigh.L": (0, 0.35, 0), "thigh.R": (0, -0.35, 0)})

@@ -57,6 +57,9 @@ def hold_contacts(proxy: Proxy, transforms: Floats, goals: Goals, fps: float) ->
     """From the proxy's (F, n, 4, 4) transforms to those that meet the goals and keep out of the floor."""
     leg, frames, timeline = proxy.stance.leg_length, np.arange(len(transforms)), Timeline(len(transforms), fps)
     bones = [0, 0, *(proxy.part(f"{part}.{side}") for limb, side in LIMBS for part in limb)]
+    carriers = _PELVIS + proxy.tree.reduced(bones[_PELVIS:])[1]
+    skins = _skins(proxy, bones, carriers[proxy.owners])
+    transforms = _grounded(proxy, transforms, skins[[4, 7]], goals.levels)
     pivots = transform_points(transforms[:, bones], proxy.tree.heads[bones]) / leg
     rotations = transforms[:, bones, :3, :3]
     rotations[:, 0] = np.eye(3)
@@ -64,8 +67,6 @@ def hold_contacts(proxy: Proxy, transforms: Floats, goals: Goals, fps: float) ->
     ranges = np.array([0, np.inf, *[LIMB_RANGE, np.pi, 0] * 4])
     costs = np.array([0, PELVIS_COST, *[SWING_COST, FLEXION_COST, 0] * 4])
     joints = articulate(_PARENTS, pivots, rotations, hinges, ranges, costs, MOST_FLEXION, sliding=[_PELVIS])
-    carriers = _PELVIS + proxy.tree.reduced(bones[_PELVIS:])[1]
-    skins = _skins(proxy, bones, carriers[proxy.owners])
 
     def corrected(coordinates: Floats) -> tuple[Floats, Floats]:
         """The joints' corrections, and the proxy's transforms. Hands and feet move without turning."""
@@ -143,6 +144,18 @@ def _skins(proxy: Proxy, bones: list[int], joints: np.ndarray) -> Bools:
     )
     skins: Bools = np.arange(len(bones))[:, None] == joints + is_nearer_the_end
     return skins
+
+
+def _grounded(proxy: Proxy, transforms: Floats, feet: Bools, levels: Floats) -> Floats:
+    """Moved up or down as a whole by what its planted feet usually need, or the knees would take a share of that."""
+    gaps = [
+        levels[:, column] - proxy.skin.posed(transforms, foot, slice(2, 3)).min((1, 2))
+        for column, foot in enumerate(feet)
+        if foot.any()
+    ]
+    grounded = transforms.copy()
+    grounded[..., 2, 3] += np.nanmedian(gaps) if np.isfinite(gaps).any() else 0.0
+    return grounded
 
 
 def _planting(points: Floats, levels: Floats, fps: float) -> Floats:
