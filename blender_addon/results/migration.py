@@ -46,6 +46,7 @@ from .writing import add_twin, seal, write_rows
 
 @bpy.app.handlers.persistent
 def migrate(*_: object) -> None:
+    _drop_shadow_properties()
     has_soft_record = any(obj.supple_soft_bake.version == 1 for obj in bpy.data.objects)
     if not (has_soft_record or any(map(record_name, bpy.data.actions))):
         return
@@ -71,6 +72,15 @@ def migrate(*_: object) -> None:
             obj.supple_own.earlier.store(earlier_assignment(beneath, obj))
     for result, (obj, marks) in done.items():
         _seal(obj, result, marks)
+
+
+def _drop_shadow_properties() -> None:
+    """Blender 5 leaves copies of a 4.5 file's records as custom properties, and they keep old actions in use."""
+    owners = (*bpy.data.actions, *bpy.data.objects, *bpy.data.shape_keys) if bpy.app.version >= (5, 0) else ()
+    for owner in (owner for owner in owners if not owner.library):
+        for name in set(owner.keys()) & set(owner.bl_rna.properties.keys()):
+            if name.startswith("supple_"):
+                del owner[name]
 
 
 def _convert(obj: Object, chain: list[Action], raw: Action | None) -> dict[str, Any]:
