@@ -10,11 +10,12 @@ from supple.core.errors import SuppleError
 from ..blender.actions import Assignment, new_action, rig_slot, stash
 from .key_pool import is_bake
 from .nla_layers import switch_layers
-from .ownership import backups_of, earlier_assignment, results_of, stacks_of
-from .playing import play, play_twin, stack_of
+from .ownership import animation_owners, backups_of, earlier_assignment, results_of, stacks_of
+from .playing import own_assignment, play, play_twin, stack_of
 from .reading import SOURCE_SUFFIX, plain_name, read_stack
 from .records import has_stack, is_layer, is_result
 from .registry import TOOLS
+from .renames import set_aside
 from .writing import add_twin, discard_twins, tidy
 
 RAW = ".raw"
@@ -62,6 +63,7 @@ def play_clip(rig: Object, clip: Action | None) -> None:
     tidy(rig)
     if identity and clip not in results_of(rig):  # it was shared, and the rig has its own copy now
         clip = next(result for result in results_of(rig) if result.supple_stack.identity == identity)
+    before = {owner: own_assignment(owner) for owner in animation_owners(rig)}
     if clip and (is_layer(clip) or not has_stack(clip) or clip.supple_stack.origin):
         switch_layers(rig, clip)
     if is_layer(clip):
@@ -69,6 +71,9 @@ def play_clip(rig: Object, clip: Action | None) -> None:
         Assignment().apply(rig)
     else:
         play(rig, clip)
+    for owner, own in before.items():
+        if own.action != own_assignment(owner).action:
+            set_aside(owner, own)
     if shown and previous and previous != clip and previous.name.endswith(RAW):
         discard_twins(shown)
 

@@ -96,6 +96,7 @@ class SuppleOwn(PropertyGroup):
     earlier: PointerProperty(type=SuppleAssignment, **HIDDEN)
     properties: StringProperty(**HIDDEN)  # JSON: what those that the result animates were
     names: StringProperty(**HIDDEN)  # JSON: how to know each bone or shape key again under another name
+    set_aside: CollectionProperty(type=SuppleAssignment, options={"HIDDEN"})  # the clips that Play has switched from
 
 
 def is_result(action: Action | None) -> bool:

@@ -1,6 +1,7 @@
 """Following bones and shape keys to their new names.
 
-Blender renames curves only in the actions that are in use: not in the clip beneath a result, nor in a stack's stages.
+Blender renames curves only in the actions that are in use: not in the clip beneath a result, nor in a stack's stages,
+nor in a clip that Play has switched from.
 """
 
 import json
@@ -13,10 +14,11 @@ import bpy
 import numpy as np
 from bpy.types import ID, Action, Object
 
-from ..blender.actions import Values, resolves
+from ..blender.actions import Assignment, Values, resolves
 from ..blender.curves import Curves
 from ..blender.meshes import added_keys, read_points
 from .ownership import animation_owners, earlier_assignment, held_actions, results_of, slot_in
+from .records import is_result
 
 Renames: TypeAlias = dict[str, str]
 
@@ -39,6 +41,14 @@ def find_renames(owner: ID) -> Renames:
 
 def note_names(owner: ID) -> None:
     owner.supple_own.names = json.dumps(_signatures(owner))
+
+
+def set_aside(owner: ID, clip: Assignment) -> None:
+    """Keep a clip that no longer plays in step with the owner's names."""
+    entries = owner.supple_own.set_aside
+    if clip.action and not is_result(clip.action) and all(entry.action != clip.action for entry in entries):
+        entries.add().store(clip)
+    note_names(owner)
 
 
 def renamed_path(path: str, renames: Renames) -> str:
@@ -79,10 +89,12 @@ def _follow(obj: Object, owner: ID, renames: Renames) -> None:
                 each[0], each[2:3] = renamed_path(each[0], renames), [renames.get(name, name) for name in each[2:3]]
             row.channels = json.dumps(rows)
     copies: dict[Action, Action] = {}
-    for entry in entries:
+    for entry in (*entries, *own.set_aside):
         clip = entry.load()
         paths = [curve.data_path for curve in clip.curves if renamed_path(curve.data_path, renames) != curve.data_path]
         if paths and (clip.action.library or _is_needed_as_it_is(clip.action, owner, paths[0])):
+            if entry not in entries:  # nothing plays it here, so it stays the other's
+                continue
             entry.action = copies[clip.action] = copies.get(clip.action) or clip.action.copy()
         for curve in entry.load().curves if paths else ():
             curve.data_path = renamed_path(curve.data_path, renames)
@@ -94,12 +106,9 @@ def _is_needed_as_it_is(clip: Action, owner: ID, path: str) -> bool:
     """Whether another owner, which still goes by the old name, plays it or will again."""
     for other in (*bpy.data.objects, *bpy.data.shape_keys):
         if other != owner and resolves(other, path):
-            held = held_actions(other)
-            if clip in (
-                *held,
-                other.supple_own.earlier.action,
-                *(earlier_assignment(each, other).action for each in held),
-            ):
+            held, own = held_actions(other), other.supple_own
+            waiting = (own.earlier, *own.set_aside, *(earlier_assignment(each, other) for each in held))
+            if clip in (*held, *(each.action for each in waiting)):
                 return True
     return False
 

@@ -139,6 +139,16 @@ def test_a_bone_renamed_under_a_result_plays_as_before(hero, run, remove):
     assert np.abs(skin_points(hero, FRAMES) - plain).max() < 1e-6
 
 
+def test_a_clip_that_was_switched_from_follows_a_renamed_bone(hero):
+    plain = skin_points(hero, FRAMES)
+    ops.play_clip(clip="Walk")
+    hero.data.bones["upper_arm.L"].name = "Arm"
+    ops.play_clip(clip="Stroll")
+    hero.pose.bones["Arm"].rotation_quaternion = (1, 0, 0, 0)
+    assert np.abs(skin_points(hero, FRAMES) - plain).max() < 1e-6
+    assert sorted(bpy.data.actions.keys()) == ["Face", "Stroll", "Walk"]
+
+
 @every_tool
 def test_a_duplicate_and_its_original_can_both_remove(hero, run, remove):
     plain = skin_points(hero, FRAMES)
