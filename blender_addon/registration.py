@@ -10,7 +10,9 @@ from supple.rig.character import forget_derived
 
 from .blender import preferences, runner
 from .blender.overrides import keep_overridden_settings
+from .blender.properties import STORED
 from .blender.runner import OTHER_MOTION
+from .read import surroundings
 from .results import records, released
 from .results.migration import migrate
 from .results.records import HIDDEN, SuppleOwn, SuppleStack
@@ -26,12 +28,13 @@ def _forget_characters(*_: object) -> None:
 
 _handlers = bpy.app.handlers
 _CORE = Feature(
-    classes=(*records.CLASSES, *released.CLASSES, *preferences.CLASSES),
+    classes=(*records.CLASSES, *released.CLASSES, *surroundings.CLASSES, *preferences.CLASSES),
     properties=[
         (Action, "supple_stack", PointerProperty(type=SuppleStack, options={"HIDDEN"})),
         *((owner, "supple_own", PointerProperty(type=SuppleOwn, **HIDDEN)) for owner in (Object, Key)),
         *((Action, name, PointerProperty(type=kind)) for name, kind in ACTION_RECORDS.items()),
         (Object, "supple_soft_bake", PointerProperty(type=SuppleSoftBake)),
+        (Object, "supple_surroundings", PointerProperty(type=surroundings.SuppleSurroundings, **STORED)),
     ],
     handlers=[
         *((when, handler) for when in OTHER_MOTION for handler in (runner.interrupt, runner.forget_reports)),

@@ -42,9 +42,11 @@ from .flags import (
     add_character_arguments,
     add_copy_meshes,
     add_frames,
+    add_set,
     add_settings,
     add_untangle_choices,
     apply_flags,
+    apply_set,
     apply_untangle_choices,
     open_character,
     prefer_unit_keys,
@@ -67,6 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_settings(parser, ClipSettings, skipped={"untangle"})
     add_frames(parser, "untangle and jiggle")
     add_untangle_choices(parser)
+    add_set(parser)
     add_settings(parser, FixSettings, skipped={"result", *RANGE_SETTINGS})
     add_settings(parser, BakeSettings, skipped=RANGE_SETTINGS)
 
@@ -128,6 +131,7 @@ def _open(arguments: argparse.Namespace) -> Object:
     apply_flags(arguments, FixSettings, rig.supple_untangle)
     apply_flags(arguments, BakeSettings, rig.supple_jiggle)
     apply_untangle_choices(arguments, rig)
+    apply_set(arguments, rig)
     if arguments.copy_meshes:
         make_bakeable(character_meshes(rig))
     stages.check_polishable(rig)

@@ -20,9 +20,11 @@ from ..tools.untangle.jobs import fix_clip_job, fix_pose_job, learn_job
 from ..tools.untangle.settings import FixSettings
 from .flags import (
     add_clip_arguments,
+    add_set,
     add_settings,
     add_untangle_choices,
     apply_flags,
+    apply_set,
     apply_untangle_choices,
     open_clip,
     save_clip,
@@ -32,6 +34,7 @@ from .flags import (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_clip_arguments(parser, "fix")
     add_untangle_choices(parser)
+    add_set(parser)
     add_settings(parser, FixSettings, skipped=RANGE_SETTINGS)
     parser.add_argument(
         "--smpl-model", type=Path, metavar="FILE", help="Read IN as SMPL parameters on this model; OUT may be those too"
@@ -48,6 +51,7 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     rig = _open_smpl(arguments) if is_smpl else open_clip(arguments)
     apply_flags(arguments, FixSettings, rig.supple_untangle)
     apply_untangle_choices(arguments, rig)
+    apply_set(arguments, rig)
     start, figures = 0.9 * arguments.learn, {}
     if arguments.learn:
         figures["field"] = (yield from span(learn_job(rig, arguments.device), 0.0, start)).figures

@@ -140,7 +140,7 @@ class Stack:
 
 
 def shifted(contacts: Sequence[Contact], frames: int) -> list[Contact]:
-    return [Contact(each.part, each.first + frames, each.last + frames) for each in contacts]
+    return [replace(each, first=each.first + frames, last=each.last + frames) for each in contacts]
 
 
 def _top(stages: Sequence[Stage]) -> Curves:

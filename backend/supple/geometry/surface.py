@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ..core.arrays import Floats, Ints, places_within
 from ..core.linalg.sparse import table_to_matrix
+from ..rig.character import Character
 
 _BATCH = 250_000
 
@@ -35,6 +36,20 @@ def sample_surface(vertices: Floats, triangles: Ints, area_vectors: Floats, spac
         (area_vectors / np.square(splits)[:, None])[owner],
         triangles[owner, weights.argmax(1)],
     )
+
+
+def even_samples(character: Character, spacing: float) -> SurfaceSamples:
+    """About one for each cell of a grid and each way that the skin faces there. Normals point outwards."""
+    vertices, areas = character.vertices, character.area_vectors
+    samples = sample_surface(vertices, character.triangles, areas, spacing)
+    points = samples.interpolation @ vertices
+    axes = np.abs(samples.area_vectors).argmax(1)
+    sides = 2 * axes + (samples.area_vectors[np.arange(len(axes)), axes] > 0)
+    cells = ((points - points.min(0)) // spacing).astype(np.int64) @ [6 << 36, 6 << 18, 6] + sides
+    kept = np.unique(cells, return_index=True)[1]
+    volume = ((vertices[character.triangles[:, 0]] - points.mean(0)) * areas).sum()
+    outwards = samples.area_vectors[kept] * (-1 if volume < 0 else 1)
+    return SurfaceSamples(samples.interpolation[kept], outwards, samples.nearest_vertices[kept])
 
 
 def scatter_points(vertices: Floats, triangles: Ints, spacing: float) -> Iterator[tuple[Floats, Floats]]:

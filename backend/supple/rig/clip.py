@@ -10,7 +10,14 @@ from ..core.errors import SuppleError
 from ..core.limits import check_size
 from .skeleton import Skeleton
 
-CONTACT_PARTS = tuple(f"{part}.{side}" for part in ("heel", "toe", "hand", "knee") for side in "LR")
+# Blender stores both by position, so only ever append.
+CONTACT_PARTS = (*(f"{part}.{side}" for part in ("heel", "toe", "hand", "knee") for side in "LR"), "seat")
+TOUCHED_PARTS = (
+    "head",
+    "trunk",
+    *(f"{part}.{side}" for part in ("hand", "forearm", "upper_arm", "thigh", "shin") for side in "LR"),
+    "prop",  # something that is held in both hands, which keep their distance
+)
 _SEAM = 0.4  # of a step: ends that are nearer than this are one pose, for a cycle that ends early leaves a whole step
 _WIDEST_SEAM = 0.005  # radians, or shares of the body, on average: a wider one is a loop only if the user says so
 
@@ -20,6 +27,12 @@ class Contact:
     part: str  # from CONTACT_PARTS
     first: int  # frames of the clip, from 0, inclusive
     last: int
+    on: str = ""  # from TOUCHED_PARTS, for a hand that touches a body; empty for the floor or the set
+    partner: str = ""  # the name of the character whose body that is; empty for its own
+
+    @property
+    def frames(self) -> slice:
+        return slice(max(self.first, 0), max(self.last + 1, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +56,14 @@ class Clip:
             raise SuppleError(f"{self.name!r} does not move the bones of {name!r}: retarget it first")
 
     def planted(self, *parts: str) -> Bools:
-        """(F,) whether any of these parts is in contact."""
+        """(F,) whether any of these parts is on the floor or the set."""
         return contact_mask(self.contacts, len(self.transforms), *parts)
 
 
 def contact_mask(contacts: Sequence[Contact], frame_count: int, *parts: str) -> Bools:
     mask = np.zeros(frame_count, bool)
     for contact in contacts:
-        mask[max(contact.first, 0) : max(contact.last + 1, 0)] |= contact.part in parts
+        mask[contact.frames] |= contact.part in parts and not contact.on
     return mask
 
 

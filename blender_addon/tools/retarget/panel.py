@@ -28,7 +28,10 @@ class SUPPLE_PT_retarget(CharacterPanel):
         draw_source(layout, rig)
         layout.prop(settings, "arm_spacing")
         layout.prop(settings, "root_motion")
-        layout.prop(settings, "untangle")
+        if settings.root_motion != "HIPS":
+            layout.prop(settings, "root_turn")
+        for name in ("make_loop", "relax_hands", "untangle"):
+            layout.prop(settings, name)
         draw_job_button(layout, "supple.retarget", "ARMATURE_DATA")
         draw_staleness(layout, context, rig, RETARGET)
         row = layout.row(align=True)

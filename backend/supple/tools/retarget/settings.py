@@ -23,6 +23,13 @@ class RetargetSettings(Settings):
             "IN_PLACE": ("In Place", "Leave the travel out"),
         },
     )
+    root_turn: bool = setting(
+        False, "Root Turn", "The heading goes where the travel goes, and the clip starts at the origin, facing forwards"
+    )
+    make_loop: bool = setting(False, "Make Loop", "Cut the best cycle out of the clip, and close it")
+    relax_hands: bool = setting(
+        False, "Relax Hands", "Curl the fingers loosely where the source has no finger motion, instead of the rest pose"
+    )
     placement: str = setting(
         "CLIP",
         "Path",

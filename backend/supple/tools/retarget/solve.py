@@ -1,34 +1,32 @@
 """Retarget's entry points."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 import torch
-from scipy import ndimage
 
-from ...core.arrays import UP, Floats, Ints, runs, smoothstep, unit
+from ...core.arrays import Floats, Ints, runs, smoothstep, unit
 from ...core.devices import on_device
 from ...core.limits import check_size
-from ...core.linalg.tensors import to_tensor
 from ...core.progress import Job, Progress, span
 from ...humanoid.parts import ARM, SIDES, pair
-from ...humanoid.stance import Stance, frame_from
+from ...humanoid.stance import Stance
 from ...io.tracks.track import JointTrack
-from ...learned.fitting.body import CONTACTS
 from ...learned.fitting.denoising import denoise_motion
 from ...learned.fitting.fit import FittedBody, fit_body
 from ...rig.character import Character
 from ...rig.clip import Clip, Contact
-from ...rig.rotations import rigid_transforms, transform_points
+from ...rig.rotations import transform_points
+from .copying import copy_pose
 from .footing import Footing, measure_footing
 from .ground import Ground
 from .holding import Goals, hold_contacts, hold_loop
 from .mapping import BoneLink, Mapping, match_bones, resolve
-from .performer import Performer, prepare_performer
+from .performer import Performer
 from .proxy import Proxy
+from .root_motion import with_root_motion
 from .settings import RetargetSettings
-from .transfer import PoseTransfer
 from .tuning import HANDS_MEETING
 
 
@@ -110,38 +108,17 @@ def _retarget(
     notes: list[str],
 ) -> Job[RetargetResult]:
     yield Progress(0.2, "Copying the pose")
-    motion = source.motion
-    performer = prepare_performer(source.figure, mapping.source, mapping.four_legged, motion, fps or motion.fps)
-    ground, stance = Ground(performer), Stance(target, mapping.target, target.skeleton.heads, mapping.four_legged)
-    if contacts is None:
-        judged = () if source.planted is None else source.planted[np.rint(performer.source_frames).astype(int)].T
-        contacts = ground.find_contacts(dict(zip(CONTACTS, judged, strict=False)))
-    clip = replace(performer.clip, contacts=contacts)
-    transfer = PoseTransfer(performer, ground, stance, mapping, settings.arm_spacing, device)
-    proxy, pose = transfer.proxy, transfer(to_tensor(performer.rotations, device))
-    hips = performer.joints[:, pair(mapping.source, "thigh")].mean(1)
-    standing = [*performer.origin[:2], ground.floor + performer.stance.ankle_height]
-    pose[..., :3, 3] += transfer.path(hips - standing, performer.stance.leg_length)[:, None]
+    copy = copy_pose(source, target, mapping, settings, fps, contacts, device, notes)
+    performer, ground, proxy, clip, pose = copy.performer, copy.ground, copy.proxy, copy.clip, copy.clip.transforms
+    stance, contacts = proxy.stance, list(clip.contacts)
     goals = Goals(_levels(clip, ground, performer.stance, stance), *_meeting_hands(performer, proxy, pose))
     if settings.contacts:
         pose = yield from span((hold_loop if clip.is_loop else hold_contacts)(proxy, pose, goals, clip.fps), 0.4, 0.9)
-    if settings.placement == "CHARACTER":
-        pose = _start_at_character(proxy, pose)
     footing = measure_footing(proxy, pose, clip.fps, list(goals.levels.T[:2] == stance.floor))
-    bones, transforms = _with_root_motion(proxy, pose, clip, settings, notes)
+    bones, transforms = with_root_motion(copy, pose, settings, notes)
     return RetargetResult(
         bones, transforms, performer.source_frames, clip.is_loop, contacts, footing, notes, source.method
     )
-
-
-def _start_at_character(proxy: Proxy, transforms: Floats) -> Floats:
-    thighs = [proxy.part(f"thigh.{side}") for side in SIDES]
-    hips = transform_points(transforms[0, thighs], proxy.tree.heads[thighs])
-    turn = frame_from(UP, proxy.stance.body[:, 0]) @ frame_from(UP, hips[0] - hips[1]).T
-    moved: Floats = (
-        rigid_transforms(turn, hips.mean(0) * [1, 1, 0], proxy.stance.middle("thigh") * [1, 1, 0]) @ transforms
-    )
-    return moved
 
 
 def _levels(clip: Clip, ground: Ground, source: Stance, target: Stance) -> Floats:
@@ -167,25 +144,3 @@ def _meeting_hands(performer: Performer, proxy: Proxy, transforms: Floats) -> tu
     ours = between_palms(target, transforms[:, [proxy.part(f"hand.{side}") for side in SIDES]])
     closeness = (1 - smoothstep(*HANDS_MEETING, np.linalg.norm(theirs, axis=1))) * (not source.four_legged)
     return closeness, closeness[:, None] * (theirs - ours) * target.length(ARM) / 2
-
-
-def _with_root_motion(
-    proxy: Proxy, transforms: Floats, clip: Clip, settings: RetargetSettings, notes: list[str]
-) -> tuple[Ints, Floats]:
-    figure, bones = proxy.stance.figure, proxy.bones
-
-    # Travel is the hips' path without their sway.
-    path = (transform_points(transforms[:, 0], proxy.tree.heads[0]) - proxy.tree.heads[0]) * [1, 1, 0]
-    straight = np.linspace(path[0], path[-1], len(path))
-    padded = np.pad(path - straight, ((len(path) - 1,) * 2, (0, 0)), "reflect", reflect_type="odd")
-    bends = ndimage.gaussian_filter1d(padded, 0.35 * clip.fps, axis=0)[len(path) - 1 : 2 * len(path) - 1]
-    travel = straight if clip.is_loop else straight + bends
-    if settings.root_motion == "IN_PLACE":
-        transforms[..., :3, 3] -= travel[:, None]
-    elif settings.root_motion == "ROOT":
-        if above := figure.skeleton.ancestors(bones[0]):
-            root = np.tile(np.eye(4), (len(path), 1, 1, 1))
-            root[:, 0, :3, 3] = travel
-            return np.array([above[-1], *bones]), np.concatenate([root, transforms], 1)
-        notes.append(f"{figure.name!r} has no bone above its hips, so the hips carry the travel")
-    return np.array(bones), transforms

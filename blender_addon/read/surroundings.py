@@ -1,0 +1,85 @@
+"""What a character shares its scene with: its set, and its partners."""
+
+import bpy
+import numpy as np
+from bpy.props import CollectionProperty, IntProperty, PointerProperty
+from bpy.types import Object, PropertyGroup
+
+from supple.core.errors import SuppleError
+from supple.core.progress import Job
+from supple.geometry.obstacles import Obstacle
+
+from ..blender.objects import ObjectRef, is_enabled, lineage, rig_of
+from ..blender.properties import STORED
+from ..blender.shapes import rest_points
+from .obstacles import read_obstacles
+
+
+def _is_other_rig(row: PropertyGroup, obj: Object) -> bool:
+    return obj.type == "ARMATURE" and obj != row.id_data
+
+
+class SupplePartner(PropertyGroup):
+    rig: PointerProperty(
+        name="Partner", description="Another character of the same take", type=Object, poll=_is_other_rig, **STORED
+    )
+
+
+class SuppleSurroundings(PropertyGroup):
+    set_object: PointerProperty(
+        name="Set",
+        description="An object to stand on and stay out of, with its children",
+        type=Object,
+        poll=lambda _, obj: not rig_of(obj),
+        **STORED,
+    )
+    set_collection: PointerProperty(
+        name="Collection", description="A collection to stand on and stay out of", type=bpy.types.Collection, **STORED
+    )
+    partners: CollectionProperty(
+        type=SupplePartner,
+        description="The other characters of the same take",
+        override={"LIBRARY_OVERRIDABLE", "USE_INSERTION"},
+    )
+    active_partner: IntProperty(name="Partner", description="The selected partner", **STORED)
+
+
+def set_objects(rig: Object) -> list[Object]:
+    """The meshes of its set. Characters are no part of one."""
+    chosen = rig.supple_surroundings
+    objects = [chosen.set_object, *chosen.set_object.children_recursive] if chosen.set_object else []
+    objects += chosen.set_collection.all_objects if chosen.set_collection else []
+    return [obj for obj in dict.fromkeys(objects) if obj.type == "MESH" and is_enabled(obj) and not rig_of(obj)]
+
+
+def partners_of(rig: Object) -> list[Object]:
+    rigs = (row.rig for row in rig.supple_surroundings.partners)
+    return [each for each in dict.fromkeys(rigs) if each and each != rig and each.users_scene]
+
+
+def read_set(ref: ObjectRef, notes: list[str]) -> Job[list[Obstacle]]:
+    """As it stands on the current frame."""
+    chosen, objects = ref.get().supple_surroundings, set_objects(ref.get())
+    if not objects and (named := chosen.set_object or chosen.set_collection):
+        raise SuppleError(f"The set {named.name!r} has no mesh that is shown: choose another, or none")
+    if moving := [obj.name for obj in objects if any(each.animation_data for each in lineage(obj))]:
+        notes.append(f"{moving[0]!r} is animated, but a set counts only as it stands on the current frame")
+    return read_obstacles(list(map(ObjectRef.to, objects)), np.array([bpy.context.scene.frame_current_final]))
+
+
+def surroundings_inputs(rig: Object) -> dict[str, object]:
+    """What shows that they have changed."""
+    sums = (
+        np.abs(rest_points(obj) @ np.array(obj.matrix_world)[:3, :3].T + obj.matrix_world.translation).sum()
+        for obj in set_objects(rig)
+    )
+    return {"The set": sorted(f"{each:.6g}" for each in sums), "The list of partners": len(partners_of(rig))}
+
+
+def draw_set(layout: bpy.types.UILayout, rig: Object) -> None:
+    column = layout.column(align=True)
+    for name in ("set_object", "set_collection"):
+        column.prop(rig.supple_surroundings, name)
+
+
+CLASSES = (SupplePartner, SuppleSurroundings)
