@@ -1,13 +1,15 @@
 """Measuring how well a character stands on the floor."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from ...core.arrays import Bools, Floats
 from ...core.errors import SuppleError
+from ...geometry.scenery import Scenery
 from ...humanoid.contacts import find_planted
-from ...humanoid.parts import SIDES
+from ...humanoid.parts import ARM, LEG, SIDES
 from ...humanoid.stance import Stance
 from ...rig.character import Character
 from ...rig.clip import Clip
@@ -26,25 +28,31 @@ class Footing:
     planted_frames: int
 
 
-def measure_footing(proxy: Proxy, transforms: Floats, fps: float, planted: list[Bools] | None = None) -> Footing:
-    """`planted` says when each foot should be on the floor. By default, whenever it is low and nearly at rest."""
-    floor, leg = proxy.stance.floor, proxy.stance.leg_length
-    depths = np.maximum(floor - proxy.skin.posed(transforms, proxy.owners >= 0, slice(2, 3)).min((1, 2)), 0.0)
+def measure_footing(
+    proxy: Proxy, transforms: Floats, fps: float, planted: list[Bools] | None = None, scenery: Scenery | None = None
+) -> Footing:
+    """`planted` has (F,) masks of when the left and right foot, then an animal's front paws, should be on the ground.
+
+    A foot without one counts whenever it is low and nearly at rest. Without `scenery` there is only the floor.
+    """
+    stance, leg, planted = proxy.stance, proxy.stance.leg_length, planted or []
+    heights = _heights(proxy, transforms, scenery)
+    depths = np.maximum(-heights.min(1), 0.0)
     badness, slides, gaps = depths.astype(np.float64), [], []
-    for index, side in enumerate(SIDES):
-        skin = proxy.below(f"shin.{side}")[proxy.owners]
+    for index, (limb, side) in enumerate(product((LEG, ARM)[: 1 + stance.four_legged], SIDES)):
+        skin = proxy.below(f"{limb[1]}.{side}")[proxy.owners]
         if not skin.any() or len(depths) < 2:
             continue
-        points = proxy.skin.posed(transforms, skin)
-        lowest = points[..., 2].min(1)
-        is_sole = points[1:, :, 2] < lowest[1:, None] + SOLE * leg
+        points, lowest = proxy.skin.posed(transforms, skin), heights[:, skin].min(1)
+        is_sole = heights[1:, skin] < lowest[1:, None] + SOLE * leg
         slide = np.where(is_sole, np.linalg.norm(np.diff(points[..., :2], axis=0), axis=-1), np.inf).min(1) * fps
-        gap = np.abs(lowest[1:] - floor)
-        if planted is None:
-            is_down = find_planted(points, floor, 2 * leg, fps, is_foot=True) & (lowest < floor + 0.06 * leg)
-            down = is_down[1:] & is_down[:-1] & (np.abs(np.diff(lowest)) * fps < 0.1 * leg)
-        else:
+        gap = np.abs(lowest[1:])
+        if index < len(planted):
             down = planted[index][1:] & planted[index][:-1]
+        else:
+            ground = points[..., 2].min(1) - lowest
+            is_down = find_planted(points, ground, 2 * leg, fps, is_foot=True) & (lowest < 0.06 * leg)
+            down = is_down[1:] & is_down[:-1] & (np.abs(np.diff(lowest)) * fps < 0.1 * leg)
         badness[1:] = np.maximum(badness[1:], down * np.maximum(gap, 0.2 * slide))  # the slide of a fifth of a second
         slides += slide[down].tolist()
         gaps += gap[down].tolist()
@@ -58,3 +66,15 @@ def check_footing(figure: Character, motion: Clip) -> Footing:
         raise SuppleError(f"No arms and legs found in {figure.name!r}: only bodies with four limbs can be checked")
     proxy = Proxy(stance, set(range(len(stance.joints))))
     return measure_footing(proxy, motion.transforms[:, proxy.bones], motion.fps)
+
+
+def _heights(proxy: Proxy, transforms: Floats, scenery: Scenery | None) -> Floats:
+    """(F, N) how far the skin is above the ground, or out of the set."""
+    every = proxy.owners >= 0
+    if scenery is None or scenery.is_bare:
+        floor = proxy.stance.floor if scenery is None else scenery.floor
+        return proxy.skin.posed(transforms, every, slice(2, 3))[..., 0] - floor
+    points = proxy.skin.posed(transforms, every)
+    frames = np.arange(len(points)).repeat(points.shape[1])
+    gaps = scenery.gaps(frames, points.reshape(-1, 3))[0].reshape(points.shape[:2])
+    return np.where(np.isfinite(gaps), gaps, np.abs(points[..., 2] - scenery.floor))  # lost deep inside a wall

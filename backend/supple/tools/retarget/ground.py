@@ -26,7 +26,7 @@ class Ground:
             return stance.floor
         heights = np.concatenate([self._lowest(f"{part}.{side}") for part in ("heel", "toe") for side in SIDES])
         speeds = np.concatenate(
-            [self._speeds(self._points[f"{part}.{side}"]) for part in ("heel", "toe") for side in SIDES]
+            [self._speeds(self.points[f"{part}.{side}"]) for part in ("heel", "toe") for side in SIDES]
         )
         return float(np.percentile(heights[speeds < SLOW], 15) if (speeds < SLOW).any() else np.percentile(heights, 3))
 
@@ -48,13 +48,13 @@ class Ground:
 
     def level(self, run: slice, *parts: str) -> float:
         """The height of what those parts rest on during some frames: 0 for the floor, more for a stair."""
-        heights = np.min([self._points[part][run, :, 2].min(1) for part in parts], axis=0) - self.floor
+        heights = np.min([self.points[part][run, :, 2].min(1) for part in parts], axis=0) - self.floor
         return 0.0 if heights.min() < ON_THE_FLOOR * self._performer.height else float(np.median(heights))
 
     def find_contacts(self, judged: dict[str, Bools]) -> list[Contact]:
         """`judged` has (F,) frames on which some parts count as planted, whatever their speed."""
         height, fps, contacts = self._performer.height, self._performer.clip.fps, []
-        for part, points in self._points.items():
+        for part, points in self.points.items():
             is_foot = part.startswith(("heel", "toe")) or (self._stance.four_legged and part.startswith("hand"))
             sole = np.minimum(*(self._lowest(f"{end}.{part[-1]}") for end in ("heel", "toe")))
             planted = find_planted(
@@ -64,14 +64,14 @@ class Ground:
         return sorted(contacts, key=lambda contact: (contact.first, CONTACT_PARTS.index(contact.part)))
 
     def _lowest(self, part: str) -> Floats:
-        lowest: Floats = self._points[part][..., 2].min(1)
+        lowest: Floats = self.points[part][..., 2].min(1)
         return lowest
 
     def _speeds(self, points: Floats) -> Floats:
         return slowest_speeds(points, self._performer.height, self._performer.clip.fps)
 
     @cached_property
-    def _points(self) -> dict[str, Floats]:
+    def points(self) -> dict[str, Floats]:
         """(F, N, 3) for each contact part: where it would touch."""
         performer, stance, points = self._performer, self._stance, {}
         parts, height = stance.parts, performer.height
