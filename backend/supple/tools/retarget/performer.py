@@ -1,6 +1,6 @@
 """The source and its clip made ready to copy: upright, at the target's frame rate, and with its stance known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,6 +34,12 @@ class Performer:
     def height(self) -> float:
         """A nominal one, from the legs."""
         return 2 * self.stance.leg_length
+
+    def moved(self, travel: Floats) -> "Performer":
+        """By (F, 3)."""
+        transforms = self.clip.transforms.copy()
+        transforms[..., :3, 3] += travel[:, None]
+        return replace(self, clip=replace(self.clip, transforms=transforms))
 
     def hinges(self) -> dict[str, Floats]:
         """The axes that elbows and knees really flex about in this clip, where they flex enough to tell."""

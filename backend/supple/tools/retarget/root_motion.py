@@ -14,6 +14,7 @@ def with_root_motion(
 ) -> tuple[Ints, Floats]:
     proxy, clip = copy.proxy, copy.clip
     figure, bones = proxy.stance.figure, proxy.bones
+    transforms[..., :3, 3] -= copy.belt[:, None]
 
     # Travel is the hips' path without their sway.
     path = (transform_points(transforms[:, 0], proxy.tree.heads[0]) - proxy.tree.heads[0]) * [1, 1, 0]
