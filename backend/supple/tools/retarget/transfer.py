@@ -84,6 +84,14 @@ def _chains(stance: Stance, mapping: Mapping) -> list[list[int]]:
     return chains + [tree.chain(parts[top]) if parts[top] in tree.children else [parts[top]] for top in tops if tree]
 
 
+def _tail(stance: Stance) -> list[int]:
+    """Its bones, which may have to bend out of the ground even if the source has none."""
+    if "tail" not in stance.parts:
+        return []
+    tree, root = Branching(stance.figure, stance.joints[None]), stance.parts["tail"]
+    return tree.chain(root) if root in tree.children else [root]
+
+
 def _spread(
     source: Stance, target: Stance, theirs: list[int], ours: list[int], alignment: Floats
 ) -> dict[int, Follower]:
@@ -132,7 +140,7 @@ class PoseTransfer:
     ) -> None:
         followers = find_followers(performer, ground, stance, mapping)
         twists = forearm_twists(stance, followers)
-        self.proxy = proxy = Proxy(stance, {*followers, *twists, *mapping.offsets})
+        self.proxy = proxy = Proxy(stance, {*followers, *twists, *mapping.offsets, *_tail(stance)})
         self._kinematics = ForwardKinematics(proxy.tree.parents, proxy.tree.heads, device)
         rows: list[Follower] = []
         for bone, parent in zip(proxy.bones, proxy.tree.parents, strict=True):
