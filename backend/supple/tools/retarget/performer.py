@@ -13,6 +13,7 @@ from ...rig.character import Character
 from ...rig.clip import Clip, find_period
 from ...rig.rotations import nearest_rotations, rigid_transforms, to_quaternions, transform_points
 from ...rig.skeleton import Skeleton
+from .cycles import close_cycle, find_cycle
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,18 @@ class Performer:
         transforms[..., :3, 3] += travel[:, None]
         return replace(self, clip=replace(self.clip, transforms=transforms))
 
+    def repeated(self, laps: int) -> "Performer":
+        """Of a loop: several cycles, one after the other."""
+        period = len(self.joints) - 1
+        lap, frames = np.divmod(np.arange(laps * period + 1), period)
+        thighs = self.joints[:, pair(self.stance.parts, "thigh")].mean(1)
+        longer = replace(
+            self,
+            clip=replace(self.clip, transforms=self.clip.transforms[frames]),
+            source_frames=self.source_frames[frames],
+        )
+        return longer.moved(np.outer(lap, thighs[-1] - thighs[0]))
+
     def hinges(self) -> dict[str, Floats]:
         """The axes that elbows and knees really flex about in this clip, where they flex enough to tell."""
         hinges = {}
@@ -55,7 +68,16 @@ class Performer:
         return hinges
 
 
-def prepare_performer(figure: Character, parts: Parts, four_legged: bool, motion: Clip, fps: float) -> Performer:
+def prepare_performer(
+    figure: Character,
+    parts: Parts,
+    four_legged: bool,
+    motion: Clip,
+    fps: float,
+    *,
+    make_loop: bool = False,
+    notes: list[str] | None = None,
+) -> Performer:
     stance = Stance(figure, parts, figure.skeleton.heads, four_legged)
     rotations, joints = nearest_rotations(motion.transforms[..., :3, :3]), figure.joints(motion)
     first = _calibration_frames(joints, stance.leg_length)
@@ -73,13 +95,21 @@ def prepare_performer(figure: Character, parts: Parts, four_legged: bool, motion
         rotations = rotations @ rotations[reference].swapaxes(-1, -2) @ heading
 
     last, step = len(joints) - 1, motion.fps / fps
-    is_loop = _is_loop(figure.skeleton, parts["hips"], rotations[first:], joints[first:])
     frames: Floats = first + step * np.arange(int((last - first) / step + 1e-3) + 1)
-    if is_loop:  # stretched by less than half a frame, so that it still closes
-        frames = np.linspace(first, last, max(2, round((last - first) / step)) + 1)
+    is_loop = _is_loop(figure.skeleton, parts["hips"], rotations[first:], joints[first:])
+    if is_loop or make_loop:
+        start, stop = 0.0, float(last - first)
+        if not is_loop:
+            start, stop = find_cycle(
+                motion.name, stance, rotations[first:], joints[first:], motion.fps, [] if notes is None else notes
+            )
+        # Stretched by less than half a frame, so that it still closes.
+        frames = first + np.linspace(start, stop, max(2, round((stop - start) / step)) + 1)
     rotations, joints = _resample(figure, rotations, joints, frames)
-    clip = Clip(motion.name, rigid_transforms(rotations, stance.joints, joints), fps, is_loop=is_loop)
-    return Performer(stance, clip, upright @ figure.origin, frames)
+    if make_loop and not is_loop:
+        rotations, joints = close_cycle(stance, rotations, joints, fps)
+    clip = Clip(motion.name, rigid_transforms(rotations, stance.joints, joints), fps, is_loop=is_loop or make_loop)
+    return Performer(stance, clip, upright @ figure.origin, np.minimum(frames, last))
 
 
 def _calibration_frames(joints: Floats, leg: float) -> int:
@@ -123,7 +153,7 @@ def _is_loop(skeleton: Skeleton, hips: int, rotations: Floats, joints: Floats) -
 def _resample(figure: Character, rotations: Floats, joints: Floats, frames: Floats) -> tuple[Floats, Floats]:
     """Rotations are blended relative to their parents, as the clip's own curves are."""
     nearest = np.rint(frames).astype(int)
-    if np.abs(frames - nearest).max() < 1e-3:
+    if np.abs(frames - nearest).max() < 1e-3 and nearest[-1] < len(joints):
         return rotations[nearest], joints[nearest]
     before = np.minimum(frames.astype(int), len(joints) - 2)
     share = (frames - before)[:, None, None]

@@ -19,7 +19,7 @@ _ON_THE_BELT = 0.02  # above where a foot stands: feet that are keyed by hand do
 _ALOFT = 0.1  # a foot that never comes this near to the floor swims, flies or dangles
 _SLOWEST = 0.05  # anything slower is the drift of an idle
 _CARRIED = 0.4  # of the belt's speed: feet that are keyed by hand ease in and out, and a slower one is landing
-_AGREEING = 0.55  # the share of a foot's time on the floor in which the belt must carry it
+_AGREEING = 0.5  # the share of a foot's time on the floor in which the belt must carry it
 _SHORTEST_STRIDE = 0.1  # by which the belt must carry a foot, over the whole clip
 _ROAMING = 0.25  # of the belt's travel: hips that go further are travelling, on feet that skate
 
@@ -72,8 +72,11 @@ def find_treadmill(performer: Performer) -> Treadmill | None:
     feet = [_foot(performer, limb, side) for limb in (LEG, ARM)[: 1 + stance.four_legged] for side in SIDES]
     floor = stance.floor / performer.height if stance.figure.has_skin else min(foot.level for foot in feet)
     feet = [foot for foot in feet if foot.level < floor + _ALOFT]
-    belt = sum(foot.pressure @ foot.velocities for foot in feet) / (sum(foot.pressure.sum() for foot in feet) + 1e-9)
-    if {foot.parts[0][-1] for foot in feet} != set(SIDES) or not all(foot.walks_on(belt, fps) for foot in feet):
+    if {foot.parts[0][-1] for foot in feet} != set(SIDES):
+        return None
+    pressures = np.concatenate([foot.pressure for foot in feet])
+    belt = pressures @ np.concatenate([foot.velocities for foot in feet]) / pressures.sum()
+    if not all(foot.walks_on(belt, fps) for foot in feet):
         return None
     # The mean leaves the feet least to slide.
     belt = np.concatenate([foot.velocities[foot.on(belt)] for foot in feet]).mean(0)
