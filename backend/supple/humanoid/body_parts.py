@@ -10,6 +10,7 @@ from ..rig.clip import Clip
 from .bone_names import part_of, side_of
 from .branching import Branches, Branching
 from .limb_joints import choose_animal_joints, choose_joints, find_fingers
+from .limb_pairs import LimbPairs, choose_limbs, is_on_all_fours, standing_axes
 from .parts import ARM, LEG, SIDES, Parts, limb_bones, pair
 
 _SAMPLE_POSES = 24
@@ -28,18 +29,16 @@ def find_parts(figure: Character, motion: Clip | None = None) -> FoundParts:
         stride = max(1, len(motion.transforms) // _SAMPLE_POSES)
         poses = np.concatenate([poses, figure.joints(Clip(motion.name, motion.transforms[::stride], motion.fps))])
     tree, found = Branching(figure, poses), FoundParts({}, set())
-    legs, arms = _choose_limbs(tree)
-    is_animal = bool(
-        legs and arms and _is_on_all_fours(*(tree.heads[[[c[0], c[-1]] for c in b.chains]] for b in (legs, arms)))
-    )
+    limbs = choose_limbs(tree)
+    legs, arms, is_animal = limbs.legs, limbs.arms, limbs.is_animal
     for branches, limb in ((legs, LEG), (arms, ARM)):
         if branches:
-            _add_limbs(tree, branches, limb, is_animal, found)
+            _add_limbs(tree, limbs, branches, limb, found)
     if legs and arms and (hips := tree.common_ancestor(legs.base, arms.base)) is not None:
         found.parts.update(hips=hips, chest=arms.base)
         if not is_animal and all(f"{part}.{side}" in found.parts for part in (ARM[0], LEG[0]) for side in SIDES):
             _lower_trunk(tree, found.parts)
-        _add_head(tree, legs, arms, found)
+        _add_head(tree, legs, arms, limbs.wings, found)
         _add_tail(tree, legs, arms, found)
         if all(f"{part}.{side}" in found.parts for part in (*ARM, *LEG) for side in SIDES):
             found = _with_true_sides(tree, found, poses)
@@ -49,62 +48,18 @@ def find_parts(figure: Character, motion: Clip | None = None) -> FoundParts:
 
 def stands_on_four_legs(figure: Character, parts: Parts) -> bool:
     ends = ([limb_bones(parts, limb, side)[::2] for side in SIDES] for limb in (LEG, ARM))
-    return _is_on_all_fours(*(figure.skeleton.heads[bones] for bones in ends))
+    return is_on_all_fours(*(figure.skeleton.heads[bones] for bones in ends))
 
 
-def _is_on_all_fours(legs: Floats, arms: Floats) -> bool:
-    """From (2, 2, 3) tops and ends of both pairs of limbs."""
-    (hips, feet), (shoulders, hands) = legs.mean(0), arms.mean(0)
-    trunk, down, front = unit(np.array([shoulders - hips, feet - hips, hands - shoulders]))
-    return bool(abs(trunk @ down) < 0.6 and front @ down > 0.7)
-
-
-def _choose_limbs(tree: Branching) -> tuple[Branches | None, Branches | None]:
-    """Legs are the first long branches from the root, and arms the next; ears, hair and breasts are neither."""
-
-    def weight(branches: Branches) -> float:
-        chain = branches.chains[0]
-        is_named = any(part_of(tree.names[bone]) in (*ARM, *LEG) for bone in chain)
-        has_digits = any(len(tree.children[bone]) > 2 for bone in chain[2:])
-        return branches.length * (1 + 2 * is_named + has_digits)
-
-    def first_long(candidates: list[Branches], share: float) -> Branches | None:
-        longest = max(map(weight, candidates), default=0.0)
-        long = [branches for branches in candidates if weight(branches) >= share * longest]
-        return min(long, key=lambda branches: (tree.depths[branches.base], -weight(branches)), default=None)
-
-    # A leg whose foot is parented elsewhere counts with that foot.
-    every = [_with_loose_ends(tree, branches) for branches in tree.mirrored_branches]
-    every = [branches for branches in every if min(map(len, branches.chains)) >= 3]
-    legs = first_long(every, 0.15)
-    above = [branches for branches in every if legs and branches is not legs and branches.base != legs.base]
-    beside = sorted((branches for branches in every if branches is not legs), key=weight)[-1:]
-    return legs, first_long(above or beside, 0.5)
-
-
-def _with_loose_ends(tree: Branching, branches: Branches) -> Branches:
-    chains = []
-    for chain in branches.chains:
-        if len(chain) == 2:
-            beyond = 2 * tree.heads[chain[1]] - tree.heads[chain[0]]
-            loose = [bone for bone in tree.bones if tree.depths[bone] <= tree.depths[chain[0]] and bone != chain[0]]
-            nearest = min(loose, key=lambda bone: float(np.linalg.norm(tree.heads[bone] - beyond)))
-            is_near = np.linalg.norm(tree.heads[nearest] - beyond) < 0.7 * tree.distance(*chain)
-            chain = (
-                chain + tree.chain(nearest)
-                if is_near and not tree.figure.skeleton.lineage[chain[0], nearest]
-                else chain
-            )
-        chains.append(chain)
-    return Branches(branches.base, (chains[0], chains[1]), sum(map(tree.distance, chains[0], chains[0][1:])))
-
-
-def _add_limbs(tree: Branching, branches: Branches, limb: tuple[str, ...], is_animal: bool, found: FoundParts) -> None:
+def _add_limbs(tree: Branching, limbs: LimbPairs, branches: Branches, limb: tuple[str, ...], found: FoundParts) -> None:
     """Under either side's name, for now."""
     for side, chain, other in zip(SIDES, branches.chains, branches.chains[::-1], strict=True):
-        joints, is_doubtful = (
-            (choose_animal_joints(tree, chain), False) if is_animal else choose_joints(tree, chain, other, limb)
-        )
+        if limbs.is_animal and limbs.legs and limbs.arms:
+            opposite = limbs.arms if limb == LEG else limbs.legs
+            joints, is_doubtful = choose_animal_joints(tree, chain, *standing_axes(tree, branches, opposite))
+        else:
+            joints, is_doubtful = choose_joints(tree, chain, other, limb)
+        is_doubtful |= limbs.is_doubtful and limb == ARM
         if not joints:
             continue
         parts = dict(zip(limb, joints, strict=True))
@@ -134,12 +89,16 @@ def _lower_trunk(tree: Branching, parts: Parts) -> None:
         parts["chest"] = int(parents[chest])
 
 
-def _add_head(tree: Branching, legs: Branches, arms: Branches, found: FoundParts) -> None:
+def _add_head(tree: Branching, legs: Branches, arms: Branches, wings: list[Branches], found: FoundParts) -> None:
     chest, lineage = arms.base, tree.figure.skeleton.lineage
+    spread = [chain for branches in wings for chain in branches.chains]  # from the chest, or from a bone of their own
     starts = [
         bone
         for bone in tree.children[chest]
         if not any(lineage[chain[0], bone] for chain in (*arms.chains, *legs.chains))
+        and not any(
+            tree.chain(bone)[-1] == chain[-1] and tree.counts[bone] <= 2 * tree.counts[chain[0]] + 1 for chain in spread
+        )
     ]
     if not starts:
         return

@@ -38,5 +38,9 @@ def part_of(name: str) -> str | None:
     return "helper" if is_second else part
 
 
+def is_wing(name: str) -> bool:
+    return not {"wing", "wings"}.isdisjoint(name_words(name))
+
+
 def is_control(name: str) -> bool:
     return not _CONTROLS.isdisjoint(name_words(name))

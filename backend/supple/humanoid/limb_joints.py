@@ -4,10 +4,13 @@ from itertools import combinations
 
 import numpy as np
 
-from ..core.arrays import unit
+from ..core.arrays import Floats, unit
 from .bone_names import part_of
 from .branching import Branching
 from .parts import ARM, FINGERS, LEG
+
+_PAW = 0.25  # of a leg's height: the highest that a wrist, a fetlock or the ball of a foot stands
+_STRAIGHT = np.radians(10)  # a joint that bends less at rest may only be where a twist bone starts
 
 
 def choose_joints(tree: Branching, chain: list[int], other: list[int], limb: tuple[str, ...]) -> tuple[list[int], bool]:
@@ -49,13 +52,24 @@ def choose_joints(tree: Branching, chain: list[int], other: list[int], limb: tup
     return [joints[at] for at in best], bool(others) and score(best) - score(others[0]) < 0.15
 
 
-def choose_animal_joints(tree: Branching, chain: list[int]) -> list[int]:
-    """A leg of many segments bends at its outermost joint, between its top and the start of its paw or hoof."""
+def choose_animal_joints(tree: Branching, chain: list[int], pointing: Floats, up: Floats) -> tuple[list[int], bool]:
+    """Hip, knee and paw, or shoulder, elbow and paw; and whether the second had to be guessed.
+
+    A leg zigzags. Its knee is the first joint that points forwards, and its elbow the first that points backwards:
+    `pointing` is that way. Above them may be a pelvis or a shoulder blade, and below a hock or a horse's "knee".
+    """
     points = tree.heads[chain]
-    way = np.append(0.0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1)))
-    end = max(2, int(np.argmax(way > 0.85 * way[-1])))
-    aside = np.linalg.norm(np.cross(points[1:end] - points[0], unit(points[end] - points[0])), axis=1)
-    return [chain[0], chain[1 + int((aside * way[1:end] * (way[end] - way[1:end])).argmax())], chain[end]]
+    heights, steps = (points - points[-1]) @ up, np.diff(points, axis=0)
+    is_descending = -steps @ up > 0.05 * heights.max()
+    bends = -np.diff(np.arctan2(steps @ pointing, -steps @ up), prepend=0.0)  # of each joint, towards `pointing`
+    joints = [at for at in range(1, len(steps)) if is_descending[at - 1] and is_descending[at]] or [1]
+    bent = [at for at in joints if bends[at] > _STRAIGHT and heights[at] > 0.4 * heights.max()]
+    middle = bent[0] if bent else min(joints, key=lambda at: abs(heights[at] - 0.6 * heights.max()))
+    top = middle - 1
+    while top and unit(steps[top - 1]) @ unit(steps[top]) > np.cos(_STRAIGHT / 2):
+        top -= 1
+    end = next((at for at in range(middle + 1, len(chain)) if heights[at] < _PAW * heights[top]), -1)
+    return [chain[top], chain[middle], chain[end]], not bent and len(joints) > 1
 
 
 def find_fingers(tree: Branching, hand: int) -> dict[str, int]:

@@ -61,6 +61,9 @@ class Stance:
 
     @cached_property
     def leg_length(self) -> float:
+        """An animal's legs are folded, each in its own way, so theirs is the height at which they carry the trunk."""
+        if self.four_legged:
+            return float((self.middle("thigh") + self.middle("upper_arm")) @ self.body[:, 2] / 2 - self.soles)
         return self.length(LEG)
 
     @cached_property
@@ -89,7 +92,12 @@ class Stance:
             if len(skin := self.figure.vertices[self.figure.weights @ below > 0.5]):
                 return float(self.middle("foot") @ up - (skin @ up).min())
         lowest = (self.joints[self.figure.skeleton.lineage[:, feet].any(1)] @ up).min()
-        return max(float(self.middle("foot") @ up - lowest), 0.07 * self.leg_length)
+        return max(float(self.middle("foot") @ up - lowest), 0.07 * self.length(LEG))
+
+    @property
+    def soles(self) -> float:
+        """How far up the body's own axis they are."""
+        return float(self.middle("foot") @ self.body[:, 2] - self.ankle_height)
 
     @cached_property
     def floor(self) -> float:
@@ -106,7 +114,8 @@ class Stance:
         left, back, up = self.body.T
         normal = np.cross(upper, lower)
         if self.four_legged:
-            return left if normal @ left > 0 else -left
+            is_knee = normal @ left > 0 if abs(normal @ left) > _BENT else limb == LEG
+            return left if is_knee else -left
         straight = -up if limb == LEG else self._outwards(side)
         usual = swing(straight, upper) @ np.cross(straight, back if limb == LEG else -back)
         return unit(normal) if np.linalg.norm(normal) > _BENT and normal @ usual > 0 else usual

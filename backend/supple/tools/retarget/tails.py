@@ -33,23 +33,26 @@ def lift_tail(proxy: Proxy, transforms: Floats, scenery: Scenery, timeline: Time
     is_tail = tail_bones(proxy)
     if not is_tail.any() or not is_tail[proxy.owners].any():
         return transforms
-    bones, leg, frames = np.flatnonzero(is_tail), proxy.stance.leg_length, np.arange(timeline.count)
+    bones, leg, frames = np.flatnonzero(is_tail), proxy.stance.leg_length, np.arange(len(transforms))
     tree, carriers = proxy.tree.reduced(bones)
     bones = np.append(proxy.tree.parents[bones[0]], bones)  # the first joint stands for the rest of the body
-    pivots = transform_points(transforms[frames][:, bones], proxy.tree.heads[bones]) / leg
-    rotations, ones = transforms[frames][:, bones, :3, :3], np.ones(len(bones))
+    pivots = transform_points(transforms[:, bones], proxy.tree.heads[bones]) / leg
+    rotations, ones = transforms[:, bones, :3, :3], np.ones(len(bones))
     joints = articulate(np.append(-1, tree.parents + 1), pivots, rotations, [], _RANGE * ones, ones, np.pi)
 
-    coordinates, posed = np.zeros(joints.lowest.shape), transforms
+    coordinates, posed = np.zeros((timeline.count, len(joints.freedoms))), transforms
     for number in range(_PASSES):
-        limits, sunk = _clearances(proxy, posed[frames], scenery, joints, coordinates, carriers + 1)
+        limits, sunk = _clearances(proxy, posed[: timeline.count], scenery, joints, coordinates, carriers + 1)
         if not sunk.any():
             break
         free = np.broadcast_to(timeline.widen(sunk)[:, None], coordinates.shape) | (coordinates != 0)
         solver = PoseSolver(joints, timeline, _SCHEDULE, [], [limits.limit(joints, _STRENGTH)])
         improving = solver.improve(coordinates, free, sunk, "Lifting the tail")
         yield from span(improving, number / _PASSES, (number + 1) / _PASSES)
-        posed = _bent(proxy, transforms, bones, joints.corrections(frames, coordinates))
+        moves = joints.corrections(frames, coordinates[frames % timeline.count])  # a loop ends as it starts
+        moves[..., :3, 3] *= leg
+        posed = transforms.copy()
+        posed[:, bones] = moves @ transforms[:, bones]
     return posed
 
 
@@ -78,12 +81,3 @@ def _clearances(
         joints.corrections(frames, coordinates[frames]),
     )
     return limits, np.isin(np.arange(len(posed)), frames[gaps < 0])
-
-
-def _bent(proxy: Proxy, transforms: Floats, bones: Ints, corrections: Floats) -> Floats:
-    """A loop's last frame has no corrections of its own, and takes the first's to wherever the body has gone."""
-    corrections[..., :3, 3] *= proxy.stance.leg_length
-    bent, count = transforms.copy(), len(corrections)
-    bent[:count, bones] = corrections @ transforms[:count, bones]
-    bent[count:, bones] = transforms[count:, bones[:1]] @ np.linalg.inv(transforms[0, bones[0]]) @ bent[0, bones]
-    return bent

@@ -11,11 +11,13 @@ from ...core.arrays import Floats, unit
 from ...core.linalg.tensors import to_array, to_indices, to_tensor
 from ...humanoid.branching import Branching
 from ...humanoid.parts import ARM, LEG, SIDES, limb_bones, pair
+from ...humanoid.soles import PAWS
 from ...humanoid.stance import Stance
 from ...rig.character import Character
 from ...rig.kinematics import ForwardKinematics
 from ...rig.rotations import cross_matrices, nearest_rotations, rigid_transforms
 from ...rig.turns import partial_rotations, rotations_about, twist_angles
+from .gait import Gait
 from .ground import Ground
 from .mapping import Mapping
 from .performer import Performer
@@ -42,6 +44,16 @@ def is_congruent(source: Stance, target: Stance) -> bool:
     return bool(np.abs(directions(source) - directions(target)).max() < 2e-3)
 
 
+def is_similar(source: Stance, target: Stance) -> bool:
+    """Whether the limbs of both differ in size alone."""
+
+    def shape(stance: Stance) -> Floats:
+        joints = stance.joints[[limb_bones(stance.parts, *paw) for paw in PAWS]]
+        return (joints - stance.middle("thigh")) @ stance.body / stance.leg_length
+
+    return bool(np.abs(shape(source) - shape(target)).max() < 2e-3)
+
+
 def find_followers(performer: Performer, ground: Ground, target: Stance, mapping: Mapping) -> dict[int, Follower]:
     """By target bone."""
     source, body = performer.stance, performer.stance.body @ target.body.T
@@ -58,9 +70,11 @@ def find_followers(performer: Performer, ground: Ground, target: Stance, mapping
     followers: dict[int, Follower] = {}
     for chains in zip(_chains(source, mapping), _chains(target, mapping), strict=True):
         followers |= _spread(source, target, *chains, body)
+    for paw in PAWS if mapping.four_legged else ():
+        followers |= _leg_followers(source, target, *paw, body)
     in_chains = set(followers)
     for part, bone in target.parts.items():
-        if part in source.parts and (bone not in in_chains or not mapping.four_legged):
+        if part in source.parts and not (mapping.four_legged and (bone in in_chains or _differs(source, target, part))):
             followers[bone] = Follower(source.parts[part], source.parts[part], 0.0, alignments.get(part, body))
     for bone, other in mapping.extras.items():
         above = next((followers[a] for a in target.figure.skeleton.ancestors(bone) if a in followers), None)
@@ -77,19 +91,43 @@ def _chains(stance: Stance, mapping: Mapping) -> list[list[int]]:
         chains.append([hips, *figure.skeleton.path(hips, parts["chest"])])
         if mapping.has("head"):
             chains.append([parts["chest"], *figure.skeleton.path(parts["chest"], parts["head"])])
-    tree = Branching(figure, stance.joints[None]) if mapping.four_legged or mapping.has("tail") else None
-    tops = ["tail"] * mapping.has("tail") + [
-        f"{part}.{side}" for part in ("upper_arm", "thigh") for side in SIDES
-    ] * mapping.four_legged
-    return chains + [tree.chain(parts[top]) if parts[top] in tree.children else [parts[top]] for top in tops if tree]
+    return [*chains, _chain(stance, "tail")] if mapping.has("tail") else chains
 
 
-def _tail(stance: Stance) -> list[int]:
-    """Its bones, which may have to bend out of the ground even if the source has none."""
-    if "tail" not in stance.parts:
+def _chain(stance: Stance, part: str) -> list[int]:
+    """From a part down its longest way; nothing if the body has no such part."""
+    if part not in stance.parts:
         return []
-    tree, root = Branching(stance.figure, stance.joints[None]), stance.parts["tail"]
-    return tree.chain(root) if root in tree.children else [root]
+    tree, top = Branching(stance.figure, stance.joints[None]), stance.parts[part]
+    return tree.chain(top) if top in tree.children else [top]
+
+
+def _leg_followers(
+    source: Stance, target: Stance, limb: tuple[str, ...], side: str, alignment: Floats
+) -> dict[int, Follower]:
+    """Of an animal's leg, in three runs of bones: down to its knee or elbow, down to its paw, and the paw."""
+
+    def runs(stance: Stance) -> list[list[int]]:
+        top, middle, end = limb_bones(stance.parts, limb, side)
+        path, paw = stance.figure.skeleton.path, _chain(stance, f"{limb[2]}.{side}")
+        return [[top, *path(top, middle)[:-1]], [middle, *path(middle, end)[:-1]], paw[:-1] or paw]  # less its tip
+
+    theirs, ours = runs(source), runs(target)
+    if len(ours[2]) == 1:  # it lies flat when the source's sole does, whatever a pastern does above that
+        theirs[2] = theirs[2][-1:]
+    spreads = (_spread(source, target, *chains, alignment) for chains in zip(theirs, ours, strict=True))
+    return {bone: follower for spread in spreads for bone, follower in spread.items()}
+
+
+def _differs(source: Stance, target: Stance, part: str) -> bool:
+    """An animal's shoulder blade hangs down, and a collar bone lies across: the same turn means something else."""
+    if not part.startswith("clavicle"):
+        return False
+    theirs, ours = (
+        unit(np.subtract(*each.joints[[each.parts[part], each.parts[f"upper_arm.{part[-1]}"]]])) @ each.body
+        for each in (source, target)
+    )
+    return bool(theirs @ ours < 0.5)
 
 
 def _spread(
@@ -140,7 +178,12 @@ class PoseTransfer:
     ) -> None:
         followers = find_followers(performer, ground, stance, mapping)
         twists = forearm_twists(stance, followers)
-        self.proxy = proxy = Proxy(stance, {*followers, *twists, *mapping.offsets, *_tail(stance)})
+        # A tail may have to bend out of the ground, and a shoulder blade to swing, even if the source has none.
+        blades = [bone for part, bone in stance.parts.items() if part.startswith("clavicle") and mapping.four_legged]
+        self.proxy = proxy = Proxy(stance, {*followers, *twists, *mapping.offsets, *_chain(stance, "tail"), *blades})
+        self._source, clip = performer.stance, performer.clip
+        needs_gait = mapping.four_legged and not is_similar(self._source, stance)
+        self._gait = Gait(self._source, proxy, clip.fps, clip.is_loop) if needs_gait else None
         self._kinematics = ForwardKinematics(proxy.tree.parents, proxy.tree.heads, device)
         rows: list[Follower] = []
         for bone, parent in zip(proxy.bones, proxy.tree.parents, strict=True):
@@ -184,12 +227,14 @@ class PoseTransfer:
         else:
             pose = kinematics(self._adjustments[0] @ kinematics.to_local(world) @ self._adjustments[1], root)
         middle = pose.joints[:, [self.proxy.part(f"thigh.{side}") for side in SIDES]].mean(1, keepdim=True)
-        return rigid_transforms(to_array(pose.rotations), self.proxy.tree.heads, to_array(pose.joints - middle))
+        copied = rigid_transforms(to_array(pose.rotations), self.proxy.tree.heads, to_array(pose.joints - middle))
+        return self._gait(to_array(source), copied) if self._gait else copied
 
     def path(self, hips: Floats, leg: float) -> Floats:
         """Travel scales with the legs. `hips` (..., 3) are the source's, from its origin and its standing ankles."""
-        stance = self.proxy.stance
-        path: Floats = hips * stance.leg_length / leg + [*stance.figure.origin[:2], stance.floor + stance.ankle_height]
+        stance, scale = self.proxy.stance, self.proxy.stance.leg_length / leg
+        ankles = self._source.ankle_height * scale if stance.four_legged else stance.ankle_height
+        path: Floats = hips * scale + [*stance.figure.origin[:2], stance.floor + ankles]
         return path
 
 

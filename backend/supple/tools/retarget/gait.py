@@ -1,0 +1,184 @@
+"""Fitting an animal's legs and trunk to the source's footfalls. A length is in legs.
+
+Two animals fold their legs so differently that the same turns of the joints give each paw a stride and a height of its
+own. So the paths of the paws are copied, and the copied turns only say how the legs should fold on the way.
+"""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from ...core.arrays import UP, Floats, Ints, smoothstep
+from ...core.progress import finish
+from ...humanoid.parts import LEG, joined_parents, pair
+from ...humanoid.soles import PAWS, paw_skin
+from ...humanoid.stance import Stance
+from ...posing.articulation import Articulation, Hinge, articulate
+from ...posing.solver import PoseSolver, Schedule
+from ...posing.tasks import Task
+from ...posing.timeline import Timeline
+from ...rig.deformer import SkinnedPoints
+from ...rig.rotations import nearest_rotations, rigid_transforms, transform_points, turn_vectors
+from .proxy import Proxy
+
+_SCHEDULE = Schedule(ease=0.04, damping=0.1, settled=0.01, most_steps=10, error_damping=0.2)
+# Costs of a squared coordinate, and ranges in radians
+_RISE_COST, _PITCH_COST = 30.0, 30.0  # of the trunk, where a jerk shows everywhere
+_GIRDLE_COST, _GIRDLE_RANGE = 4.0, 0.35  # of a shoulder blade
+_LIMB_RANGE, _MOST_FLEXION = 1.5, 2.6
+_LEAST_FLEXION = 0.1  # that a joint keeps, unless it stands straighter: it never bends backwards, nor snaps straight
+# Tasks, as costs of a squared length
+_STANDING_WEIGHT, _SWINGING_WEIGHT = 3e3, 1e2
+_LIFTED = 0.03, 0.2  # above the lowest paw, from surely standing to surely not
+_TRUNK_WEIGHT = 200.0  # of the height of each end, which sinks only for a paw that cannot reach the ground otherwise
+_TILTED = np.radians([25.0, 60.0])  # of the trunk, from standing on the ground to rearing or lying on its side
+_TOUCHING = 0.01  # above its lowest point, the say of a paw's skin in where it touches falls to a third
+
+_RISE, _HIPS = 1, 2  # the joints after the world's: the trunk slides, then turns
+
+
+class Gait:
+    def __init__(self, source: Stance, proxy: Proxy, fps: float, is_loop: bool) -> None:
+        self._source, self._proxy, self._fps, self._is_loop = source, proxy, fps, is_loop
+        self._source_tree = replace(source.figure.skeleton, parents=joined_parents(source.figure, source.parts))
+        self._skins = [[paw_skin(stance, *paw) for paw in PAWS] for stance in (source, proxy.stance)]
+        self._carriers = proxy.stance.figure.skeleton.reduced(proxy.bones)[1]
+        self._legs = [_leg_joints(proxy, *paw) for paw in PAWS]
+
+    def __call__(self, rotations: Floats, transforms: Floats) -> Floats:
+        """The proxy's (F, n, 4, 4), from the plain copy of the source's (F, B, 3, 3). The hips are at the origin."""
+        proxy, leg, frames = self._proxy, self._proxy.stance.leg_length, np.arange(len(transforms))
+        bones = [0, 0, 0, *(bone for joints in self._legs for bone in joints)]
+        carriers = _HIPS + proxy.tree.reduced(bones[_HIPS:])[1]
+        ends = carriers[[joints[-1] for joints in self._legs]]
+        joints = self._articulate(transforms, bones, carriers)
+        timeline = Timeline(len(frames) - self._is_loop, self._fps, self._is_loop)
+        coordinates = np.clip(0.0, joints.lowest, joints.highest)[: timeline.count]
+        solver = PoseSolver(joints, timeline, _SCHEDULE, self._tasks(rotations, transforms, joints.pivots, ends))
+        free = (joints.lowest < joints.highest)[: timeline.count]
+        finish(solver.improve(coordinates, free, free.any(1)))
+
+        moves, paws = joints.corrections(frames, coordinates[frames % timeline.count]), joints.pivots[:, ends]
+        moves[:, ends, :3, 3] = transform_points(moves[:, ends], paws) - paws  # a paw moves without turning
+        moves[:, ends, :3, :3] = np.eye(3)
+        moves[..., :3, 3] *= leg
+        fitted: Floats = moves[:, carriers] @ transforms
+        return fitted
+
+    def _articulate(self, transforms: Floats, bones: list[int], carriers: Ints) -> Articulation:
+        """The trunk rises and pitches about the hip joints. Below its top, each joint of a leg is a hinge."""
+        proxy, stance = self._proxy, self._proxy.stance
+        parents = np.array([-1, 0, _RISE, *carriers[proxy.tree.parents[bones[_HIPS + 1 :]]]])
+        pivots = transform_points(transforms[:, bones], proxy.tree.heads[bones]) / stance.leg_length
+        rotations = transforms[:, bones, :3, :3]
+        pivots[:, : _HIPS + 1], rotations[:, 0] = 0.0, np.eye(3)
+        rotations[:, _RISE] = rotations[:, _HIPS] @ stance.body
+        ranges, costs, hinges = np.full(len(bones), _GIRDLE_RANGE), np.full(len(bones), _GIRDLE_COST), []
+        ranges[[_RISE, _HIPS]], costs[[_RISE, _HIPS]] = np.inf, (_RISE_COST, _PITCH_COST)
+        for (limb, side), leg in zip(PAWS, self._legs, strict=True):
+            joints = carriers[leg[leg.index(proxy.part(f"{limb[0]}.{side}")) :]].tolist()
+            ranges[joints], costs[joints], ranges[joints[-1]] = _LIMB_RANGE, 1.0, 0.0
+            # A leg zigzags: the hock bends the other way than the knee.
+            hinges += [Hinge(*two, (-1) ** n * stance.hinge(limb, side)) for n, two in enumerate(pairwise(joints[1:]))]
+        body = articulate(parents, pivots, rotations, hinges, ranges, costs, _MOST_FLEXION, sliding=[_RISE])
+        body.lowest[:, [0, 1, 4, 5]] = body.highest[:, [0, 1, 4, 5]] = 0.0
+        for hinge in hinges:
+            three, column = [parents[hinge.joint], hinge.joint, hinge.end], np.searchsorted(body.freedoms, hinge.joint)
+            least = min(_flexion(proxy.tree.heads[bones][three], hinge.axis), _LEAST_FLEXION)
+            flexion = _flexion(pivots[:, three], body.axes[:, column])
+            body.lowest[:, column], body.highest[:, column] = least - flexion, _MOST_FLEXION - flexion
+        return body
+
+    def _tasks(self, rotations: Floats, transforms: Floats, pivots: Floats, ends: Ints) -> list[Task]:
+        """Each paw strays from where it stands as the source's does, and so does the height of the shoulders."""
+        source, target, posed = self._source, self._proxy.stance, self._posed_source(rotations)
+        (their_skins, our_skins), copied = self._skins, transforms[:, self._carriers]
+        theirs, ours = _touching(source, their_skins, posed), _touching(target, our_skins, copied)
+        trunk = _trunk_frames(source, posed)
+        tilted = smoothstep(*_TILTED, np.arccos(trunk[:, 2, 2].clip(-1, 1)))
+        # The two stand differently. While the trunk is level, that difference lies along the ground.
+        offsets = turn_vectors(trunk[:, None], _footprints(target, our_skins) - _footprints(source, their_skins))
+        offsets[..., 2] *= tilted[:, None]
+        goals = theirs + offsets
+        lifted = smoothstep(*_LIFTED, theirs[..., 2] - theirs[..., 2].min(1, keepdims=True))
+        weights = _STANDING_WEIGHT * (_SWINGING_WEIGHT / _STANDING_WEIGHT) ** lifted
+        tasks = [
+            Task(end, pivots[:, end], pivots[:, end] + goals[:, paw] - ours[:, paw], weights[:, [paw]])
+            for paw, end in enumerate(ends.tolist())
+        ]
+        # The trunk is copied at the height of the source's hips, and each end stands at a height of its own.
+        withers, rest = _withers(target, copied)
+        rise, hips = _hip_height(target) - _hip_height(source), np.zeros_like(withers)
+        heights = np.subtract(*_withers(source, posed))[:, 2] + rest[2] + rise
+        level = np.outer(_TRUNK_WEIGHT * (1 - tilted), UP)
+        return [
+            *tasks,
+            Task(_HIPS, withers, np.outer(heights, UP), level),
+            Task(_HIPS, hips, hips + rise * UP, level),
+        ]
+
+    def _posed_source(self, rotations: Floats) -> Floats:
+        """(F, B, 4, 4) with the middle of its hip joints at the origin."""
+        tree, heads, joints = self._source_tree, self._source.joints, np.zeros(rotations.shape[:3])
+        for bone in tree.order:
+            if (parent := tree.parents[bone]) >= 0:
+                joints[:, bone] = joints[:, parent] + rotations[:, parent] @ (heads[bone] - heads[parent])
+        hips = joints[:, pair(self._source.parts, "thigh")].mean(1, keepdims=True)
+        return rigid_transforms(rotations, heads, joints - hips)
+
+
+def _leg_joints(proxy: Proxy, limb: tuple[str, ...], side: str) -> list[int]:
+    """The proxy's bones: any shoulder blade, the leg's top and middle, any hock or horse's "knee", and the paw."""
+    stance, (top, middle, end) = proxy.stance, (proxy.part(f"{part}.{side}") for part in limb)
+    above = proxy.index.get(stance.parts.get(f"clavicle.{side}", -1), 0) if limb != LEG else 0
+    heads, between = proxy.tree.heads, proxy.tree.path(middle, end)[:-1]
+    between.sort(key=lambda bone: float(np.linalg.norm(heads[bone] - (heads[middle] + heads[end]) / 2)))
+    return [above] * bool(above and above in proxy.tree.ancestors(top)) + [top, middle, *between[:1], end]
+
+
+def _flexion(joints: Floats, axes: Floats) -> Floats:
+    """Of the middle one of (..., 3, 3) joints."""
+    upper, lower = np.moveaxis(np.diff(joints, axis=-2), -2, 0)
+    angles: Floats = np.arctan2((np.cross(upper, lower) * axes).sum(-1), (upper * lower).sum(-1))
+    return angles
+
+
+def _touching(stance: Stance, skins: list[SkinnedPoints], transforms: Floats) -> Floats:
+    """(F, 4, 3) under the middle of each sole, at the height of that paw's lowest point."""
+    places = []
+    for skin in skins:
+        points = skin.posed(transforms, np.ones(len(skin.points), bool))
+        places.append(np.column_stack([(_sole(stance, skin) @ points)[:, :2], points[..., 2].min(1)]))
+    return np.stack(places, 1) / stance.leg_length
+
+
+def _sole(stance: Stance, skin: SkinnedPoints) -> Floats:
+    """(N,) the share of each point in the middle of a paw's sole."""
+    heights = skin.points @ stance.body[:, 2] / stance.leg_length
+    shares: Floats = np.exp((heights.min() - heights) / _TOUCHING)
+    return shares / shares.sum()
+
+
+def _footprints(stance: Stance, skins: list[SkinnedPoints]) -> Floats:
+    """(4, 3) where the soles stand, from the place under the hips and in the body's frame."""
+    middles = np.array([_sole(stance, skin) @ skin.points for skin in skins])
+    prints: Floats = (middles - stance.middle("thigh")) @ stance.body * [1, 1, 0] / stance.leg_length
+    return prints
+
+
+def _hip_height(stance: Stance) -> float:
+    return float(stance.middle("thigh") @ stance.body[:, 2] - stance.soles) / stance.leg_length
+
+
+def _withers(stance: Stance, transforms: Floats) -> tuple[Floats, Floats]:
+    """From the hips: (F, 3) where the chest carries the middle of the shoulders, and (3,) that in the body's frame."""
+    shoulders, chest = stance.middle("upper_arm"), stance.parts.get("chest", stance.parts["hips"])
+    rest = (shoulders - stance.middle("thigh")) @ stance.body
+    return transform_points(transforms[:, chest], shoulders) / stance.leg_length, rest / stance.leg_length
+
+
+def _trunk_frames(stance: Stance, transforms: Floats) -> Floats:
+    """(F, 3, 3) the mean of where the hips and the chest turn the body's frame."""
+    hips, chest = (transforms[:, stance.parts.get(part, stance.parts["hips"]), :3, :3] for part in ("hips", "chest"))
+    return nearest_rotations(hips + chest) @ stance.body
