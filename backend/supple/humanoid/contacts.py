@@ -11,6 +11,8 @@ _STILL = 0.04  # a foot above the floor must be this still to be on a stair
 _LEAPING = 0.5  # upwards: a foot this fast has left the floor, or has yet to land, however low it is
 _TREMBLE = 0.025  # a part that comes down this near to where it lifted a moment ago has not left
 _SHORTEST_HOLD = 0.25  # seconds, for anything but a foot on the floor
+_DOWN = 0.012  # above its lowest: a paw that is keyed by hand does not keep one level
+_BRIEF = 0.12  # seconds: a galloping paw is down no longer
 
 
 def slowest_speeds(points: Floats, height: float, fps: float) -> Floats:
@@ -51,4 +53,23 @@ def find_planted(
         if gap.start and gap.stop < len(planted) and gap.stop - gap.start <= shortest:
             places = points[gap.start - 1 : gap.stop + 1]
             planted[gap] = np.linalg.norm(places - places[0], axis=-1).max(0).min() < _TREMBLE * height
+    return planted
+
+
+def footfalls(planted: Bools, clearance: Floats, fps: float) -> Bools:
+    """(F,) a paw's planted frames, corrected by its (F,) height above the floor.
+
+    Speed alone misleads: a paw comes down at the speed of the ground, and in a gallop it is down for a frame or two.
+    """
+    planted, is_down = planted.copy(), clearance < _DOWN
+    for run in runs(planted):
+        near = np.flatnonzero(clearance[run] < max(clearance[run].min(), 0.0) + _DOWN) + run.start
+        planted[run.start : near[0]] = planted[near[-1] + 1 : run.stop] = False
+    for gap in runs(~planted):
+        is_between = gap.start and gap.stop < len(planted)
+        planted[gap] = is_between and gap.stop - gap.start <= _BRIEF * fps and is_down[gap].all()
+    for run in runs(is_down):
+        is_between = run.start and run.stop < len(planted)
+        if is_between and run.stop - run.start <= _BRIEF * fps and not planted[run].any():
+            planted[run.start + clearance[run].argmin()] = True
     return planted

@@ -71,8 +71,9 @@ class Stance:
         """The frame of the trunk and the head."""
         left = sum(np.subtract(*self.joints[pair(self.parts, part)]) for part in ("thigh", "upper_arm"))
         up = self.middle("upper_arm") - self.middle("foot")
-        if self.four_legged:
-            up = up + self.middle("thigh") - self.middle("hand")
+        if self.four_legged:  # its legs may slant, but its paws are on the floor
+            up, along = up + self.middle("thigh") - self.middle("hand"), unit(self.middle("hand") - self.middle("foot"))
+            up = up - along * (up @ along)
         return frame_from(snap_to_axis(up), snap_to_axis(np.asarray(left)))
 
     @cached_property

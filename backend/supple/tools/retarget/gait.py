@@ -60,8 +60,8 @@ class Gait:
         finish(solver.improve(coordinates, free, free.any(1)))
 
         moves, paws = joints.corrections(frames, coordinates[frames % timeline.count]), joints.pivots[:, ends]
-        moves[:, ends, :3, 3] = transform_points(moves[:, ends], paws) - paws  # a paw moves without turning
-        moves[:, ends, :3, :3] = np.eye(3)
+        unturned = np.broadcast_to(np.eye(3), (*paws.shape, 3))  # a paw keeps the pitch that it was given
+        moves[:, ends] = rigid_transforms(unturned, paws, transform_points(moves[:, ends], paws))
         moves[..., :3, 3] *= leg
         fitted: Floats = moves[:, carriers] @ transforms
         return fitted
@@ -108,13 +108,13 @@ class Gait:
             for paw, end in enumerate(ends.tolist())
         ]
         # The trunk is copied at the height of the source's hips, and each end stands at a height of its own.
-        withers, rest = _withers(target, copied)
-        rise, hips = _hip_height(target) - _hip_height(source), np.zeros_like(withers)
-        heights = np.subtract(*_withers(source, posed))[:, 2] + rest[2] + rise
+        (shoulders, our_rest), (their_shoulders, their_rest) = _shoulders(target, copied), _shoulders(source, posed)
+        rise, hips = _hip_height(target) - _hip_height(source), np.zeros_like(shoulders)
+        heights = their_shoulders[:, 2] - their_rest + our_rest + rise
         level = np.outer(_TRUNK_WEIGHT * (1 - tilted), UP)
         return [
             *tasks,
-            Task(_HIPS, withers, np.outer(heights, UP), level),
+            Task(_HIPS, shoulders, np.outer(heights, UP), level),
             Task(_HIPS, hips, hips + rise * UP, level),
         ]
 
@@ -171,11 +171,12 @@ def _hip_height(stance: Stance) -> float:
     return float(stance.middle("thigh") @ stance.body[:, 2] - stance.soles) / stance.leg_length
 
 
-def _withers(stance: Stance, transforms: Floats) -> tuple[Floats, Floats]:
-    """From the hips: (F, 3) where the chest carries the middle of the shoulders, and (3,) that in the body's frame."""
-    shoulders, chest = stance.middle("upper_arm"), stance.parts.get("chest", stance.parts["hips"])
-    rest = (shoulders - stance.middle("thigh")) @ stance.body
-    return transform_points(transforms[:, chest], shoulders) / stance.leg_length, rest / stance.leg_length
+def _shoulders(stance: Stance, transforms: Floats) -> tuple[Floats, float]:
+    """From the hips: (F, 3) the middle of the shoulder joints, and the height of that at rest."""
+    shoulders = pair(stance.parts, "upper_arm")
+    posed = transform_points(transforms[:, shoulders], stance.joints[shoulders]).mean(1)
+    rest = float((stance.middle("upper_arm") - stance.middle("thigh")) @ stance.body[:, 2])
+    return posed / stance.leg_length, rest / stance.leg_length
 
 
 def _trunk_frames(stance: Stance, transforms: Floats) -> Floats:

@@ -5,8 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from ...core.arrays import UP, Bools, Floats, runs, unit
-from ...humanoid.contacts import ON_THE_FLOOR, SLOW, find_planted, slowest_speeds
+from ...humanoid.contacts import ON_THE_FLOOR, SLOW, find_planted, footfalls, slowest_speeds
 from ...humanoid.parts import ARM, LEG, SIDES, limb_bones
+from ...humanoid.soles import PAWS, paw_skin
 from ...humanoid.stance import swing
 from ...rig.clip import CONTACT_PARTS, Contact
 from .performer import Performer
@@ -60,6 +61,8 @@ class Ground:
             planted = find_planted(
                 points, self.floor, height, fps, is_foot=is_foot, sole=sole, judged=judged.get(part, False)
             )
+            if is_foot and self._stance.four_legged:
+                planted = footfalls(planted, (self._lowest(part) - self.floor) / height, fps)
             contacts += [Contact(part, run.start, run.stop - 1) for run in runs(planted)]
         return sorted(contacts, key=lambda contact: (contact.first, CONTACT_PARTS.index(contact.part)))
 
@@ -94,7 +97,19 @@ class Ground:
             points[f"toe.{side}"] = np.concatenate([carried(foot, ball), tip, performer.joints[:, toe, None]], 1)
             wrist, reach = stance.joints[hand], unit(stance.joints[hand] - stance.joints[elbow])
             points[f"hand.{side}"] = carried(hand, wrist, wrist + 0.06 * height * reach) - 0.015 * height * UP
-            if stance.four_legged:
-                points[f"hand.{side}"] = carried(hand, wrist - up * ((wrist - heel) @ up))
             points[f"knee.{side}"] = performer.joints[:, knee, None] - 0.02 * height * UP
+        return points | self._paws() if stance.four_legged else points
+
+    def _paws(self) -> dict[str, Floats]:
+        """An animal stands on its toes, which its skin shows better than its bones do."""
+        points, stance = {}, self._stance
+        for limb, side in PAWS:
+            skin = paw_skin(stance, limb, side)
+            posed = skin.posed(self._performer.clip.transforms, np.ones(len(skin.points), bool))
+            if limb == ARM:
+                points[f"hand.{side}"] = posed
+            else:
+                along = skin.points @ stance.body[:, 1]
+                points[f"heel.{side}"] = posed[:, along >= np.median(along)]
+                points[f"toe.{side}"] = posed[:, along <= np.median(along)]
         return points

@@ -70,6 +70,8 @@ def find_followers(performer: Performer, ground: Ground, target: Stance, mapping
     followers: dict[int, Follower] = {}
     for chains in zip(_chains(source, mapping), _chains(target, mapping), strict=True):
         followers |= _spread(source, target, *chains, body)
+    if mapping.has("tail"):
+        followers |= _tail_followers(source, target, body)
     for paw in PAWS if mapping.four_legged else ():
         followers |= _leg_followers(source, target, *paw, body)
     in_chains = set(followers)
@@ -91,7 +93,7 @@ def _chains(stance: Stance, mapping: Mapping) -> list[list[int]]:
         chains.append([hips, *figure.skeleton.path(hips, parts["chest"])])
         if mapping.has("head"):
             chains.append([parts["chest"], *figure.skeleton.path(parts["chest"], parts["head"])])
-    return [*chains, _chain(stance, "tail")] if mapping.has("tail") else chains
+    return chains
 
 
 def _chain(stance: Stance, part: str) -> list[int]:
@@ -100,6 +102,19 @@ def _chain(stance: Stance, part: str) -> list[int]:
         return []
     tree, top = Branching(stance.figure, stance.joints[None]), stance.parts[part]
     return tree.chain(top) if top in tree.children else [top]
+
+
+def _tail_followers(source: Stance, target: Stance, alignment: Floats) -> dict[int, Follower]:
+    """Riggers lay an animal's tail out straight or let it hang, so it is first raised to the source's, with its curl."""
+    theirs, ours = _chain(source, "tail"), _chain(target, "tail")
+    if target.four_legged and min(len(theirs), len(ours)) > 1:
+        (_, their_back, their_up), (_, back, up) = (
+            (stance.joints[chain[-1]] - stance.joints[chain[0]]) @ stance.body
+            for stance, chain in ((source, theirs), (target, ours))
+        )
+        raised = np.arctan2(their_up, their_back) - np.arctan2(up, back)
+        alignment = alignment @ Rotation.from_rotvec(raised * target.body[:, 0]).as_matrix()
+    return _spread(source, target, theirs, ours, alignment)
 
 
 def _leg_followers(
