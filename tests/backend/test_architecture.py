@@ -9,7 +9,7 @@ import build
 import supple
 
 ROOT = Path(__file__).parents[2]
-BACKEND = ("core", "rig", "humanoid", "geometry", "posing", "physics", "baking", "io", "learned", "tools", "released")
+BACKEND = ("core", "rig", "geometry", "humanoid", "posing", "physics", "baking", "io", "learned", "tools", "released")
 ADDON = ("blender", "read", "write", "results", "files", "sample", "tools", "cli", "registration", "restart")
 
 

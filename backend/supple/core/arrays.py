@@ -20,6 +20,13 @@ def unit(vectors: Floats) -> Floats:
     return directions
 
 
+def spread_directions(count: int) -> Floats:
+    """(count, 3) evenly over the sphere, on a Fibonacci lattice."""
+    heights, turns = (2 * np.arange(count) + 1) / count - 1, np.pi * (3 - np.sqrt(5)) * np.arange(count)
+    radii = np.sqrt(1 - heights**2)
+    return np.column_stack([radii * np.cos(turns), radii * np.sin(turns), heights])
+
+
 def interpolate(asked: Floats | float, times: Floats, values: Floats) -> Floats:
     """Linear between (T, D) values at ascending times. The ends hold."""
     return np.stack([np.interp(asked, times, column) for column in values.T], -1)

@@ -35,3 +35,20 @@ class Task:
         carried = joints.carries[self.joint] - joints.carries[anchors]
         errors = turn_vectors(axes, points - move(anchor, self.goals[frames]))
         return errors, carried[:, None] * (wrenches @ pose.twists.swapaxes(1, 2))
+
+
+@dataclass(frozen=True)
+class Link(Task):
+    """The point should be at an offset from its goal, along the world's axes however its anchor turns."""
+
+    offsets: Floats  # (F, 3)
+
+    def linearise(self, joints: Articulation, frames: Ints, pose: Configuration) -> tuple[Floats, Floats]:
+        ours, theirs = (
+            Task(joint, points, goals, self.weights).linearise(joints, frames, pose)
+            for joint, points, goals in (
+                (self.joint, self.points, self.offsets),
+                (int(self.anchors), self.goals, 0 * self.goals),
+            )
+        )
+        return ours[0] - theirs[0], ours[1] - theirs[1]

@@ -9,7 +9,8 @@ from scipy import sparse
 from torch import Tensor
 from torch.linalg import cross
 
-from ..core.arrays import Bools, Floats
+from ..core.arrays import Bools, Floats, Ints
+from ..core.linalg.sparse import row_argmax
 from ..core.linalg.tensors import SparseMatrix, to_indices, to_tensor
 from .rotations import nearest_rotations, to_quaternions, transform_points, turn_vectors
 from .skinning import blend_quaternions, rotate
@@ -34,11 +35,20 @@ class SkinnedPoints:
         entries = (weights.data[:, None] * homogeneous).ravel(), (4 * weights.indices[:, None] + np.arange(4)).ravel()
         return sparse.csr_array((*entries, 4 * weights.indptr), (count, 4 * bones), np.float32)
 
-    def posed(self, transforms: Floats, which: Bools, axes: slice = slice(3)) -> Floats:
+    @cached_property
+    def owners(self) -> Ints:
+        """(N,) the bone that each point follows most."""
+        return row_argmax(self.weights)
+
+    def posed(self, transforms: Floats, which: Bools | slice = slice(None), axes: slice = slice(3)) -> Floats:
         """(f, n, axes) some of the points under (f, B, 4, 4) transforms, by linear skinning."""
         columns = transforms[..., axes, :].transpose(1, 3, 0, 2).astype(np.float32)
         posed: Floats = self.matrix[which] @ columns.reshape(self.matrix.shape[1], -1)
         return posed.reshape(-1, *columns.shape[2:]).swapaxes(0, 1)
+
+    def take(self, which: Bools | Ints) -> "SkinnedPoints":
+        keys = self.key_offsets[:, which]
+        return SkinnedPoints(self.points[which], self.weights[which], self.dual_quaternion[which], keys)
 
     def mixed(self, interpolation: sparse.csr_array) -> "SkinnedPoints":
         """Other points, each an average of these."""

@@ -9,9 +9,10 @@ from scipy import sparse
 from ...core.arrays import Bools, Floats, Ints, unit
 from ...core.linalg.sparse import row_argmax
 from ...humanoid.parts import SIDES, joined_parents
+from ...humanoid.regions import Regions, skin_samples
 from ...humanoid.stance import Stance
 from ...rig.deformer import SkinnedPoints
-from .tuning import BLEND_DIRECTIONS, BLENDS, DIRECTIONS, SOLE_DIRECTIONS
+from .tuning import BLEND_DIRECTIONS, BLENDS, DIRECTIONS, SKIN_SPACING, SOLE_DIRECTIONS
 
 
 class Proxy:
@@ -22,7 +23,7 @@ class Proxy:
         whole = replace(stance.figure.skeleton, parents=joined_parents(stance.figure, stance.parts))
         self.bones = [bone for bone in whole.order.tolist() if bone in driven and whole.lineage[bone, hips]]
         self.index = {bone: position for position, bone in enumerate(self.bones)}
-        self.tree, self._carriers = whole.reduced(self.bones)
+        self.tree, self.carriers = whole.reduced(self.bones)
 
     def part(self, name: str) -> int:
         return self.index[self.stance.parts[name]]
@@ -31,16 +32,34 @@ class Proxy:
         """(n,) the part's bone and all that hang from it."""
         return self.tree.lineage[:, self.part(name)]
 
-    @cached_property
+    def whole(self, transforms: Floats) -> Floats:
+        """(F, B, 4, 4) of every bone of the body, from (F, n, 4, 4)."""
+        return transforms[:, self.carriers.clip(0)]
+
+    @property
     def owners(self) -> Ints:
-        """(N,) the bone that each point of skin follows most."""
-        return row_argmax(self.skin.weights)
+        return self.skin.owners
+
+    @cached_property
+    def regions(self) -> Regions:
+        return Regions(self.stance)
+
+    @cached_property
+    def whole_skin(self) -> SkinnedPoints:
+        """`skin`, and even samples in between."""
+        if not (figure := self.stance.figure).has_skin:
+            return self.skin
+        samples = skin_samples(figure, SKIN_SPACING * self.regions.size)
+        weights = samples.weights @ (self.carriers[:, None] == np.arange(len(self.bones)))
+        carried = weights.sum(1) > 0.99
+        both = sparse.csr_array(sparse.vstack([self.skin.weights, sparse.csr_array(weights[carried])]))
+        return SkinnedPoints.linear(np.concatenate([self.skin.points, samples.points[carried]]), both)
 
     @cached_property
     def skin(self) -> SkinnedPoints:
         """The outermost vertices of each bone, and of each blend of bones."""
         if (figure := self.stance.figure).has_skin:
-            weights = figure.carried_by(self._carriers, len(self.bones))
+            weights = figure.carried_by(self.carriers, len(self.bones))
             carried = np.flatnonzero(weights.sum(axis=1) > 0.99)
             points, weights = figure.vertices[carried], weights[carried]
         else:

@@ -1,33 +1,28 @@
 """Retarget's entry points."""
 
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
-import numpy as np
 import torch
 
-from ...core.arrays import Floats, Ints, runs, smoothstep, unit
+from ...core.arrays import Floats, Ints
 from ...core.devices import on_device
+from ...core.errors import SuppleError
 from ...core.limits import check_size
 from ...core.progress import Job, Progress, span
-from ...humanoid.parts import ARM, SIDES, pair
-from ...humanoid.stance import Stance
+from ...geometry.obstacles import Obstacle
 from ...io.tracks.track import JointTrack
 from ...learned.fitting.denoising import denoise_motion
 from ...learned.fitting.fit import FittedBody, fit_body
 from ...rig.character import Character
 from ...rig.clip import Clip, Contact
-from ...rig.rotations import transform_points
 from .copying import copy_pose
-from .footing import Footing, measure_footing
-from .ground import Ground
-from .holding import Goals, hold_contacts, hold_loop
+from .footing import Footing
 from .mapping import BoneLink, Mapping, match_bones, resolve
-from .performer import Performer
-from .proxy import Proxy
+from .partners import share_space
+from .performing import Role, perform
 from .root_motion import with_root_motion
 from .settings import RetargetSettings
-from .tuning import HANDS_MEETING
 
 
 @dataclass(frozen=True)
@@ -40,6 +35,19 @@ class RetargetResult:
     footing: Footing
     notes: list[str]
     method: str = "DIRECT"  # or NEURAL: the one that was used
+    missed: list[Contact] = field(default_factory=list)  # the stretches of its touches that could not be kept
+
+
+@dataclass(frozen=True)
+class Casting:
+    """Who plays one part of a take. `links` and `contacts` replace those that would be found."""
+
+    source: Character | None  # None for joint positions
+    motion: Clip | JointTrack
+    target: Character
+    settings: RetargetSettings
+    links: list[BoneLink] | None = None
+    contacts: list[Contact] | None = None
 
 
 def retarget_motion(
@@ -51,24 +59,15 @@ def retarget_motion(
     fps: float | None = None,
     links: list[BoneLink] | None = None,
     contacts: list[Contact] | None = None,
+    obstacles: Sequence[Obstacle] = (),
     device: str = "auto",
 ) -> Job[RetargetResult]:
-    """Put the source's motion onto the target, at `fps`. `links` and `contacts` replace those that would be found."""
-    settings, notes = settings or RetargetSettings(), list[str]()
-    motion.check_moves(source.name, source.skeleton)
-    bones = max(len(source.skeleton.names), len(target.skeleton.names))
-    _check_size(motion.name, len(motion.transforms), motion.fps, fps, bones)
-    yield Progress(0.0, "Matching the skeletons")
-    mapping = resolve(links or match_bones(source, target, motion), source, target)
+    """Put the source's motion onto the target, at `fps`. `links` and `contacts` replace those that would be found.
 
-    def solve(on: torch.device) -> Job[RetargetResult]:
-        body = FittedBody(source, motion, None, "DIRECT")
-        if settings.solver == "NEURAL":
-            mapping.check_two_legged(source)
-            body = yield from span(denoise_motion(source, mapping.source, motion, on, notes), 0.0, 0.2)
-        return (yield from _retarget(body, target, mapping, settings, fps, contacts, on, notes))
-
-    return (yield from on_device(device, solve, notes))
+    `obstacles` are a set to stand on and stay out of, as they are on their first frame.
+    """
+    casting = Casting(source, motion, target, settings or RetargetSettings(), links, contacts)
+    return (yield from retarget_together([casting], fps=fps, obstacles=obstacles, device=device))[0]
 
 
 def retarget_joints(
@@ -79,68 +78,75 @@ def retarget_joints(
     fps: float | None = None,
     links: list[BoneLink] | None = None,
     contacts: list[Contact] | None = None,
+    obstacles: Sequence[Obstacle] = (),
     device: str = "auto",
 ) -> Job[RetargetResult]:
     """The same from the positions of joints. In `links`, the source's bones are named as the parts are."""
-    settings, notes = settings or RetargetSettings(), list[str]()
-    _check_size(track.name, len(track.positions), track.fps, fps, len(target.skeleton.names))
-
-    def solve(on: torch.device) -> Job[RetargetResult]:
-        body = yield from span(fit_body(track, settings.solver, on, notes), 0.0, 0.2)
-        mapping = resolve(links or match_bones(body.figure, target), body.figure, target)
-        return (yield from _retarget(body, target, mapping, settings, fps, contacts, on, notes))
-
-    return (yield from on_device(device, solve, notes))
+    casting = Casting(None, track, target, settings or RetargetSettings(), links, contacts)
+    return (yield from retarget_together([casting], fps=fps, obstacles=obstacles, device=device))[0]
 
 
-def _check_size(name: str, frame_count: int, own_fps: float, fps: float | None, bones: int) -> None:
-    check_size(repr(name), frames=round((frame_count - 1) * (fps or own_fps) / own_fps) + 1, bones=bones)
+def retarget_together(
+    cast: Sequence[Casting], *, fps: float | None = None, obstacles: Sequence[Obstacle] = (), device: str = "auto"
+) -> Job[list[RetargetResult]]:
+    """The parts of one take, whose sources share a space and start together. The targets share the first one's."""
+    _check(cast, fps := fps or cast[0].motion.fps)
+    first, shared_notes = cast[0].settings, list[str]()
+    yield Progress(0.0, "Matching the skeletons")
+
+    def solve(on: torch.device) -> Job[list[RetargetResult]]:
+        roles, methods, has_own_place = dict[str, Role](), list[str](), len(cast) > 1 or bool(obstacles)
+        for number, each in enumerate(cast):
+            notes, settings = list(shared_notes), replace(each.settings, placement="CLIP") if cast[1:] else first
+            body, mapping = yield from span(
+                _read(each, on, notes), *(0.2 * n / len(cast) for n in (number, number + 1))
+            )
+            yield Progress(0.2 * (number + 1) / len(cast), "Copying the pose")
+            copy = copy_pose(
+                body, each.target, mapping, settings, fps, each.contacts, on, notes, has_own_place=has_own_place
+            )
+            roles[each.target.name] = Role(copy, notes, each.contacts is not None)
+            methods.append(body.method)
+        if len(cast) > 1:
+            copies = share_space([role.copy for role in roles.values()], from_character=first.placement == "CHARACTER")
+            roles = {name: replace(roles[name], copy=copy) for name, copy in zip(roles, copies, strict=True)}
+        performances = yield from span(perform(roles, obstacles, holds=first.contacts), 0.3, 0.95)
+        results = []
+        for each, role, method, done in zip(cast, roles.values(), methods, performances, strict=True):
+            copy = replace(role.copy, clip=replace(role.copy.clip, is_loop=done.is_loop))
+            bones, transforms = with_root_motion(copy, done.transforms, each.settings, role.notes)
+            about = done.is_loop, done.contacts, done.footing, list(dict.fromkeys(role.notes)), method, done.missed
+            results.append(RetargetResult(bones, transforms, copy.performer.source_frames, *about))
+        return results
+
+    return (yield from on_device(device, solve, shared_notes))
 
 
-def _retarget(
-    source: FittedBody,
-    target: Character,
-    mapping: Mapping,
-    settings: RetargetSettings,
-    fps: float | None,
-    contacts: list[Contact] | None,
-    device: torch.device,
-    notes: list[str],
-) -> Job[RetargetResult]:
-    yield Progress(0.2, "Copying the pose")
-    copy = copy_pose(source, target, mapping, settings, fps, contacts, device, notes)
-    performer, ground, proxy, clip, pose = copy.performer, copy.ground, copy.proxy, copy.clip, copy.clip.transforms
-    stance, contacts = proxy.stance, list(clip.contacts)
-    goals = Goals(_levels(clip, ground, performer.stance, stance), *_meeting_hands(performer, proxy, pose))
-    if settings.contacts:
-        pose = yield from span((hold_loop if clip.is_loop else hold_contacts)(proxy, pose, goals, clip.fps), 0.4, 0.9)
-    footing = measure_footing(proxy, pose, clip.fps, list(goals.levels.T[:2] == stance.floor))
-    bones, transforms = with_root_motion(copy, pose, settings, notes)
-    return RetargetResult(
-        bones, transforms, performer.source_frames, clip.is_loop, contacts, footing, notes, source.method
-    )
+def _check(cast: Sequence[Casting], fps: float) -> None:
+    for each in cast:
+        motion, bones = each.motion, max(len(one.skeleton.names) for one in (each.source, each.target) if one)
+        if isinstance(motion, Clip) and each.source:
+            motion.check_moves(each.source.name, each.source.skeleton)
+        count = len(motion.transforms if isinstance(motion, Clip) else motion.positions)
+        check_size(repr(motion.name), frames=round((count - 1) * fps / motion.fps) + 1, bones=bones)
+        if len(cast) > 1 and (each.settings.make_loop or each.settings.root_motion == "IN_PLACE"):
+            raise SuppleError(
+                f"{each.target.name!r} has a partner, so it can neither stay in place nor make a loop of its own: "
+                "switch that off, or remove the partner"
+            )
+    if len({each.target.name for each in cast}) < len(cast):
+        raise SuppleError("Two partners have the same name: rename one")
 
 
-def _levels(clip: Clip, ground: Ground, source: Stance, target: Stance) -> Floats:
-    """As `Goals` has them."""
-    levels = np.full((len(clip.transforms), 6), np.nan)
-    for column, (kinds, side) in enumerate(product((("heel", "toe"), ("hand",), ("knee",)), SIDES)):
-        parts = [f"{kind}.{side}" for kind in kinds]
-        for run in runs(clip.planted(*parts)):
-            levels[run, column] = target.floor + ground.level(run, *parts) * target.leg_length / source.leg_length
-    return levels
-
-
-def _meeting_hands(performer: Performer, proxy: Proxy, transforms: Floats) -> tuple[Floats, Floats]:
-    """Where the source's hands meet, the target's do, whatever its shoulders and arms."""
-    source, target = performer.stance, proxy.stance
-
-    def between_palms(stance: Stance, hands: Floats) -> Floats:
-        elbows, wrists = (stance.joints[pair(stance.parts, part)] for part in ARM[1:])
-        palms = transform_points(hands, wrists + 0.15 * stance.length(ARM) * unit(wrists - elbows))
-        return (palms[:, 0] - palms[:, 1]) / stance.length(ARM)
-
-    theirs = between_palms(source, performer.clip.transforms[:, pair(source.parts, "hand")])
-    ours = between_palms(target, transforms[:, [proxy.part(f"hand.{side}") for side in SIDES]])
-    closeness = (1 - smoothstep(*HANDS_MEETING, np.linalg.norm(theirs, axis=1))) * (not source.four_legged)
-    return closeness, closeness[:, None] * (theirs - ours) * target.length(ARM) / 2
+def _read(casting: Casting, device: torch.device, notes: list[str]) -> Job[tuple[FittedBody, Mapping]]:
+    source, motion, target, solver = casting.source, casting.motion, casting.target, casting.settings.solver
+    if isinstance(motion, JointTrack):
+        body = yield from fit_body(motion, solver, device, notes)
+        return body, resolve(casting.links or match_bones(body.figure, target), body.figure, target)
+    if source is None:
+        raise SuppleError(f"{motion.name!r} needs the skeleton that it moves: give that as the source")
+    mapping = resolve(casting.links or match_bones(source, target, motion), source, target)
+    if solver != "NEURAL":
+        return FittedBody(source, motion, None, "DIRECT"), mapping
+    mapping.check_two_legged(source)
+    return (yield from denoise_motion(source, mapping.source, motion, device, notes)), mapping

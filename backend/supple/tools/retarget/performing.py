@@ -1,0 +1,141 @@
+"""From plain copies to performances: on their set, with each other, and with their contacts held."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...core.arrays import UP, Floats, Ints, runs
+from ...core.progress import Job, span
+from ...geometry.obstacles import Obstacle
+from ...geometry.scenery import Scenery
+from ...humanoid.touches import Toucher
+from ...posing.timeline import Timeline
+from ...rig.clip import CONTACT_PARTS, Contact, contact_mask
+from ...rig.rotations import transform_points
+from .copying import Copy
+from .footholds import follow_set
+from .footing import Footing, measure_footing
+from .holding import Goals, Holder, hold_contacts
+from .puppet import PELVIS, Puppet
+from .supports import BEARERS, find_seats, find_supports
+from .tails import lift_tail
+from .touching import Touch, can_touch, read_touch, touch_gaps
+from .tuning import MISSED_TOUCH, SET_REACH
+
+
+@dataclass(frozen=True)
+class Performance:
+    transforms: Floats  # (F, n, 4, 4) of the copy's proxy
+    contacts: list[Contact]
+    missed: list[Contact]  # the stretches of its touches that were not kept
+    footing: Footing
+    is_loop: bool
+
+
+@dataclass(frozen=True)
+class Role:
+    """One character's part in a take."""
+
+    copy: Copy
+    notes: list[str]
+    is_listed: bool  # its contacts were given, so none is to be found
+
+
+def perform(roles: Mapping[str, Role], obstacles: Sequence[Obstacle], *, holds: bool) -> Job[list[Performance]]:
+    """`roles` are by character, and share the first one's floor. Without `holds` they are only measured."""
+    first = next(iter(roles.values())).copy
+    stance, hips = first.proxy.stance, transform_points(first.clip.transforms[0, 0], first.proxy.tree.heads[0])
+    scenery = Scenery(stance.floor, obstacles, SET_REACH * stance.leg_length, hips + stance.leg_length * UP)
+    sources = {name: Toucher(role.copy.performer.stance, role.copy.performer.clip) for name, role in roles.items()}
+    plans, start = {}, 0.0 if scenery.is_bare else 0.2
+    for number, (name, role) in enumerate(roles.items()):
+        partners = {other: source for other, source in sources.items() if other != name}
+        planning = _plan(role, sources[name], partners, scenery, holds)
+        plans[name] = yield from span(planning, start * number / len(roles), start * (number + 1) / len(roles))
+    for name, plan in plans.items():
+        proxies = {other: role.copy.proxy for other, role in roles.items()} | {"": roles[name].copy.proxy}
+        touches = [each for each in plan.goals.touches if can_touch(each.contact, proxies)]
+        plans[name] = replace(plan, goals=replace(plan.goals, touches=touches))
+
+    count = max(len(plan.transforms) for plan in plans.values())
+    is_loop = all(plan.is_loop and len(plan.transforms) == count for plan in plans.values())
+    # A cycle is solved between two copies of itself, so that contacts carry across its seam.
+    laps, frames = np.divmod(np.arange(3 * count - 2), count - 1) if is_loop else (np.ones(count), np.arange(count))
+    holders = {name: _holder(roles[name].copy, plan, frames, laps - 1, scenery) for name, plan in plans.items()}
+    if holds:
+        yield from span(hold_contacts(holders, is_on_a_set=not scenery.is_bare), start, 0.95)
+
+    performances, puppets = [], {name: holder.puppet for name, holder in holders.items()}
+    for name, plan in plans.items():
+        proxy, fps, own = roles[name].copy.proxy, roles[name].copy.clip.fps, len(plan.transforms)
+        kept = np.arange(own) + is_loop * (count - 1)
+        posed = (holders[name].result() if holds else puppets[name].posed)[kept]
+        if is_loop:
+            posed[-1] = posed[0] + _travel(plan.transforms)
+        if holds:
+            posed = yield from span(lift_tail(proxy, posed, scenery, Timeline(own - is_loop, fps, is_loop)), 0.95, 0.95)
+        missed = _missed(holders[name].goals.touches, puppets | {"": puppets[name]}, kept) if holds else []
+        planted = list(plan.goals.levels.T[: 4 if proxy.stance.four_legged else 2] == 0)
+        footing = measure_footing(proxy, posed, fps, planted, scenery)
+        performances.append(Performance(posed, plan.contacts, missed, footing, is_loop))
+    return performances
+
+
+@dataclass(frozen=True)
+class _Plan:
+    transforms: Floats
+    contacts: list[Contact]
+    goals: Goals
+    is_loop: bool
+
+
+def _plan(role: Role, source: Toucher, partners: Mapping[str, Toucher], scenery: Scenery, holds: bool) -> Job[_Plan]:
+    copy, transforms, contacts = role.copy, role.copy.clip.transforms, list(role.copy.clip.contacts)
+    count, leg, is_loop = len(transforms), copy.proxy.stance.leg_length, copy.clip.is_loop
+    seats = [] if role.is_listed else find_seats(copy.performer, copy.ground)
+    supports = find_supports(copy.performer, copy.ground, contacts + seats)
+    if holds and not scenery.is_bare:
+        following = follow_set(copy.proxy, transforms, supports, scenery, copy.clip.fps, role.notes)
+        transforms, supports = yield from following
+        if is_loop and np.abs(_travel(transforms) - _travel(copy.clip.transforms))[2, 3] > 0.02 * leg:
+            role.notes.append("The set is not level at the clip's two ends, so the result is no loop")
+            is_loop = False
+    elif not role.is_listed:  # how high a chair is, only a set can say
+        supports = [each for each in supports if each.joint != PELVIS or not each.level]
+    levels = np.full((count, len(BEARERS)), np.nan)
+    for support in supports:
+        levels[support.frames, list(BEARERS).index(support.joint)] = support.level * leg
+    if not role.is_listed:
+        contacts += [seat for seat in seats if np.isfinite(levels[seat.first, -1])]
+        for touch in source.touches(partners):  # a hand that bears weight stays where it is
+            is_free = contact_mask([replace(touch, on="")], count, touch.part) & ~copy.clip.planted(touch.part)
+            contacts += [replace(touch, first=run.start, last=run.stop - 1) for run in runs(is_free)]
+        contacts.sort(key=lambda contact: (contact.first, CONTACT_PARTS.index(contact.part)))
+    touches = [read_touch(contact, source, partners) for contact in contacts if contact.on and holds]
+    if None in touches:
+        role.notes.append("A touch in the list of contacts is not one of a hand on a body of this take: it is left out")
+    return _Plan(transforms, contacts, Goals(levels, list(filter(None, touches))), is_loop)
+
+
+def _holder(copy: Copy, plan: _Plan, frames: Ints, laps: Floats, scenery: Scenery) -> Holder:
+    """On some of the plan's frames, each moved on by so many laps. The last holds, if a partner's clip is longer."""
+    frames = np.minimum(frames, len(plan.transforms) - 1)
+    transforms = plan.transforms[frames] + laps[:, None, None, None] * _travel(plan.transforms)
+    return Holder(copy.proxy, transforms, plan.goals.repeated(frames), scenery, copy.clip.fps)
+
+
+def _travel(transforms: Floats) -> Floats:
+    """(4, 4) to add to a loop's transforms for one more lap."""
+    travel = np.zeros((4, 4))
+    travel[:3, 3] = transforms[-1, 0, :3, 3] - transforms[0, 0, :3, 3]
+    return travel
+
+
+def _missed(touches: Sequence[Touch], puppets: Mapping[str, Puppet], kept: Ints) -> list[Contact]:
+    missed = []
+    for touch in touches:
+        is_apart = touch_gaps(touch, puppets[""], puppets[touch.contact.partner]) > MISSED_TOUCH
+        stretches = runs(np.isin(kept, touch.frames[is_apart]))
+        missed += [replace(touch.contact, first=run.start, last=run.stop - 1) for run in stretches]
+    return missed

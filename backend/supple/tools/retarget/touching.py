@@ -1,0 +1,144 @@
+"""Keeping touches: a hand rests on the place of the target's own skin that has the address which the source touches."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ...core.arrays import Bools, Floats, Ints, unit
+from ...humanoid.touches import WIDEST_GAP, Toucher, nearness, palms
+from ...posing.tasks import Link
+from ...rig.clip import Contact
+from ...rig.rotations import transform_points
+from .proxy import Proxy
+from .puppet import ENDS, Puppet
+from .tuning import TOUCH_CLEARANCE, TOUCH_OUT_OF_REACH, TOUCH_SECONDS, TOUCH_WEIGHT
+
+_HANDS = ("hand.L", "hand.R")
+_CELLS, _AT_ONCE = 64, 100  # along a side of a depth map; frames
+
+
+@dataclass(frozen=True)
+class Touch:
+    """A contact as the source makes it, on f frames. Lengths are in `Regions.size`."""
+
+    contact: Contact
+    frames: Ints  # (f,)
+    gaps: Floats  # (f,)
+    # (f, 2, 3) addresses on the hand and on what it touches. Two hands have the way from the other palm to this one
+    # instead, and the direction that they come together from: an address means little where fingers interlock.
+    places: Floats
+
+    def repeated(self, frames: Ints) -> "Touch":
+        """In a clip that is made of these frames of its own."""
+        now = np.flatnonzero(np.isin(frames, self.frames))
+        rows = np.searchsorted(self.frames, frames[now])
+        return Touch(self.contact, now, self.gaps[rows], self.places[rows])
+
+
+def read_touch(contact: Contact, source: Toucher, partners: Mapping[str, Toucher]) -> Touch | None:
+    """None for one that these sources cannot make: it is outside the clip, or of a part or partner that they lack."""
+    count, other, on = len(source.palms), partners.get(contact.partner, source), _touched(contact)
+    is_lost = (contact.partner and other is source) or (other is source and on == contact.part)
+    if is_lost or contact.part not in _HANDS or contact.part not in source.regions.named:
+        return None
+    if on not in other.regions.named or not len(frames := np.arange(count)[contact.frames]):
+        return None
+    near, seconds = source.nearness(contact.part, other, on, frames), TOUCH_SECONDS * source.clip.fps
+    if on in _HANDS:
+        theirs = other.palms[np.arange(count).clip(max=len(other.palms) - 1), _HANDS.index(on)]
+        across = (source.palms[:, _HANDS.index(contact.part)] - theirs) / source.regions.size
+        approach = unit(ndimage.gaussian_filter1d(across, seconds, axis=0, mode="nearest"))
+        places = np.stack([across, approach], 1)[frames]
+    else:
+        places = ndimage.gaussian_filter1d(np.stack([near.on_hand, near.on_region], 1), seconds, axis=0, mode="nearest")
+    # A stand-in's gap is a guess, and so is that of a touch that the user has added where the source has none.
+    is_known = not (source.regions.is_stand_in or other.regions.is_stand_in) and near.gaps.min() < WIDEST_GAP
+    return Touch(contact, frames, (np.minimum(near.gaps, WIDEST_GAP) - near.gaps.min()) * is_known, places)
+
+
+def touch_misses(touch: Touch, ours: Puppet, theirs: Puppet) -> tuple[Floats, Floats]:
+    """(f, 3) how far the hand has yet to move, and the place that it is to touch; both in the world."""
+    regions, contact, on, parts = ours.proxy.regions, touch.contact, _touched(touch.contact), []
+    hand, region = regions.named[contact.part], theirs.proxy.regions.named[on]
+    size = (regions.size + theirs.proxy.regions.size) / 2
+    gaps = np.maximum(touch.gaps, TOUCH_CLEARANCE) * size
+    for rows in np.array_split(np.arange(len(touch.frames)), len(touch.frames) // _AT_ONCE + 1):
+        our_poses, their_poses = (each.proxy.whole(each.posed[touch.frames[rows]]) for each in (ours, theirs))
+        first, second = touch.places[rows].swapaxes(0, 1)
+        if on in _HANDS:
+            point = palms(regions, our_poses)[:, _HANDS.index(contact.part)]
+            place, normals = palms(theirs.proxy.regions, their_poses)[:, _HANDS.index(on)] + size * first, second
+        else:
+            point, (place, normals) = hand.cast(first, our_poses)[0], region.cast(second, their_poses)
+        points, skin = hand.posed(our_poses) - point[:, None], region.posed(their_poses) - place[:, None]
+        steps = overlaps(points, skin, normals, 1.2 * regions.spacing) + gaps[rows]
+        steps = np.where(np.isfinite(steps), steps, 0.0) * (contact.on != "prop")
+        if on in _HANDS and (contact.partner or regions.is_stand_in):  # fingers that clasp may overlap
+            steps = steps.clip(max=0.0)
+        parts.append((place - point + steps[:, None] * normals, place))
+    misses, places = map(np.concatenate, zip(*parts, strict=True))
+    return misses, places
+
+
+def touch_task(touch: Touch, ours: Puppet, theirs: Puppet, firmness: float, is_first: bool, reaching: Bools) -> Link:
+    """Marks in (F, J) `reaching` the joints that it moves."""
+    joint, frames = ENDS[2 + _HANDS.index(touch.contact.part)], touch.frames
+    misses, places = (each / ours.leg for each in touch_misses(touch, ours, theirs))
+    anchor = 0 if touch.contact.partner else _anchor(touch.contact, ours)
+    if touch.contact.partner and touch.contact.on.startswith("hand") and firmness < 1:
+        misses /= 2  # the partner comes the other half of the way
+    if anchor in ENDS:
+        places, reaching[frames, anchor] = ours.places[frames, anchor], True
+    ease = 1 + (not is_first) * np.square(misses / TOUCH_OUT_OF_REACH).sum(1, keepdims=True) ** 2
+    goals, offsets, weights = np.zeros((3, len(ours.frames), 3))
+    goals[frames] = transform_points(np.linalg.inv(ours.corrections[frames, anchor]), places)
+    offsets[frames], weights[frames] = ours.places[frames, joint] + misses - places, firmness * TOUCH_WEIGHT / ease
+    reaching[frames, joint] = True
+    return Link(joint, ours.pivots[:, joint], goals, weights, offsets, anchors=anchor)
+
+
+def touch_gaps(touch: Touch, ours: Puppet, theirs: Puppet) -> Floats:
+    """(f,) how much further apart the two skins are than in the source."""
+    regions, contact = ours.proxy.regions, touch.contact
+    if contact.on == "prop":
+        misses: Floats = np.linalg.norm(touch_misses(touch, ours, theirs)[0], axis=1) / regions.size
+        return misses
+    hand, region = regions.named[contact.part], theirs.proxy.regions.named[contact.on]
+    our_poses, their_poses = (each.proxy.whole(each.posed[touch.frames]) for each in (ours, theirs))
+    return nearness(hand, our_poses, region, their_poses, regions.size).gaps - touch.gaps
+
+
+def can_touch(contact: Contact, proxies: Mapping[str, Proxy]) -> bool:
+    """Whether the targets have skin on both parts. `proxies` are by `Contact.partner`."""
+    hands, touched = (proxies[name].regions.named for name in ("", contact.partner))
+    return contact.part in hands and _touched(contact) in touched
+
+
+def overlaps(points: Floats, others: Floats, directions: Floats, cell: float) -> Floats:
+    """(f,) how far (f, N, 3) points must move along (f, 3) directions to be clear of (f, M, 3) others, by depth maps.
+
+    It is negative if there is a gap, and minus infinity if they pass each other. Only what is near the origin is seen.
+    """
+    across = unit(np.cross(directions, np.eye(3)[np.abs(directions).argmin(1)]))
+    views, maps = np.stack([across, np.cross(directions, across), directions], -1), []
+    for cloud, sign in ((points, -1), (others, 1)):
+        seen = cloud @ views
+        cells = np.floor(seen[..., :2] / cell).astype(int) + _CELLS // 2
+        frames, which = np.nonzero(((cells >= 0) & (cells < _CELLS)).all(2) & (sign * seen[..., 2] < _CELLS * cell / 4))
+        maps.append(np.full((len(cloud), _CELLS, _CELLS), -np.inf))
+        np.maximum.at(maps[-1], (frames, *cells[frames, which].T), sign * seen[frames, which, 2])
+    depths: Floats = (maps[0] + maps[1]).max((1, 2))
+    return depths
+
+
+def _anchor(contact: Contact, puppet: Puppet) -> int:
+    region = puppet.proxy.regions.named[_touched(contact)]
+    chest = puppet.proxy.stance.parts.get("chest", region.bone) if contact.on == "trunk" else region.bone
+    return int(puppet.carriers[puppet.proxy.carriers[chest]])
+
+
+def _touched(contact: Contact) -> str:
+    """The region. A prop joins a hand to the other."""
+    return _HANDS[contact.part == "hand.L"] if contact.on == "prop" else contact.on
