@@ -13,6 +13,8 @@ from scipy.spatial.transform import Rotation
 from ..core.arrays import Floats, unit
 from ..rig.character import Character
 from .body_parts import find_parts, stands_on_four_legs
+from .branching import Branching
+from .limb_pairs import choose_limbs
 from .parts import ARM, FINGERS, LEG, SIDES, Parts, limb_bones, missing_parts, pair
 
 _NEARLY_AN_AXIS = np.cos(np.radians(18))
@@ -61,9 +63,12 @@ class Stance:
 
     @cached_property
     def leg_length(self) -> float:
-        """An animal's legs are folded, each in its own way, so theirs is the height at which they carry the trunk."""
+        """An animal's is the mean of all four, along every joint and down to the sole."""
         if self.four_legged:
-            return float((self.middle("thigh") + self.middle("upper_arm")) @ self.body[:, 2] / 2 - self.soles)
+            ends = [limb_bones(self.parts, limb, side)[::2] for limb in (LEG, ARM) for side in SIDES]
+            legs = [self.joints[[top, *self.figure.skeleton.path(top, paw)]] for top, paw in ends]
+            folded = np.mean([np.linalg.norm(np.diff(leg, axis=0), axis=1).sum() for leg in legs])
+            return float(folded + np.mean([leg[-1] for leg in legs], axis=0) @ self.body[:, 2] - self.soles)
         return self.length(LEG)
 
     @cached_property
@@ -100,6 +105,10 @@ class Stance:
         """How far up the body's own axis they are."""
         return float(self.middle("foot") @ self.body[:, 2] - self.ankle_height)
 
+    @property
+    def hip_height(self) -> float:
+        return float(self.middle("thigh") @ self.body[:, 2] - self.soles)
+
     @cached_property
     def floor(self) -> float:
         """The height that the figure stands at: under its skin, or else at its origin."""
@@ -108,6 +117,13 @@ class Stance:
         soles = float(self.middle("foot")[2] - self.ankle_height)
         near = (float(level) for level in (self.figure.origin[2], 0.0) if abs(level - soles) < 0.08 * self.leg_length)
         return next(near, soles)
+
+    @cached_property
+    def wings(self) -> list[list[int]]:
+        """The bones along each of an animal's, from the trunk to the tip."""
+        found = choose_limbs(Branching(self.figure, self.joints[None])).wings if self.four_legged else []
+        is_taken = self.figure.skeleton.lineage[list(self.parts.values())].any(0)  # the user may know better
+        return [chain for branches in found for chain in branches.chains if not is_taken[chain[0]]]
 
     def hinge(self, limb: tuple[str, ...], side: str) -> Floats:
         """The axis about which the elbow or knee flexes."""

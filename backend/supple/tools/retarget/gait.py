@@ -8,8 +8,9 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from ...core.arrays import UP, Floats, Ints, smoothstep
+from ...core.arrays import UP, Floats, Ints, smoothstep, unit
 from ...core.progress import finish
 from ...humanoid.parts import LEG, joined_parents, pair
 from ...humanoid.soles import PAWS, paw_skin
@@ -24,15 +25,17 @@ from .proxy import Proxy
 
 _SCHEDULE = Schedule(ease=0.04, damping=0.1, settled=0.01, most_steps=10, error_damping=0.2)
 # Costs of a squared coordinate, and ranges in radians
-_RISE_COST, _PITCH_COST = 30.0, 30.0  # of the trunk, where a jerk shows everywhere
+_RISE_COST, _PITCH_COST = 200.0, 30.0  # of the trunk, where a jerk shows everywhere
 _GIRDLE_COST, _GIRDLE_RANGE = 4.0, 0.35  # of a shoulder blade
 _LIMB_RANGE, _MOST_FLEXION = 1.5, 2.6
 _LEAST_FLEXION = 0.1  # that a joint keeps, unless it stands straighter: it never bends backwards, nor snaps straight
 # Tasks, as costs of a squared length
 _STANDING_WEIGHT, _SWINGING_WEIGHT = 3e3, 1e2
 _LIFTED = 0.03, 0.2  # above the lowest paw, from surely standing to surely not
-_TRUNK_WEIGHT = 200.0  # of the height of each end, which sinks only for a paw that cannot reach the ground otherwise
-_TILTED = np.radians([25.0, 60.0])  # of the trunk, from standing on the ground to rearing or lying on its side
+_SHOULDERS_WEIGHT = 200.0  # of their height: they sink only for a paw that cannot reach the ground otherwise
+_TILTED = 0.45, 1.05  # radians of the trunk, from standing on the ground to rearing or lying on its side
+_REACH, _MOST_SHIFT = 0.97, 0.3  # the share of its length that a leg reaches; how far a pair may stand off its place
+_SHIFT_COST = 0.003  # against the mean square by which the paws are out of reach
 _TOUCHING = 0.01  # above its lowest point, the say of a paw's skin in where it touches falls to a third
 
 _RISE, _HIPS = 1, 2  # the joints after the world's: the trunk slides, then turns
@@ -51,11 +54,13 @@ class Gait:
         proxy, leg, frames = self._proxy, self._proxy.stance.leg_length, np.arange(len(transforms))
         bones = [0, 0, 0, *(bone for joints in self._legs for bone in joints)]
         carriers = _HIPS + proxy.tree.reduced(bones[_HIPS:])[1]
-        ends = carriers[[joints[-1] for joints in self._legs]]
+        ends, source = carriers[[joints[-1] for joints in self._legs]], self._posed_source(rotations)
+        trunk = _trunk_frames(self._source, source)
+        transforms = self._with_paws_eased(transforms, trunk)
         joints = self._articulate(transforms, bones, carriers)
         timeline = Timeline(len(frames) - self._is_loop, self._fps, self._is_loop)
         coordinates = np.clip(0.0, joints.lowest, joints.highest)[: timeline.count]
-        solver = PoseSolver(joints, timeline, _SCHEDULE, self._tasks(rotations, transforms, joints.pivots, ends))
+        solver = PoseSolver(joints, timeline, _SCHEDULE, self._tasks(source, trunk, transforms, joints.pivots, ends))
         free = (joints.lowest < joints.highest)[: timeline.count]
         finish(solver.improve(coordinates, free, free.any(1)))
 
@@ -65,6 +70,42 @@ class Gait:
         moves[..., :3, 3] *= leg
         fitted: Floats = moves[:, carriers] @ transforms
         return fitted
+
+    def _with_paws_eased(self, transforms: Floats, trunk: Floats) -> Floats:
+        """A long paw tips less than a hoof does, or it would throw its leg about."""
+        proxy, eased, tilted = self._proxy, transforms.copy(), _tilt(trunk)[:, None]
+        stance, left, level = proxy.stance, trunk[..., 0], unit((1 - tilted) * UP + tilted * trunk[..., 2])
+        for (limb, side), theirs, ours in zip(PAWS, *self._skins, strict=True):
+            name, paw = f"{limb[2]}.{side}", proxy.part(f"{limb[2]}.{side}")
+            share = min(_paw_length(self._source, name, theirs) / _paw_length(stance, name, ours), 1.0)
+            sole = self._carriers[(_sole(stance, ours) @ ours.weights).argmax()]
+            normals = turn_vectors(transforms[:, sole], stance.body[:, 2])
+            pitches = np.arctan2((np.cross(level, normals) * left).sum(1), (level * normals).sum(1))
+            pitches = (pitches + np.pi / 2) % (2 * np.pi) - np.pi / 2  # it may curl right over, but only toes down
+            turns = Rotation.from_rotvec((share - 1) * pitches[:, None] * left).as_matrix()
+            joints = transform_points(transforms[:, paw], proxy.tree.heads[paw])
+            eased[:, proxy.below(name)] = rigid_transforms(turns, joints, joints)[:, None] @ eased[:, proxy.below(name)]
+        return eased
+
+    def _within_reach(self, copied: Floats, goals: Floats, standing: Floats, backwards: Floats) -> Floats:
+        """(F, 4, 3) goals with each pair of paws stepping further forwards or back throughout, if it cannot reach."""
+        if len(goals) == 1:  # frame by frame, the shift would wander
+            return goals
+        proxy, stance = self._proxy, self._proxy.stance
+        tops = [stance.parts[f"{limb[0]}.{side}"] for limb, side in PAWS]
+        legs = [joints[joints.index(proxy.index[top]) :] for top, joints in zip(tops, self._legs, strict=True)]
+        lengths = np.array([np.linalg.norm(np.diff(proxy.tree.heads[leg], axis=0), axis=1).sum() for leg in legs])
+        spans = goals - transform_points(copied[:, tops], stance.joints[tops]) / stance.leg_length
+
+        def costs(shift: float) -> Floats:
+            beyond = np.linalg.norm(spans + shift * backwards[:, None], axis=-1) - _REACH * lengths / stance.leg_length
+            pairs: Floats = (standing * beyond.clip(0) ** 2).mean(0).reshape(2, 2).sum(1)
+            return pairs + _SHIFT_COST * shift**2
+
+        shifts = np.linspace(-_MOST_SHIFT, _MOST_SHIFT, 61)
+        best = shifts[np.argmin([costs(shift) for shift in shifts], axis=0)]
+        shifted: Floats = goals + best.repeat(2)[:, None] * backwards[:, None]
+        return shifted
 
     def _articulate(self, transforms: Floats, bones: list[int], carriers: Ints) -> Articulation:
         """The trunk rises and pitches about the hip joints. Below its top, each joint of a leg is a hinge."""
@@ -90,33 +131,26 @@ class Gait:
             body.lowest[:, column], body.highest[:, column] = least - flexion, _MOST_FLEXION - flexion
         return body
 
-    def _tasks(self, rotations: Floats, transforms: Floats, pivots: Floats, ends: Ints) -> list[Task]:
+    def _tasks(self, posed: Floats, trunk: Floats, transforms: Floats, pivots: Floats, ends: Ints) -> list[Task]:
         """Each paw strays from where it stands as the source's does, and so does the height of the shoulders."""
-        source, target, posed = self._source, self._proxy.stance, self._posed_source(rotations)
+        source, target, tilted = self._source, self._proxy.stance, _tilt(trunk)
         (their_skins, our_skins), copied = self._skins, transforms[:, self._carriers]
         theirs, ours = _touching(source, their_skins, posed), _touching(target, our_skins, copied)
-        trunk = _trunk_frames(source, posed)
-        tilted = smoothstep(*_TILTED, np.arccos(trunk[:, 2, 2].clip(-1, 1)))
         # The two stand differently. While the trunk is level, that difference lies along the ground.
-        offsets = turn_vectors(trunk[:, None], _footprints(target, our_skins) - _footprints(source, their_skins))
-        offsets[..., 2] *= tilted[:, None]
-        goals = theirs + offsets
+        ground = trunk.copy()
+        ground[:, 2] *= tilted[:, None]
+        offsets = turn_vectors(ground[:, None], _footprints(target, our_skins) - _footprints(source, their_skins))
+        taller = (target.hip_height / target.leg_length) / (source.hip_height / source.leg_length)
+        goals = pivots[:, ends] + theirs * [1, 1, taller] + offsets - ours
         lifted = smoothstep(*_LIFTED, theirs[..., 2] - theirs[..., 2].min(1, keepdims=True))
+        goals = self._within_reach(copied, goals, 1 - lifted, ground[..., 1])
         weights = _STANDING_WEIGHT * (_SWINGING_WEIGHT / _STANDING_WEIGHT) ** lifted
-        tasks = [
-            Task(end, pivots[:, end], pivots[:, end] + goals[:, paw] - ours[:, paw], weights[:, [paw]])
-            for paw, end in enumerate(ends.tolist())
-        ]
-        # The trunk is copied at the height of the source's hips, and each end stands at a height of its own.
+        tasks = [Task(end, pivots[:, end], goals[:, paw], weights[:, [paw]]) for paw, end in enumerate(ends.tolist())]
+
         (shoulders, our_rest), (their_shoulders, their_rest) = _shoulders(target, copied), _shoulders(source, posed)
-        rise, hips = _hip_height(target) - _hip_height(source), np.zeros_like(shoulders)
-        heights = their_shoulders[:, 2] - their_rest + our_rest + rise
-        level = np.outer(_TRUNK_WEIGHT * (1 - tilted), UP)
-        return [
-            *tasks,
-            Task(_HIPS, shoulders, np.outer(heights, UP), level),
-            Task(_HIPS, hips, hips + rise * UP, level),
-        ]
+        heights = our_rest + (their_shoulders[:, 2] - their_rest) * taller
+        level = np.outer(_SHOULDERS_WEIGHT * (1 - tilted), UP)
+        return [*tasks, Task(_HIPS, shoulders, np.outer(heights, UP), level)]
 
     def _posed_source(self, rotations: Floats) -> Floats:
         """(F, B, 4, 4) with the middle of its hip joints at the origin."""
@@ -160,15 +194,17 @@ def _sole(stance: Stance, skin: SkinnedPoints) -> Floats:
     return shares / shares.sum()
 
 
+def _paw_length(stance: Stance, paw: str, skin: SkinnedPoints) -> float:
+    """From its joint to the furthest of its skin."""
+    distances = np.linalg.norm(skin.points - stance.joints[stance.parts[paw]], axis=1)
+    return float(distances.max(initial=1e-9)) / stance.leg_length
+
+
 def _footprints(stance: Stance, skins: list[SkinnedPoints]) -> Floats:
     """(4, 3) where the soles stand, from the place under the hips and in the body's frame."""
     middles = np.array([_sole(stance, skin) @ skin.points for skin in skins])
     prints: Floats = (middles - stance.middle("thigh")) @ stance.body * [1, 1, 0] / stance.leg_length
     return prints
-
-
-def _hip_height(stance: Stance) -> float:
-    return float(stance.middle("thigh") @ stance.body[:, 2] - stance.soles) / stance.leg_length
 
 
 def _shoulders(stance: Stance, transforms: Floats) -> tuple[Floats, float]:
@@ -177,6 +213,11 @@ def _shoulders(stance: Stance, transforms: Floats) -> tuple[Floats, float]:
     posed = transform_points(transforms[:, shoulders], stance.joints[shoulders]).mean(1)
     rest = float((stance.middle("upper_arm") - stance.middle("thigh")) @ stance.body[:, 2])
     return posed / stance.leg_length, rest / stance.leg_length
+
+
+def _tilt(trunk: Floats) -> Floats:
+    """(F,) from 0 while its (F, 3, 3) frames are about level, to 1."""
+    return smoothstep(*_TILTED, np.arccos(trunk[:, 2, 2].clip(-1, 1)))
 
 
 def _trunk_frames(stance: Stance, transforms: Floats) -> Floats:

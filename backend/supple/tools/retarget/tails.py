@@ -1,10 +1,14 @@
-"""Bending a tail out of the ground, which would otherwise lift the whole body. A length is in legs."""
+"""Bending a tail out of the ground, and an animal's neck and wings: each would otherwise lift the whole body.
+
+A length is in legs.
+"""
 
 import numpy as np
 
 from ...core.arrays import Bools, Floats, Ints, ranks
 from ...core.progress import Job, span
 from ...geometry.scenery import Scenery
+from ...humanoid.parts import ESSENTIAL_PARTS
 from ...posing.articulation import Articulation, articulate
 from ...posing.limits import Separations
 from ...posing.solver import PoseSolver, Schedule
@@ -13,27 +17,41 @@ from ...rig.rotations import transform_points
 from .proxy import Proxy
 
 _SCHEDULE = Schedule(ease=0.1, damping=0.1, settled=0.01, most_steps=3)
-_PASSES = 5  # each measures the skin anew, for another part of it is lowest once the tail has bent
+_PASSES = 5  # each measures the skin anew, for another part of it is lowest after a bend
 _RANGE = 1.5  # radians, of each joint about each axis
 _STRENGTH = 1e4  # far above what a bend costs
 _NEAR = 0.15  # skin that is further from the ground does not reach it within one pass
 _CLEARANCE = 0.002  # that is aimed for, so that a pass which falls a little short is still enough
 _POINTS = 3  # of each bone in each frame
-_LEVER = 1.5  # skin that is nearer to the tail's root than this many times its depth cannot be swung out
+_LEVER = 1.5  # skin that is nearer to the root than this many times its depth cannot be swung out
 
 
 def tail_bones(proxy: Proxy) -> Bools:
     """(n,) the proxy's bones that bend out of the ground by themselves, so that the body need not rise for them."""
-    has_tail = proxy.stance.parts.get("tail") in proxy.bones[1:]
-    return proxy.below("tail") if has_tail else np.zeros(len(proxy.bones), bool)
+    bending: Bools = proxy.tree.lineage[:, _roots(proxy)].any(1)
+    return bending
 
 
 def lift_tail(proxy: Proxy, transforms: Floats, scenery: Scenery, timeline: Timeline) -> Job[Floats]:
-    """From the proxy's (F, n, 4, 4) transforms to those with the least, smoothest bend that keeps the tail clear."""
-    is_tail = tail_bones(proxy)
-    if not is_tail.any() or not is_tail[proxy.owners].any():
-        return transforms
-    bones, leg, frames = np.flatnonzero(is_tail), proxy.stance.leg_length, np.arange(len(transforms))
+    """From the proxy's (F, n, 4, 4) transforms to those with the least bends that keep `tail_bones` clear."""
+    roots = [root for root in _roots(proxy) if proxy.tree.lineage[proxy.owners, root].any()]
+    for number, root in enumerate(roots):
+        lifting = _lift(proxy, np.flatnonzero(proxy.tree.lineage[:, root]), transforms, scenery, timeline)
+        transforms = yield from span(lifting, number / len(roots), (number + 1) / len(roots))
+    return transforms
+
+
+def _roots(proxy: Proxy) -> list[int]:
+    """The first bone of each. One that carries a leg is none, whatever the bone list says."""
+    stance = proxy.stance
+    bones = [stance.parts.get(part) for part in ("tail", "neck")[: 1 + stance.four_legged]]
+    roots = [proxy.index[bone] for bone in (*bones, *(wing[0] for wing in stance.wings)) if bone in proxy.index]
+    limbs = [proxy.part(part) for part in ESSENTIAL_PARTS]
+    return [root for root in roots if not proxy.tree.lineage[limbs, root].any()]
+
+
+def _lift(proxy: Proxy, bones: Ints, transforms: Floats, scenery: Scenery, timeline: Timeline) -> Job[Floats]:
+    leg, frames = proxy.stance.leg_length, np.arange(len(transforms))
     tree, carriers = proxy.tree.reduced(bones)
     bones = np.append(proxy.tree.parents[bones[0]], bones)  # the first joint stands for the rest of the body
     pivots = transform_points(transforms[:, bones], proxy.tree.heads[bones]) / leg

@@ -105,7 +105,7 @@ def _chain(stance: Stance, part: str) -> list[int]:
 
 
 def _tail_followers(source: Stance, target: Stance, alignment: Floats) -> dict[int, Follower]:
-    """Riggers lay an animal's tail out straight or let it hang, so it is first raised to the source's, with its curl."""
+    """Riggers lay an animal's tail out straight or let it hang, so it is first raised to the source's."""
     theirs, ours = _chain(source, "tail"), _chain(target, "tail")
     if target.four_legged and min(len(theirs), len(ours)) > 1:
         (_, their_back, their_up), (_, back, up) = (
@@ -132,6 +132,12 @@ def _leg_followers(
         theirs[2] = theirs[2][-1:]
     spreads = (_spread(source, target, *chains, alignment) for chains in zip(theirs, ours, strict=True))
     return {bone: follower for spread in spreads for bone, follower in spread.items()}
+
+
+def _helping_bones(stance: Stance) -> list[int]:
+    """Whatever the source has, a tail or a wing may have to bend out of the ground, and a shoulder blade swing."""
+    blades = [bone for part, bone in stance.parts.items() if part.startswith("clavicle") and stance.four_legged]
+    return [*_chain(stance, "tail"), *(bone for wing in stance.wings for bone in wing), *blades]
 
 
 def _differs(source: Stance, target: Stance, part: str) -> bool:
@@ -193,9 +199,7 @@ class PoseTransfer:
     ) -> None:
         followers = find_followers(performer, ground, stance, mapping)
         twists = forearm_twists(stance, followers)
-        # A tail may have to bend out of the ground, and a shoulder blade to swing, even if the source has none.
-        blades = [bone for part, bone in stance.parts.items() if part.startswith("clavicle") and mapping.four_legged]
-        self.proxy = proxy = Proxy(stance, {*followers, *twists, *mapping.offsets, *_chain(stance, "tail"), *blades})
+        self.proxy = proxy = Proxy(stance, {*followers, *twists, *mapping.offsets, *_helping_bones(stance)})
         self._source, clip = performer.stance, performer.clip
         needs_gait = mapping.four_legged and not is_similar(self._source, stance)
         self._gait = Gait(self._source, proxy, clip.fps, clip.is_loop) if needs_gait else None
@@ -247,9 +251,12 @@ class PoseTransfer:
 
     def path(self, hips: Floats, leg: float) -> Floats:
         """Travel scales with the legs. `hips` (..., 3) are the source's, from its origin and its standing ankles."""
-        stance, scale = self.proxy.stance, self.proxy.stance.leg_length / leg
-        ankles = self._source.ankle_height * scale if stance.four_legged else stance.ankle_height
-        path: Floats = hips * scale + [*stance.figure.origin[:2], stance.floor + ankles]
+        stance, source = self.proxy.stance, self._source
+        scales, ankles = np.full(3, stance.leg_length / leg), stance.ankle_height
+        if stance.four_legged:  # it stands as crouched or as tall as it was built
+            scales[2] = stance.hip_height / source.hip_height
+            ankles = source.ankle_height * scales[2]
+        path: Floats = hips * scales + [*stance.figure.origin[:2], stance.floor + ankles]
         return path
 
 
