@@ -26,7 +26,7 @@ from .proxy import Proxy
 _SCHEDULE = Schedule(ease=0.04, damping=0.1, settled=0.01, most_steps=10, error_damping=0.2)
 # Costs of a squared coordinate, and ranges in radians
 _RISE_COST, _PITCH_COST = 200.0, 30.0  # of the trunk, where a jerk shows everywhere
-_GIRDLE_COST, _GIRDLE_RANGE = 4.0, 0.35  # of a shoulder blade
+_GIRDLE_COST, _GIRDLE_RANGE = 12.0, 0.35  # of a shoulder blade
 _LIMB_RANGE, _MOST_FLEXION = 1.5, 2.6
 _LEAST_FLEXION = 0.1  # that a joint keeps, unless it stands straighter: it never bends backwards, nor snaps straight
 # Tasks, as costs of a squared length
@@ -80,9 +80,7 @@ class Gait:
             share = min(_paw_length(self._source, name, theirs) / _paw_length(stance, name, ours), 1.0)
             sole = self._carriers[(_sole(stance, ours) @ ours.weights).argmax()]
             normals = turn_vectors(transforms[:, sole], stance.body[:, 2])
-            pitches = np.arctan2((np.cross(level, normals) * left).sum(1), (level * normals).sum(1))
-            pitches = (pitches + np.pi / 2) % (2 * np.pi) - np.pi / 2  # it may curl right over, but only toes down
-            turns = Rotation.from_rotvec((share - 1) * pitches[:, None] * left).as_matrix()
+            turns = Rotation.from_rotvec((share - 1) * _angles(level, normals, left)[:, None] * left).as_matrix()
             joints = transform_points(transforms[:, paw], proxy.tree.heads[paw])
             eased[:, proxy.below(name)] = rigid_transforms(turns, joints, joints)[:, None] @ eased[:, proxy.below(name)]
         return eased
@@ -126,8 +124,9 @@ class Gait:
         body.lowest[:, [0, 1, 4, 5]] = body.highest[:, [0, 1, 4, 5]] = 0.0
         for hinge in hinges:
             three, column = [parents[hinge.joint], hinge.joint, hinge.end], np.searchsorted(body.freedoms, hinge.joint)
-            least = min(_flexion(proxy.tree.heads[bones][three], hinge.axis), _LEAST_FLEXION)
-            flexion = _flexion(pivots[:, three], body.axes[:, column])
+            rest, posed = np.diff(proxy.tree.heads[bones][three], axis=0), np.diff(pivots[:, three], axis=1)
+            least = min(float(_angles(rest[0], rest[1], hinge.axis)), _LEAST_FLEXION)
+            flexion = _angles(posed[:, 0], posed[:, 1], body.axes[:, column])
             body.lowest[:, column], body.highest[:, column] = least - flexion, _MOST_FLEXION - flexion
         return body
 
@@ -171,11 +170,11 @@ def _leg_joints(proxy: Proxy, limb: tuple[str, ...], side: str) -> list[int]:
     return [above] * bool(above and above in proxy.tree.ancestors(top)) + [top, middle, *between[:1], end]
 
 
-def _flexion(joints: Floats, axes: Floats) -> Floats:
-    """Of the middle one of (..., 3, 3) joints."""
-    upper, lower = np.moveaxis(np.diff(joints, axis=-2), -2, 0)
-    angles: Floats = np.arctan2((np.cross(upper, lower) * axes).sum(-1), (upper * lower).sum(-1))
-    return angles
+def _angles(first: Floats, second: Floats, axes: Floats) -> Floats:
+    """Between (..., 3) vectors. A copied joint or paw may fold further than flat, but only the way that it bends."""
+    angles = np.arctan2((np.cross(first, second) * axes).sum(-1), (first * second).sum(-1))
+    unwrapped: Floats = (angles + np.pi / 2) % (2 * np.pi) - np.pi / 2
+    return unwrapped
 
 
 def _touching(stance: Stance, skins: list[SkinnedPoints], transforms: Floats) -> Floats:
