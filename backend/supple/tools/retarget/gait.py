@@ -20,7 +20,7 @@ from ...posing.solver import PoseSolver, Schedule
 from ...posing.tasks import Task
 from ...posing.timeline import Timeline
 from ...rig.deformer import SkinnedPoints
-from ...rig.rotations import nearest_rotations, rigid_transforms, transform_points, turn_vectors
+from ...rig.rotations import nearest_rotations, rigid_transforms, to_quaternions, transform_points, turn_vectors
 from .proxy import Proxy
 
 _SCHEDULE = Schedule(ease=0.04, damping=0.1, settled=0.01, most_steps=10, error_damping=0.2)
@@ -74,13 +74,16 @@ class Gait:
     def _with_paws_eased(self, transforms: Floats, trunk: Floats) -> Floats:
         """A long paw tips less than a hoof does, or it would throw its leg about."""
         proxy, eased, tilted = self._proxy, transforms.copy(), _tilt(trunk)[:, None]
-        stance, left, level = proxy.stance, trunk[..., 0], unit((1 - tilted) * UP + tilted * trunk[..., 2])
+        stance, level = proxy.stance, unit((1 - tilted) * UP + tilted * trunk[..., 2])
+        back = unit(np.cross(level, trunk[..., 0]))
+        flat = np.stack([np.cross(back, level), back, level], -1)
         for (limb, side), theirs, ours in zip(PAWS, *self._skins, strict=True):
             name, paw = f"{limb[2]}.{side}", proxy.part(f"{limb[2]}.{side}")
             share = min(_paw_length(self._source, name, theirs) / _paw_length(stance, name, ours), 1.0)
             sole = self._carriers[(_sole(stance, ours) @ ours.weights).argmax()]
-            normals = turn_vectors(transforms[:, sole], stance.body[:, 2])
-            turns = Rotation.from_rotvec((share - 1) * _angles(level, normals, left)[:, None] * left).as_matrix()
+            x, _, _, w = to_quaternions(flat.swapaxes(1, 2) @ transforms[:, sole, :3, :3] @ stance.body).T
+            pitches = _unwrapped(2 * np.arctan2(x, w))
+            turns = Rotation.from_rotvec((share - 1) * pitches[:, None] * flat[..., 0]).as_matrix()
             joints = transform_points(transforms[:, paw], proxy.tree.heads[paw])
             eased[:, proxy.below(name)] = rigid_transforms(turns, joints, joints)[:, None] @ eased[:, proxy.below(name)]
         return eased
@@ -171,10 +174,12 @@ def _leg_joints(proxy: Proxy, limb: tuple[str, ...], side: str) -> list[int]:
 
 
 def _angles(first: Floats, second: Floats, axes: Floats) -> Floats:
-    """Between (..., 3) vectors. A copied joint or paw may fold further than flat, but only the way that it bends."""
-    angles = np.arctan2((np.cross(first, second) * axes).sum(-1), (first * second).sum(-1))
-    unwrapped: Floats = (angles + np.pi / 2) % (2 * np.pi) - np.pi / 2
-    return unwrapped
+    return _unwrapped(np.arctan2((np.cross(first, second) * axes).sum(-1), (first * second).sum(-1)))
+
+
+def _unwrapped(angles: Floats) -> Floats:
+    """A copied joint or paw may fold further than flat, but only the way that it bends."""
+    return (angles + np.pi / 2) % (2 * np.pi) - np.pi / 2
 
 
 def _touching(stance: Stance, skins: list[SkinnedPoints], transforms: Floats) -> Floats:
