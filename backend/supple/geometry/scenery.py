@@ -39,6 +39,7 @@ class Scenery:
         self._pieces = _pieces(obstacles)
         self._normals = unit(np.cross(*(self._corners[:, 1:] - self._corners[:, :1]).swapaxes(0, 1)))
         self._normals *= np.where(self._normals[:, 2:] < 0, -1, 1)
+        self._faces = TriangleSoup(self._corners)
         self._walls = TriangleSoup(self._corners[self._normals[:, 2] < _WALL])
         _, triangles, heights = self._crossings(air[None])
         self._is_hollow = np.bincount(self._pieces[triangles[heights > air[2]]], minlength=len(self._pieces)) % 2
@@ -54,6 +55,13 @@ class Scenery:
         tops = self._columns(flat).tops
         nearest = np.nan_to_num(np.abs(tops - flat[:, 2:]), nan=np.inf).argmin(1)
         return np.nan_to_num(tops[np.arange(len(flat)), nearest], nan=self.floor).reshape(points.shape[:-1])
+
+    def is_near(self, points: Floats, reach: float) -> Bools:
+        """(n,) whether (n, 3) points are in the scenery or within reach of it."""
+        is_near: Bools = self.gaps(np.zeros(len(points), int), points)[0] < reach
+        if len(others := np.flatnonzero(~is_near)) and not self.is_bare:
+            is_near[others[self._faces.closest(points[others], reach)[0]]] = True
+        return is_near
 
     def gaps(self, frames: Ints, points: Floats) -> tuple[Floats, Floats]:
         """How far (n, 3) points are above what is under them; or, negative, from the nearest way out. And that way.

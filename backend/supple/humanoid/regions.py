@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 
 from ..core.arrays import Floats, spread_directions, unit
 from ..geometry.surface import even_samples
@@ -20,8 +21,8 @@ from .parts import ARM, LEG, SIDES, joined_parents, limb_bones
 from .stance import Stance, frame_from
 
 SPACING = 0.016  # arm and leg lengths, averaged, between samples: about a centimetre on a human
-_BLUR = 0.12  # of an address: radians, or shares of half a length
-_OUTERMOST = 6.0  # the preference for skin further out, over the inside of a mouth or a body under clothes
+_BLUR, _WIDE_BLUR = 0.12, 0.6  # of an address: radians, or shares of half a length
+_OUTERMOST = 4.0  # the preference for skin further out, over the inside of a mouth or a body under clothes
 # Half the width and depth of an average adult, and half the length of what is no tube, in leg lengths.
 _STAND_IN = {
     "trunk": (0.18, 0.13),
@@ -49,12 +50,21 @@ class Region:
 
     def cast(self, addresses: Floats, transforms: Floats) -> tuple[Floats, Floats]:
         """(f, 3) places and normals of the skin at (f, 3) addresses, one for each pose."""
-        apart = np.square(self.addresses).sum(1) - 2 * addresses @ self.addresses.T
-        scores = _OUTERMOST * self.radii - apart / (2 * _BLUR**2)
-        shares = np.exp(scores - scores.max(1, keepdims=True))[:, None]
-        shares /= shares.sum(2, keepdims=True)
+        shares = softmax(_OUTERMOST * self.radii + self._likeness(addresses, _BLUR), 1)[:, None]
         normals = self.normals.posed(transforms * [1, 1, 1, 0])
         return (shares @ self.posed(transforms))[:, 0], unit((shares @ normals)[:, 0])
+
+    def foremost(self, addresses: Floats, transforms: Floats, directions: Floats) -> Floats:
+        """(f, 3) the skin about those addresses that leads in (f, 3) directions; the longer they are, the more so."""
+        points = self.posed(transforms)
+        shares = softmax((points @ directions[..., None])[..., 0] + self._likeness(addresses, _WIDE_BLUR), 1)
+        places: Floats = (shares[:, None] @ points)[:, 0]
+        return places
+
+    def _likeness(self, addresses: Floats, blur: float) -> Floats:
+        """(f, N) the logarithm of a Gaussian, but for a constant in each row."""
+        scores: Floats = (addresses @ self.addresses.T - np.square(self.addresses).sum(1) / 2) / blur**2
+        return scores
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
+from scipy.special import softmax
 
-from ..core.arrays import Bools, Floats, Ints, runs
+from ..core.arrays import Bools, Floats, Ints, runs, smoothstep
 from ..rig.clip import Clip, Contact
 from ..rig.rotations import transform_points, turn_vectors
 from .parts import SIDES, pair
@@ -28,9 +29,9 @@ class _Rule:
 # A clap's nearest moment lies between two frames. A stand-in's skin is a guess, most of all at the chin.
 WIDEST_GAP = 0.06
 _CLAP, _ON_SKIN = _Rule(WIDEST_GAP, WIDEST_GAP), _Rule(0.025, 0.04)
-_AT_REST, _ON_THE_HEAD = _Rule(0.03, 0.06, 0.2, 0.45), _Rule(0.09, 0.11, 0.5, 0.35)
+_AT_REST, _ON_THE_HEAD = _Rule(0.03, 0.06, 0.2, 0.45), _Rule(0.12, 0.14, 0.5, 0.35)
 _HOLDING_HANDS, _ON_A_PARTNER = _Rule(0.08, 0.14, 0.2), _Rule(0.05, 0.1, 0.2, 0.45)
-_FAR = 0.3  # from the middle of a hand, beyond which none of it touches
+_FAR = 0.33  # from the middle of a hand, beyond which none of it touches
 _STEADYING = 0.4  # seconds over which the nearer of two places is chosen
 _SOFTNESS = 0.015  # skin that is this much further than the nearest still counts towards the place of a touch
 # A grip: hands this near keep their places on each other so well, for so many seconds, while they move this far.
@@ -161,9 +162,11 @@ def nearness(hand: Region, our_poses: Floats, region: Region, their_poses: Float
         squares = np.square(points).sum(2)[..., None] + np.square(skin).sum(2)[:, None]
         apart = np.sqrt(np.maximum(squares - 2 * points @ skin.swapaxes(1, 2), 0.0))
         gaps = apart.min((1, 2))
-        on_hand, on_region = (np.exp((gaps[:, None] - apart.min(axis)) / _SOFTNESS) for axis in (2, 1))
-        on_hand = on_hand @ hand.addresses[some_of_hand] / on_hand.sum(1, keepdims=True)
-        on_region = (on_region[:, None] @ region.addresses[near])[:, 0] / on_region.sum(1, keepdims=True)
+        # Fingers that are far from the skin must be curled towards it, so the place is then the one before the palm.
+        is_far = smoothstep(0.0, WIDEST_GAP, gaps)[:, None]
+        distances = (1 - is_far) * apart.min(1) + is_far * np.linalg.norm(skin, axis=2)
+        on_region = (softmax(-distances / _SOFTNESS, 1)[:, None] @ region.addresses[near])[:, 0]
+        on_hand = softmax(-apart.min(2) / _SOFTNESS, 1) @ hand.addresses[some_of_hand]
         rows.append((gaps, on_hand, on_region))
     return Nearness(*map(np.concatenate, zip(*rows, strict=True)))
 
@@ -180,4 +183,6 @@ def _nearest_runs(gaps: Floats, fps: float) -> list[tuple[int, slice]]:
     is_touch = np.isfinite(gaps)
     scores = ndimage.gaussian_filter1d(np.exp(-gaps / WIDEST_GAP), _STEADYING * fps, axis=1, mode="nearest")
     best = np.where(is_touch, scores, -1.0).argmax(0)
-    return [(place, run) for place in range(len(gaps)) for run in runs(is_touch[place] & (best == place))]
+    chosen = [(place, run) for place in range(len(gaps)) for run in runs(is_touch[place] & (best == place))]
+    # What is left of a touch beside a nearer one may be too brief to mean anything.
+    return [(place, run) for place, run in chosen if run in runs(is_touch[place]) or run.stop - run.start > 0.2 * fps]

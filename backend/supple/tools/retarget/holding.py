@@ -28,6 +28,7 @@ from .tuning import (
     OUT_OF_REACH,
     PASSES,
     PASSES_ON_A_SET,
+    PATCH,
     PATH_STILLNESS,
     PLANTED_SLACK,
     PLANTED_WEIGHT,
@@ -79,14 +80,18 @@ class Holder:
         return posed
 
     def _gaps(self, which: Bools, frames: Ints | slice = slice(None)) -> tuple[Floats, Floats]:
-        """(f, N) from the scenery, of some of the skin, and the (f, N, 3) ways out."""
+        """(f, N) from the scenery, of some of the skin, and the (f, N, 3) ways out. What is far from a set has 1."""
         puppet, scenery = self.puppet, self._scenery
         if scenery.is_bare:
             gaps = self._skin.posed(puppet.posed[frames], which, slice(2, 3))[..., 0] - scenery.floor
             return gaps / puppet.leg, np.broadcast_to(UP, (*gaps.shape, 3))
-        points = self._skin.posed(puppet.posed[frames], which)
-        gaps, normals = scenery.gaps(puppet.frames[frames].repeat(points.shape[1]), points.reshape(-1, 3))
-        return gaps.reshape(points.shape[:2]).clip(max=puppet.leg) / puppet.leg, normals.reshape(points.shape)
+        points, cells = self._skin.posed(puppet.posed[frames], which), self._skin.points[which] // (PATCH * puppet.leg)
+        _, firsts, patches = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+        is_near = scenery.is_near(points[:, firsts].reshape(-1, 3), 2 * PATCH * puppet.leg)
+        is_near = is_near.reshape(len(points), -1)[:, patches.ravel()]
+        gaps, normals = np.full(is_near.shape, puppet.leg), np.tile(UP, (*is_near.shape, 1))
+        gaps[is_near], normals[is_near] = scenery.gaps(puppet.frames[frames][np.nonzero(is_near)[0]], points[is_near])
+        return gaps.clip(max=puppet.leg) / puppet.leg, normals
 
     def _grounded(self) -> Floats:
         """Moved up or down as a whole by what its planted feet usually need, or the knees would take a share."""

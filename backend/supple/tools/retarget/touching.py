@@ -13,7 +13,7 @@ from ...rig.clip import Contact
 from ...rig.rotations import transform_points
 from .proxy import Proxy
 from .puppet import ENDS, Puppet
-from .tuning import TOUCH_CLEARANCE, TOUCH_OUT_OF_REACH, TOUCH_SECONDS, TOUCH_WEIGHT
+from .tuning import HANDS_WEIGHT, RESTING_WEIGHT, TOUCH_CLEARANCE, TOUCH_OUT_OF_REACH, TOUCH_SECONDS, TOUCH_SOFTNESS
 
 _HANDS = ("hand.L", "hand.R")
 _CELLS, _AT_ONCE = 64, 100  # along a side of a depth map; frames
@@ -63,7 +63,6 @@ def touch_misses(touch: Touch, ours: Puppet, theirs: Puppet) -> tuple[Floats, Fl
     regions, contact, on, parts = ours.proxy.regions, touch.contact, _touched(touch.contact), []
     hand, region = regions.named[contact.part], theirs.proxy.regions.named[on]
     size = (regions.size + theirs.proxy.regions.size) / 2
-    gaps = np.maximum(touch.gaps, TOUCH_CLEARANCE) * size
     for rows in np.array_split(np.arange(len(touch.frames)), len(touch.frames) // _AT_ONCE + 1):
         our_poses, their_poses = (each.proxy.whole(each.posed[touch.frames[rows]]) for each in (ours, theirs))
         first, second = touch.places[rows].swapaxes(0, 1)
@@ -71,15 +70,16 @@ def touch_misses(touch: Touch, ours: Puppet, theirs: Puppet) -> tuple[Floats, Fl
             point = palms(regions, our_poses)[:, _HANDS.index(contact.part)]
             place, normals = palms(theirs.proxy.regions, their_poses)[:, _HANDS.index(on)] + size * first, second
         else:
-            point, (place, normals) = hand.cast(first, our_poses)[0], region.cast(second, their_poses)
+            place, normals = region.cast(second, their_poses)
+            point = hand.foremost(first, our_poses, -normals / (TOUCH_SOFTNESS * size))
         points, skin = hand.posed(our_poses) - point[:, None], region.posed(their_poses) - place[:, None]
-        steps = overlaps(points, skin, normals, 1.2 * regions.spacing) + gaps[rows]
-        steps = np.where(np.isfinite(steps), steps, 0.0) * (contact.on != "prop")
-        if on in _HANDS and (contact.partner or regions.is_stand_in):  # fingers that clasp may overlap
-            steps = steps.clip(max=0.0)
-        parts.append((place - point + steps[:, None] * normals, place))
-    misses, places = map(np.concatenate, zip(*parts, strict=True))
-    return misses, places
+        parts.append((point, place, normals, overlaps(points, skin, normals, 1.2 * regions.spacing)))
+    points, places, normals, depths = map(np.concatenate, zip(*parts, strict=True))
+    depths = np.where(np.isfinite(depths), depths, 0.0)
+    steps = (depths + np.maximum(touch.gaps, TOUCH_CLEARANCE) * size) * (contact.on != "prop")
+    if on in _HANDS and (contact.partner or regions.is_stand_in):  # fingers that clasp may overlap
+        steps = steps.clip(max=0.0)
+    return places - points + steps[:, None] * normals, places
 
 
 def touch_task(touch: Touch, ours: Puppet, theirs: Puppet, firmness: float, is_first: bool, reaching: Bools) -> Link:
@@ -92,9 +92,10 @@ def touch_task(touch: Touch, ours: Puppet, theirs: Puppet, firmness: float, is_f
     if anchor in ENDS:
         places, reaching[frames, anchor] = ours.places[frames, anchor], True
     ease = 1 + (not is_first) * np.square(misses / TOUCH_OUT_OF_REACH).sum(1, keepdims=True) ** 2
+    weight = HANDS_WEIGHT if _touched(touch.contact) in _HANDS else RESTING_WEIGHT
     goals, offsets, weights = np.zeros((3, len(ours.frames), 3))
     goals[frames] = transform_points(np.linalg.inv(ours.corrections[frames, anchor]), places)
-    offsets[frames], weights[frames] = ours.places[frames, joint] + misses - places, firmness * TOUCH_WEIGHT / ease
+    offsets[frames], weights[frames] = ours.places[frames, joint] + misses - places, max(firmness, 0.1) * weight / ease
     reaching[frames, joint] = True
     return Link(joint, ours.pivots[:, joint], goals, weights, offsets, anchors=anchor)
 

@@ -20,7 +20,8 @@ PLANTED_WEIGHT = 3e6  # leaves a hundredth of a millimetre against the smoothing
 KNEE_WEIGHT = 1e5  # less, for a knee and its foot cannot both be just anywhere
 # Of the squared speed at which a foot leaves its path. A straight leg would otherwise clear the floor with a kick.
 PATH_STILLNESS = (300.0, 300.0, 0.0)
-TOUCH_WEIGHT = 3e4  # leaves a millimetre of a clap that lasts one frame
+HANDS_WEIGHT = 3e4  # leaves a millimetre of a clap that lasts one frame
+RESTING_WEIGHT = 1e3  # of a hand on the body: less, so that the smoothing evens out the bumps of its skin
 OUT_OF_REACH = (0.05, 0.05, 0.006)  # a task that misses by this is eased: hovering over a spot shows less than skating
 MOST_DRIFT = 0.14  # a foot that the source shuffles further than this has to follow
 
@@ -34,6 +35,7 @@ PLANTED_SLACK = 0.001  # by which a planted end's limit lies under its task, so 
 
 # Touches
 TOUCH_SECONDS = 0.1  # over which the touched place is steadied
+TOUCH_SOFTNESS = 0.02  # skin this far behind the front of a hand still shares its touch
 TOUCH_CLEARANCE = 0.002  # between the two skins, so that they do not cross
 TOUCH_OUT_OF_REACH = 0.06  # a touch that still misses by this is eased, for a contortion shows more than a gap
 MISSED_TOUCH = 0.035  # three centimetres on a human: a wider gap shows
@@ -47,6 +49,7 @@ SEATED_BEHIND = 0.24  # hips that are further from the ankles cannot be held up 
 # The set
 SET_REACH = 0.4  # the furthest that skin is pushed out of it
 FOOTHOLD_REACH = 0.25  # the furthest that a foot is set down from where the clip has it
+PATCH = 0.1  # of skin, which is looked at closely only if one of its points is near the set
 STEP_CLEARANCE = 0.015  # of a foot from an edge
 FOLLOWING_SECONDS = 0.2  # over which the hips follow the ground: a third of a step, which leaves no bob of its own
 FOLLOWING_WEIGHT = 3e3
