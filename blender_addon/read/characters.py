@@ -132,7 +132,8 @@ def read_character(ref: ObjectRef, world: Floats | None = None, *, needs_skin: b
                 "parent it with Ctrl+P > With Automatic Weights"
             )
         joined: dict[str, Any] = {name: np.concatenate([own[name] for own in arrays]) for name in arrays[0]}
-        character = replace(character, weights=weights, **joined)
+        joined["meshes"] = np.repeat(np.arange(len(arrays)), [len(own["vertices"]) for own in arrays])
+        character = replace(character, weights=weights, mesh_names=tuple(mesh.name for mesh in meshes), **joined)
     return Binding(character, ref, world @ np.linalg.inv(to_rest), parts)
 
 

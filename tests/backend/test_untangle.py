@@ -25,6 +25,7 @@ from supple.rig.rotations import transform_points
 from supple.tools.untangle import solve
 from supple.tools.untangle.detector import Detector
 from supple.tools.untangle.field import CollisionField
+from supple.tools.untangle.intrusions import Ground
 from supple.tools.untangle.learning import sample_poses, score_field
 from supple.tools.untangle.model import prepare_collisions
 from supple.tools.untangle.tasks import keeping_solver
@@ -145,11 +146,12 @@ def test_crossed_legs_part_while_the_planted_foot_stays():
 def pushed(motion, part, shift):
     """How far each joint goes, on the last frame, when one is pushed as a collision would."""
     body, poses = finish(solve._prepare(DOLL, motion, None, None))
-    solver = finish(keeping_solver(Detector(body, torch.device("cpu")), motion, poses, Timeline(len(poses), 30)))
+    detector = Detector(body, torch.device("cpu"))
+    solver = finish(keeping_solver(detector, motion, poses, Timeline(len(poses), 30), Ground(detector, motion, poses)))
     frames, pivots, bones = np.arange(len(poses)), poses.joints.pivots, list(body.segments.bones)
     places, angles = pivots[:, bones.index(BONES[part])], np.zeros(poses.joints.lowest.shape)
     push = Task(bones.index(BONES[part]), places, places + shift, np.full((len(poses), 1), 500.0))
-    free = np.ones_like(angles, bool)
+    free = np.ones_like(angles, bool) & ~poses.joints.slides
     finish(replace(solver, tasks=[*solver.tasks, push]).improve(angles, free, frames >= 0))
     moves = (transform_points(poses.joints.configure(frames, angles).corrections, pivots) - pivots)[-1]
     return {name: moves[bones.index(bone)] for name, bone in BONES.items() if bone in bones}

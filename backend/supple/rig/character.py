@@ -41,6 +41,8 @@ class Character:
     _: KW_ONLY
     origin: Floats = field(default_factory=lambda: np.zeros(3))  # of its object, rest space
     hints: Mapping[str, str] = field(default_factory=dict)  # part to bone name, as a VRM file declares them
+    mesh_names: tuple[str, ...] = ()  # for reports
+    meshes: Ints | None = None  # (V,) which of them each vertex is from
 
     def __post_init__(self) -> None:
         check_size(repr(self.name), vertices=len(self.vertices), bones=len(self.skeleton.names))
@@ -60,6 +62,13 @@ class Character:
     @property
     def has_skin(self) -> bool:
         return len(self.vertices) > 0
+
+    @property
+    def is_prop(self) -> Bools:
+        """(V,) as `props`, unless those are the body itself, as on a robot."""
+        if self.props is None or not self.has_skin or self.props.mean() >= _MOST_PROPS:
+            return np.zeros(len(self.vertices), bool)
+        return self.props
 
     def check_skin(self) -> None:
         if not (self.has_skin and self.vertex_areas.sum() > 1e-10 * np.square(self.vertices).max()):
@@ -82,9 +91,10 @@ class Character:
         if kept.all():
             return self
         triangles = (np.cumsum(kept) - 1)[self.triangles[kept[self.triangles].all(1)]]
-        dual, props = (None if mask is None else mask[kept] for mask in (self.dual_quaternion, self.props))
+        of_vertices = self.dual_quaternion, self.props, self.meshes
+        dual, props, meshes = (None if values is None else values[kept] for values in of_vertices)
         skin = {"vertices": self.vertices[kept], "triangles": triangles, "weights": self.weights[kept]}
-        return replace(self, **skin, dual_quaternion=dual, props=props)
+        return replace(self, **skin, dual_quaternion=dual, props=props, meshes=meshes)
 
     def standing(self, placement: Floats) -> "Character":
         """Its body alone, placed in the world by (4, 4): without controls, the nameless bone and what a hand holds."""
@@ -96,8 +106,8 @@ class Character:
         skeleton, within = whole.reduced(np.flatnonzero(is_body))
         weights = self.carried_by(within[carriers], len(skeleton.names))
         kept = weights.sum(axis=1) > 0.99
-        if self.has_skin and self.props is not None and self.props.mean() < _MOST_PROPS:
-            kept &= ~self.props
+        if self.has_skin:
+            kept &= ~self.is_prop
         skin = self.only(kept)
         return Character(
             self.name,

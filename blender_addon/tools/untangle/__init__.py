@@ -6,6 +6,7 @@ from bpy.types import Object, PoseBone
 from ...blender.objects import character_meshes
 from ...blender.properties import RANGE_SETTINGS, STORED
 from ...blender.runner import OTHER_MOTION
+from ...read.surroundings import surroundings_inputs
 from ...results.records import SuppleStage
 from ...results.registry import Feature, Inputs, Tool, rig_inputs, setting_inputs
 from . import findings, operators, panel
@@ -19,7 +20,7 @@ def _inputs(rig: Object, _: SuppleStage) -> Inputs:
     settings = setting_inputs(FixSettings, rig.supple_untangle, "result", *RANGE_SETTINGS)
     locks = [bone.supple_locked for bone in rig.pose.bones]
     ignored = sorted(len(obj.data.vertices) for obj in character_meshes(rig) if obj.supple_no_collisions)
-    return rig_inputs(rig) | settings | {"A bone's lock": locks, "What is ignored": ignored}
+    return rig_inputs(rig) | surroundings_inputs(rig) | settings | {"A bone's lock": locks, "What is ignored": ignored}
 
 
 _IGNORE = BoolProperty(name="Ignore", description="Untangle lets this mesh pass through anything", **STORED)

@@ -24,7 +24,7 @@ class Stretch:
 
     first: int
     last: int
-    bones: tuple[str, str]
+    names: tuple[str, str]
 
     @property
     def frames(self) -> str:
@@ -32,7 +32,7 @@ class Stretch:
 
     @property
     def parts(self) -> str:
-        return " in ".join(name.rpartition(":")[2].removeprefix("ORG-") for name in self.bones)
+        return " in ".join(self.names)
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Findings:
         for run in runs(self.collisions.depths > 0):
             events = (event for event in self.collisions.events if run.start <= event.first < run.stop)
             first, last = (round(self.frames[end]) for end in (run.start, run.stop - 1))
-            stretches.append(Stretch(first, last, max(events, key=lambda event: event.depth).bones))
+            stretches.append(Stretch(first, last, max(events, key=lambda event: event.depth).names))
         return stretches
 
     @property
@@ -58,6 +58,8 @@ class Findings:
         events = [
             {
                 "bones": event.bones,
+                "objects": event.objects,
+                "partner": event.partner,
                 "first": round(self.frames[event.first]),
                 "last": round(self.frames[event.last]),
                 "depth_cm": event.depth * centimetres(),

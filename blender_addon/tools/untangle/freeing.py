@@ -1,16 +1,17 @@
 """From a clip's curves to those that free its limbs. Fix Pose, Fix Clip, Retarget and Polish share this."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from bpy.types import Object
 
-from supple.core.arrays import Bools
+from supple.core.arrays import Bools, Floats, runs
 from supple.core.errors import SuppleError
 from supple.core.limits import check_untangle_size
 from supple.core.progress import Job, span
 from supple.rig.character import Character
-from supple.rig.clip import Clip, ShapeKeys
+from supple.rig.clip import Clip, Contact, ShapeKeys
 
 from ...blender.control_rigs import (
     body_bone,
@@ -20,10 +21,12 @@ from ...blender.control_rigs import (
     ik_end,
     is_rigify,
 )
+from ...blender.objects import ObjectRef, character_meshes
 from ...blender.properties import read_settings
 from ...blender.runner import Report, load_torch
-from ...read.characters import Binding
+from ...read.characters import Binding, read_character
 from ...read.playback import Playback
+from ...read.surroundings import partners_of, read_set
 from ...results.stack import EVERY_FRAME, Stage
 from ...write.posing import correct
 from .cache import read_field
@@ -42,6 +45,7 @@ class Freed:
     after: Findings
     used_field: bool
     notes: list[str]
+    lost: list[Contact]  # touches that were not kept
 
     @property
     def report(self) -> Report:
@@ -49,11 +53,26 @@ class Freed:
         before, after = self.before, self.after
         summary = f"Freed {max(0, before.count - after.count)} of {before.count} colliding frames"
         notes = [*dict.fromkeys(self.notes), *[f"Still colliding: {after.listed()}"] * bool(after.count)]
-        figures = after.figures | {"before": before.figures, "used_field": self.used_field}
+        figures = after.figures | {"before": before.figures, "used_field": self.used_field, "lost_touches": []}
+        for (part, on, partner), stretches in self._lost_frames().items():
+            figures["lost_touches"] += [
+                {"part": part, "on": on, "partner": partner, "first": first, "last": last} for first, last in stretches
+            ]
+            listed = ", ".join(f"{first}-{last}" if last > first else str(first) for first, last in stretches)
+            touched = repr(partner) if partner else f"the {on}"
+            notes.append(f"Could not keep {part} on {touched} while freeing it, on frames {listed}")
         return Report(summary if before.count else "Nothing collides", notes, figures)
 
     def stage(self, settings: FixSettings) -> Stage:
         return replace(planned_stage(settings), curves=self.playback.curves, report=self.report)
+
+    def _lost_frames(self) -> dict[tuple[str, str, str], list[tuple[int, int]]]:
+        """The scene's first and last frames, by hand and what it touches. Passes may have lost the same ones."""
+        frames, masks = self.playback.frames.round().astype(int).tolist(), dict[tuple[str, str, str], Bools]()
+        for contact in self.lost:
+            key = contact.part, contact.on, contact.partner
+            masks.setdefault(key, np.zeros(len(frames), bool))[contact.frames] = True
+        return {key: [(frames[run.start], frames[run.stop - 1]) for run in runs(mask)] for key, mask in masks.items()}
 
 
 def planned_stage(settings: FixSettings) -> Stage:
@@ -78,10 +97,34 @@ def chosen_frames(playback: Playback, settings: FixSettings) -> slice:
     return chosen
 
 
+def read_partners(ref: ObjectRef, frames: Floats, notes: list[str]) -> Job[list[tuple[Character, Clip]]]:
+    """As they play in the scene, without what they ignore or exclude themselves."""
+    partners = []
+    for partner in list(map(ObjectRef.to, partners_of(ref.get()))):
+        if all(obj.supple_no_collisions for obj in character_meshes(partner.get())):
+            notes.append(f"The partner {partner.name!r} has no mesh to stay out of")
+            continue
+        binding = yield from span(read_character(partner), 0.0, 0.0)
+        character, excluded, _ = colliding_skin(binding, partner.get().supple_untangle.exclude_group)
+        playback = Playback(partner, partner.name, frames, None)
+        clip = playback.clip(character.skeleton, (yield from span(playback.play(), 0.0, 0.0))[0])
+        partners.append((character if excluded is None else character.only(~excluded), clip))
+    return partners
+
+
 def free_limbs(
-    binding: Binding, playback: Playback, settings: FixSettings, device: str, flesh: ShapeKeys | None = None
+    binding: Binding,
+    playback: Playback,
+    settings: FixSettings,
+    device: str,
+    flesh: ShapeKeys | None = None,
+    *,
+    partners: Sequence[tuple[Character, Clip]] | None = None,
 ) -> Job[Freed]:
-    """A control rig may not do quite as it is asked, so its true motion is checked, and freed again."""
+    """Of the body, the rig's set, and the partners. Without any given, those are the rig's own, as they play.
+
+    A control rig may not do quite as it is asked, so its true motion is checked, and freed again.
+    """
     chosen, (character, excluded, kept) = (
         chosen_frames(playback, settings),
         colliding_skin(binding, settings.exclude_group),
@@ -92,6 +135,9 @@ def free_limbs(
     field, results, notes = read_field(character, excluded), list[UntangleResult](), list[str]()
     if settings.method == "FIELD" and not field:
         raise SuppleError(f"{character.name!r} has no learned field: press Learn Character, or choose another Method")
+    obstacles = yield from span(read_set(binding.rig, notes), 0.0, 0.0)
+    if partners is None:
+        partners = yield from read_partners(binding.rig, playback.frames, notes)
     flesh, names = flesh and ShapeKeys(flesh.offsets[:, kept], flesh.values), character.skeleton.names
     for number in range(_MOST_PASSES + 1):
         start, read, solved, stop = 1 - 0.25 ** (number + np.array([0.0, 0.04, 0.9, 1.0]))
@@ -110,6 +156,8 @@ def free_limbs(
             excluded=excluded,
             shape_keys=flesh,
             field=field,
+            obstacles=obstacles,
+            partners=partners,
             device=device,
         )
         results.append(result := (yield from span(solving, read, solved)))
@@ -119,7 +167,8 @@ def free_limbs(
         if playback.curves == earlier.curves:
             break
     before, after = (Findings(found, playback.frames) for found in (results[0].before, results[-1].after))
-    return Freed(playback, before, after, results[0].used_field, notes)
+    lost = [contact for result in results for contact in result.lost]
+    return Freed(playback, before, after, results[0].used_field, notes, lost)
 
 
 def apply_untangle(binding: Binding, playback: Playback, device: str) -> Job[Stage]:

@@ -19,6 +19,7 @@ from ...blender.properties import FRAME_BOUNDS, read_settings
 from ...blender.runner import Report, load_torch
 from ...read.characters import read_character
 from ...read.playback import Playback, played_frames
+from ...read.surroundings import read_set
 from ...results.clips import listed_clips
 from ...results.key_pool import playing_flesh
 from ...results.nla_layers import is_as_stacked, playing_layer
@@ -31,7 +32,7 @@ from ...write.keying import additive_curves, changed_paths
 from . import findings
 from .cache import write_field
 from .findings import Findings
-from .freeing import UNTANGLE, Freed, chosen_frames, colliding_skin, free_limbs, planned_stage
+from .freeing import UNTANGLE, Freed, chosen_frames, colliding_skin, free_limbs, planned_stage, read_partners
 from .settings import FixSettings
 
 _LEARNED_FRAMES = 3000  # of all clips together
@@ -100,18 +101,22 @@ def _pose_playback(rig: Object) -> Playback:
 def _find(playback: Playback, group: str, device: str, mark: bool) -> Job[Report]:
     binding = yield from span(read_character(playback.rig), 0.0, 0.05)
     (character, excluded, kept), frames = colliding_skin(binding, group), playback.frames
-    flesh = playing_flesh(binding, frames)
+    flesh, notes = playing_flesh(binding, frames), list[str]()
+    obstacles = yield from span(read_set(playback.rig, notes), 0.05, 0.05)
+    partners = yield from span(read_partners(playback.rig, frames, notes), 0.05, 0.05)
     poses, _ = yield from span(playback.play(), 0.05, 0.2)
     yield from span(load_torch(), 0.2, 0.2)
     from supple.tools.untangle.solve import find_collisions
 
     clip, flesh = playback.clip(character.skeleton, poses), flesh and ShapeKeys(flesh.offsets[:, kept], flesh.values)
-    finding = find_collisions(character, clip, excluded=excluded, shape_keys=flesh, device=device)
+    finding = find_collisions(
+        character, clip, excluded=excluded, shape_keys=flesh, obstacles=obstacles, partners=partners, device=device
+    )
     found = Findings((yield from span(finding, 0.2, 1.0)), frames)
     findings.show(playback.rig.get(), found, mark=mark)
     figures = {"frames": len(frames)} | found.figures
     summary = "{colliding_frames} of {frames} frames collide, up to {deepest_collision_cm:.1f} cm deep: "
-    return Report(summary.format(**figures) + found.listed(3) if found.count else "Nothing collides", figures=figures)
+    return Report(summary.format(**figures) + found.listed(3) if found.count else "Nothing collides", notes, figures)
 
 
 def _fix_pose(playback: Playback, settings: FixSettings, device: str) -> Job[Report]:

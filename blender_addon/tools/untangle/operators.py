@@ -16,7 +16,7 @@ from .jobs import find_job, fix_clip_job, fix_pose_job, learn_job
 
 
 class SUPPLE_OT_find_collisions(JobOperator):
-    """Mark the frames on which the character passes through itself, and show the places as red dots"""
+    """Mark the frames on which the character passes through itself, its set or a partner, and show red dots"""
 
     bl_idname = "supple.find_collisions"
     bl_label = "Find Collisions"

@@ -5,6 +5,7 @@ import bpy
 from ...blender.layout import CharacterPanel, draw_frame_range, draw_group_choice, draw_message
 from ...blender.objects import character_meshes
 from ...blender.runner import draw_job_button
+from ...read.surroundings import draw_set
 from ...results.removing import can_remove
 from ...results.staleness import draw_staleness
 from . import findings
@@ -23,6 +24,7 @@ class SUPPLE_PT_untangle(CharacterPanel):
         sliders = layout.column(align=True)
         for name in ("strength", "clearance"):
             sliders.prop(settings, name, slider=True)
+        draw_set(layout, rig)
         draw_job_button(layout, "supple.fix_clip", "MOD_PHYSICS")
         draw_staleness(layout, context, rig, UNTANGLE)
         row = layout.row(align=True)

@@ -1,5 +1,7 @@
 """A clip in body space, where the root segment stands still."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from ...core.arrays import Floats, Ints
@@ -11,7 +13,9 @@ from .tuning import MOST_FLEXION
 
 
 class BodyClip:
-    def __init__(self, body: CollisionModel, clip: Clip, key_values: Floats | None = None) -> None:
+    def __init__(
+        self, body: CollisionModel, clip: Clip, key_values: Floats | None = None, partners: Sequence[Clip] = ()
+    ) -> None:
         self.segments = segments = body.segments
         self.key_values = np.zeros((len(clip.transforms), 0)) if key_values is None else key_values
         from_body = np.linalg.inv(body.to_body)
@@ -21,10 +25,22 @@ class BodyClip:
         self.to_world[is_gone] = from_body
         self.transforms = np.linalg.inv(self.to_world)[:, None] @ clip.transforms @ from_body  # (F, B, 4, 4)
         self.transforms[is_gone] = np.eye(4)
-        self.rotations = nearest_rotations(self.transforms[:, segments.bones, :3, :3])  # (F, J, 3, 3)
+        for partner, to_body in zip(partners, body.partners, strict=True):
+            theirs = partner.transforms[np.minimum(np.arange(len(self)), len(partner.transforms) - 1)]
+            theirs = np.linalg.inv(self.to_world)[:, None] @ theirs @ np.linalg.inv(to_body)
+            self.transforms = np.concatenate([self.transforms, theirs], 1)
+        self._carriers = np.append(segments.of_bones, np.full(len(body.heads) - len(segments.of_bones), segments.world))
+        self.rotations = nearest_rotations(self.transforms[:, segments.bones, :3, :3])  # (F, J - 1, 3, 3)
         pivots = transform_points(self.transforms[:, segments.bones], segments.tree.heads)
         self.joints = articulate(
-            segments.parents, pivots, self.rotations, segments.hinges, segments.ranges, segments.costs, MOST_FLEXION
+            segments.parents,
+            np.concatenate([pivots, pivots[:, :1]], 1),
+            np.concatenate([self.rotations, self.rotations[:, :1]], 1),
+            segments.hinges,
+            segments.ranges,
+            segments.costs,
+            MOST_FLEXION,
+            sliding=[segments.world],
         )
 
     def __len__(self) -> int:
@@ -32,11 +48,23 @@ class BodyClip:
 
     def corrected(self, frames: Ints, corrections: Floats) -> Floats:
         """(f, B, 4, 4) transforms."""
-        transforms: Floats = corrections[:, self.segments.of_bones] @ self.transforms[frames]
+        transforms: Floats = corrections[:, self._carriers] @ self.transforms[frames]
         return transforms
 
+    def slides(self, angles: Floats) -> Floats:
+        """(F, 3) how far (F, D) angles shift the world. The root goes as far the other way."""
+        slides = self.joints.slides
+        shifts: Floats = (angles[:, None, slides] @ self.joints.axes[:, slides])[:, 0]
+        return shifts
+
+    def batches(self, frames: Ints, angles: Floats, size: int) -> Iterator[tuple[Ints, Floats, Floats]]:
+        """Some frames at a time, with their corrections and corrected transforms."""
+        for some in np.array_split(frames, -(-len(frames) // size)) if len(frames) else ():
+            corrections = self.joints.corrections(some, angles[some])
+            yield some, corrections, self.corrected(some, corrections)
+
     def local_rotations(self, frames: Ints, corrections: Floats) -> Floats:
-        """(f, J, 3, 3) of each joint against its parent."""
-        rotations = corrections[..., :3, :3] @ self.rotations[frames]
-        local: Floats = rotations[:, np.maximum(self.segments.parents, 0)].swapaxes(-1, -2) @ rotations
+        """(f, J - 1, 3, 3) of each joint against its parent."""
+        rotations = corrections[:, :-1, :3, :3] @ self.rotations[frames]
+        local: Floats = rotations[:, np.maximum(self.segments.tree.parents, 0)].swapaxes(-1, -2) @ rotations
         return local

@@ -1,9 +1,9 @@
-"""Finding penetrations: places where two segments cross, and how deep they are in each other.
+"""Finding penetrations: places where two pieces cross, and how deep they are in each other.
 
-Crossings are exact. A penetration's depth is the shortest slide that parts its two segments, measured on samples.
+Crossings are exact. A penetration's depth is the shortest slide that parts its two pieces, measured on samples.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,8 +13,7 @@ from ...core.arrays import Bools, Floats, Ints, places_within, ranks, unit
 from ...core.linalg.sparse import group_sums, row_argmax
 from ...core.linalg.tensors import to_array
 from ...geometry.crossings import Crossings
-from ...rig.deformer import Deformer, SkinnedPoints
-from ...rig.rotations import transform_points
+from ...rig.deformer import Deformer
 from .model import CollisionModel, pair_numbers
 from .tuning import SAMPLE_SPACING
 
@@ -30,14 +29,15 @@ def _spread_directions(count: int) -> Floats:
 
 
 DIRECTIONS = _spread_directions(160)
-_PER_PENETRATION = ("frames", "segments", "centres", "radii", "slides", "depths")
+_PER_PENETRATION = ("frames", "pieces", "segments", "centres", "radii", "slides", "depths")
 
 
 @dataclass(frozen=True)
 class Penetrations:
-    """G penetrations and their C crossings. The first segment of each pair is the lighter, which gives way."""
+    """G penetrations and their C crossings. The first piece of each pair is on the lighter segment, which gives way."""
 
     frames: Ints  # (G,)
+    pieces: Ints  # (G, 2)
     segments: Ints  # (G, 2)
     centres: Floats  # (G, 3)
     radii: Floats  # (G,)
@@ -87,21 +87,25 @@ class Detector:
         self, body: CollisionModel, device: torch.device, key_offsets: Floats | None = None, clearance: float = 0.0
     ):
         """`key_offsets` is (K, V, 3) in rest space. `clearance`, in body space, thickens all skin by its half."""
-        self.body, character = body, body.character
-        count = len(body.vertices)
-        skin = SkinnedPoints(
-            body.vertices + clearance / 2 * _outward_normals(body) if clearance else body.vertices,
-            character.weights,
-            np.zeros(count, bool) if character.dual_quaternion is None else character.dual_quaternion,
-            np.zeros((0, count, 3)) if key_offsets is None else key_offsets / character.size,
-        )
-        heads = transform_points(body.to_body, character.skeleton.heads)
-        self._vertices, self._samples = (Deformer(each, heads, device) for each in (skin, skin.mixed(body.sampling)))
-        self._rest_samples, self._bones = body.sampling @ body.vertices, row_argmax(character.weights)
-        self._sample_bones = row_argmax(sparse.csr_array(body.sampling @ character.weights))
-        self._starts = np.searchsorted(body.sample_segments, np.arange(len(body.segments.bones) + 1))
-        self._bulk = np.where(body.segments.limbs > 0, body.segments.costs, np.inf)
+        self.body, self._device, count, weights = body, device, len(body.vertices), body.skin.weights
+        self._skin = body.skin
+        if clearance:
+            self._skin = replace(self._skin, points=body.vertices + clearance / 2 * _outward_normals(body))
+        if key_offsets is not None:
+            partners = (0, 0), (0, count - key_offsets.shape[1]), (0, 0)
+            self._skin = replace(self._skin, key_offsets=np.pad(key_offsets / body.character.size, partners))
+        self._vertices, self._samples = Deformer(self._skin, body.heads, device), self.deformer(body.sampling)
+        self._rest_samples, self._bones = body.sampling @ body.vertices, row_argmax(weights)
+        self._sample_bones = row_argmax(sparse.csr_array(body.sampling @ weights))
+        self._starts = np.searchsorted(body.sample_pieces, np.arange(len(body.pieces) + 1))
+        segments, joints = body.segments, np.arange(len(body.segments))
+        bulks = np.where(segments.limbs > 0, segments.costs, np.inf).round(1)
+        self._order = np.lexsort((-joints, bulks, joints == segments.world)).argsort()  # who gives way to whom
         self.batch = max(1, min(20, _POINTS_AT_ONCE // count))  # poses that are best given at once
+
+    def deformer(self, interpolation: sparse.csr_array) -> Deformer:
+        """Of other points on the skin."""
+        return Deformer(self._skin.mixed(interpolation), self.body.heads, self._device)
 
     def samples(self, transforms: Floats, key_values: Floats) -> Floats:
         """(S, f, 3) for (f, B, 4, 4) transforms in body space."""
@@ -109,19 +113,21 @@ class Detector:
 
     def penetrations(self, transforms: Floats, key_values: Floats) -> Penetrations:
         """Their `frames` count from the first of the transforms."""
-        body, count = self.body, len(self.body.segments.bones)
+        body, count = self.body, len(self.body.pieces)
         crossings, allowed = self._crossings(transforms, key_values)
         sites, points = body.triangle_sites[crossings.triangles], crossings.points
-        keys = crossings.poses * count**2 + body.site_segments[sites] @ [count, 1]
+        keys = crossings.poses * count**2 + body.site_pieces[sites] @ [count, 1]
         keys, owners = np.unique(keys, return_inverse=True)
-        frames, segments = keys // count**2, np.column_stack(np.divmod(keys % count**2, count))
+        frames, pieces = keys // count**2, np.column_stack(np.divmod(keys % count**2, count))
         centres = group_sums(owners, len(keys)) @ points / np.bincount(owners)[:, None]
         radii, depths = np.zeros(len(keys)), np.zeros(len(keys))
         np.maximum.at(radii, owners, np.linalg.norm(points - centres[owners], axis=1))
 
         samples, strictest = self.samples(transforms, key_values), ranks(owners, -allowed) == 0
-        slides = self._slides(samples, frames, segments, sites[strictest][np.argsort(owners[strictest])])
-        penetrations = Penetrations(frames, segments, centres, radii, slides, depths, crossings, owners, allowed == 0)
+        slides = self._slides(samples, frames, pieces, sites[strictest][np.argsort(owners[strictest])])
+        penetrations = Penetrations(
+            frames, pieces, body.piece_segments[pieces], centres, radii, slides, depths, crossings, owners, allowed == 0
+        )
         directions = shortest_slides(slides)
         overlaps = self.overlaps(samples, frames, penetrations, directions)
         np.maximum.at(depths, overlaps.owners, overlaps.depths)
@@ -140,8 +146,8 @@ class Detector:
         def nearest(side: int, sign: int) -> tuple[Ints, Ints, Floats]:
             """The occupied cells of a depth map, and the sample in each that is furthest towards the other side."""
             starts, counts = (
-                self._starts[penetrations.segments[:, side]],
-                np.diff(self._starts)[penetrations.segments[:, side]],
+                self._starts[penetrations.pieces[:, side]],
+                np.diff(self._starts)[penetrations.pieces[:, side]],
             )
             owners = np.repeat(np.arange(len(counts)), counts)
             rows = starts[owners] + places_within(counts)
@@ -178,19 +184,19 @@ class Detector:
         ways[unsure] = each.max((1, 2))
         allowed = body.folds.allowances(sites, np.einsum("ctk,ctki->cti", found.barycentric, at_rest), ways)
         counts = np.isfinite(allowed) & ~np.isin(pair_numbers(found.triangles), body.crossing_at_rest)
+        counts &= ~body.passing[*body.site_pieces[sites].T]
         found = found.take(counts)
         first, second = body.site_segments[body.triangle_sites[found.triangles]].T
-        order = np.lexsort((-np.arange(len(self._bulk)), self._bulk.round(1))).argsort()
-        swapped = order[first] > order[second]
+        swapped = self._order[first] > self._order[second]
         for values in (found.triangles, found.corners, found.barycentric):
             values[swapped] = values[swapped, ::-1]
         return found, allowed[counts]
 
-    def _slides(self, samples: Floats, frames: Ints, segments: Ints, crossed_sites: Ints) -> Floats:
+    def _slides(self, samples: Floats, frames: Ints, pieces: Ints, crossed_sites: Ints) -> Floats:
         """By the support functions of both hulls, less what lies in a fold with the place where they cross."""
         slides = np.zeros((len(frames), len(DIRECTIONS)), np.float32)
         for side, sign in ((0, -1), (1, 1)):
-            hulls = self.body.hulls[segments[:, side]]
+            hulls = self.body.hulls[pieces[:, side]]
             counts = self.body.folds.may_collide[crossed_sites[:, 1 - side, None], hulls]
             hulls = self.body.sites[np.where(counts, hulls, crossed_sites[:, side, None])]
             points = samples.reshape(-1, 3).take(hulls * samples.shape[1] + frames[:, None], 0)
@@ -205,12 +211,12 @@ def shortest_slides(costs: Floats) -> Floats:
 
 
 def _outward_normals(body: CollisionModel) -> Floats:
-    """(V, 3), equal across seams. Flipped faces are turned away from the middle of their segment."""
-    corners, segments = body.vertices[body.triangles], body.site_segments[body.triangle_sites]
+    """(V, 3), equal across seams. Flipped faces are turned away from the middle of their piece."""
+    corners, pieces = body.vertices[body.triangles], body.site_pieces[body.triangle_sites]
     normals, centres = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), corners.mean(1)
-    sums = group_sums(segments, len(body.segments.bones))
+    sums = group_sums(pieces, len(body.pieces))
     middles = sums @ centres / np.maximum(sums.sum(axis=1), 1)[:, None]
-    normals *= np.where(sums @ ((centres - middles[segments]) * normals).sum(1) < 0, -1, 1)[segments, None]
+    normals *= np.where(sums @ ((centres - middles[pieces]) * normals).sum(1) < 0, -1, 1)[pieces, None]
     places, welded = np.unique(body.vertices.round(5), axis=0, return_inverse=True)
     welded = welded.ravel()
     at_corners: sparse.csr_array = group_sums(welded[body.triangles].ravel(), len(places))

@@ -31,7 +31,7 @@ def choose_directions(joints: Segments, penetrations: Penetrations, efforts: Flo
     """
     first, second = joints.limbs[penetrations.segments].T
     is_peer = joints.costs[second] < 2 * joints.costs[first]  # two arms, or two legs
-    tracks = first * len(joints.bones) + second * is_peer
+    tracks = first * len(joints) + np.where(penetrations.segments[:, 1] == joints.world, joints.world, second * is_peer)
     sides, stakes = np.zeros(len(penetrations), int), np.zeros(len(penetrations))
     for track in np.unique(tracks):
         members = np.flatnonzero(tracks == track)
@@ -73,12 +73,12 @@ def opening_separations(
     body, overlaps = detector.body, detector.overlaps(samples, columns, penetrations, directions)
     needs = overlaps.depths - ALLOWANCE_USED * overlaps.allowed
     places = samples[overlaps.samples[:, 0], columns[overlaps.owners]]
-    deep = _spread_choice(overlaps.owners, needs, places, needs > 0)
+    deep = spread_choice(overlaps.owners, needs, places, needs > 0)
     pairs = overlaps.samples[deep]
-    deep_shares = (body.sampling[pairs.ravel()] @ body.shares).reshape(-1, 2, len(body.segments.bones))
+    deep_shares = (body.sampling[pairs.ravel()] @ body.shares).reshape(-1, 2, len(body.segments))
 
     steps = np.minimum(0.6 * penetrations.crossings.separations(directions[penetrations.owners]), 0.004)
-    strict = _spread_choice(penetrations.owners, steps, penetrations.crossings.points, penetrations.is_strict)
+    strict = spread_choice(penetrations.owners, steps, penetrations.crossings.points, penetrations.is_strict)
     crossings = penetrations.crossings.take(strict)
     shares = np.einsum("ctk,ctkj->ctj", crossings.barycentric, body.shares[body.triangles[crossings.triangles]])
 
@@ -95,7 +95,7 @@ def opening_separations(
     )
 
 
-def _spread_choice(owners: Ints, needs: Floats, places: Floats, usable: Floats) -> Ints:
+def spread_choice(owners: Ints, needs: Floats, places: Floats, usable: Floats) -> Ints:
     """For each penetration the neediest entry, then others that are needy and far from those already chosen."""
     candidates, chosen = np.flatnonzero(usable), []
     apart = np.full(len(candidates), 1.0)

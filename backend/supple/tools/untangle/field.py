@@ -33,7 +33,7 @@ class CollisionField(nn.Module):
         joints, count = body.segments, len(body.segments.bones)
         self.fingerprint, self.pairs, self.device = body.fingerprint, pairs, device
         self._joint_bones = repr(joints.bones.tolist())
-        self.kinematics = ForwardKinematics(joints.parents, joints.tree.heads, device)
+        self.kinematics = ForwardKinematics(joints.tree.parents, joints.tree.heads, device)
         first, second = pairs.T[..., None] * _ANCHORS + np.arange(_ANCHORS)
         self._entries = to_indices((first[:, :, None] * count * _ANCHORS + second[:, None]).ravel(), device)
         self.anchors = nn.Parameter(torch.tensor(_first_anchors(body) / _LENGTH, dtype=torch.float32))
@@ -113,7 +113,7 @@ def turned(poses: Tensor, vectors: Tensor) -> Tensor:
 def _first_anchors(body: CollisionModel) -> Floats:
     """(J, anchors, 3) from each joint: the middles of clusters of its segment's skin."""
     anchors = np.zeros((len(body.segments.bones), _ANCHORS, 3))
-    for segment in np.unique(body.site_segments):
+    for segment in np.intersect1d(body.site_segments, range(len(anchors))):
         points = body.folds.sites[body.site_segments == segment] - body.segments.tree.heads[segment]
         middles = points[far_apart(points, _ANCHORS)]
         for _ in range(3):

@@ -5,7 +5,7 @@ distance, to nothing. Elbows, knees and hips fold right over, so only skin that 
 Lengths are in body space.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -56,6 +56,11 @@ class Folds:
         # Two boots that stand side by side are no layers, so between distant parts it takes a real touch.
         is_layer = np.linalg.norm(points[:, 0] - points[:, 1], axis=1) < np.where(allowed, LAYER_GAP, TOUCH_GAP)
         return np.where(is_layer, np.inf, allowed)
+
+    def without(self, pairs: Bools) -> "Folds":
+        """With no overlap allowed between (N, N) pairs of sites, in either order."""
+        pairs = pairs | pairs.T
+        return replace(self, by_skin=np.where(pairs, np.float32(0), self.by_skin), may_collide=self.may_collide | pairs)
 
 
 def find_folds(

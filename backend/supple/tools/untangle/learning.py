@@ -74,7 +74,7 @@ def sample_poses(detector: Detector, motions: Sequence[Clip], count: int) -> Job
     stride = sum(len(motion.transforms) for motion in motions) // _MOST_CLIP_FRAMES + 1
     rest = np.tile(np.eye(4), (1, len(joints.of_bones), 1, 1))
     bases = BodyClip(body, Clip("", np.concatenate([rest, *(motion.transforms[::stride] for motion in motions)]), 1.0))
-    spread = np.array([_SPREAD.get(kind, 0.12) for kind in joints.kinds])
+    spread = np.array([_SPREAD.get(kind, 0.12) for kind in joints.kinds[:-1]])
     parts = []
     for start in range(0, count, detector.batch):
         yield Progress(start / count, "Labelling poses")
@@ -86,7 +86,9 @@ def sample_poses(detector: Detector, motions: Sequence[Clip], count: int) -> Job
             flexion = at_rest * 2.4 * random.random(size) ** 2
             vectors[:, hinge.joint] += flexion[:, None] * turn_vectors(bases.rotations[frames, hinge.joint], hinge.axis)
         vectors[:, 0] = 0.0
-        parts.append(label_poses(detector, bases, frames, bases.joints.turn(frames, vectors)))
+        parts.append(
+            label_poses(detector, bases, frames, bases.joints.turn(frames, np.pad(vectors, ((0, 0), (0, 1), (0, 0)))))
+        )
     return LabelledPoses.joined(parts)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -16,9 +17,11 @@ from ...core.progress import Job, Progress
 from ...geometry.crossings import BoxTree
 from ...geometry.surface import sample_surface
 from ...rig.character import Character
+from ...rig.deformer import SkinnedPoints
 from ...rig.rotations import transform_points
 from ...rig.skeleton import Skeleton
 from .folds import Folds, SkeletonWays, find_folds
+from .pieces import Piece, find_pieces, passing_pieces
 from .segments import Segments, find_segments
 from .tuning import HULL_REACH, MOST_SITES, SAMPLE_SPACING, SITE_SPACING
 
@@ -28,28 +31,49 @@ _STAGE = "Preparing the character"
 
 @dataclass(frozen=True, eq=False)
 class CollisionModel:
-    """Samples cover the skin evenly, in the order of their segments. Sites are a sparser choice of them."""
+    """Samples cover the skin evenly, in the order of their pieces. Sites are a sparser choice of them."""
 
     character: Character
     fingerprint: str
     to_body: Floats  # (4, 4) from rest space
     segments: Segments
-    vertices: Floats  # (V, 3)
+    pieces: list[Piece]  # the first ones are the skins of the segments, in their order
+    passing: Bools  # (P, P) pieces that never collide
+    skin: SkinnedPoints  # (V,) vertices
+    heads: Floats  # (B, 3)
     shares: Floats  # (V, J) how much each vertex follows each segment
     triangles: Ints  # (T, 3), without those that are excluded
     triangle_sites: Ints  # (T,)
     sampling: sparse.csr_array  # (S, V)
     sample_sites: Ints  # (S,)
     sites: Ints  # (N,) samples
-    site_segments: Ints  # (N,)
+    site_pieces: Ints  # (N,)
     folds: Folds
-    hulls: Ints  # (J, M) sites that outline each segment, padded by repetition
+    hulls: Ints  # (P, M) sites that outline each piece, padded by repetition
     tree: BoxTree
     crossing_at_rest: Ints  # pairs of triangles, as `pair_numbers`
+    partners: tuple[Floats, ...] = ()  # (4, 4) from each one's rest space; their bones and skins follow the body's
 
     @property
-    def sample_segments(self) -> Ints:
-        return self.site_segments[self.sample_sites]
+    def vertices(self) -> Floats:
+        return self.skin.points
+
+    @cached_property
+    def piece_segments(self) -> Ints:
+        return np.array([piece.segment for piece in self.pieces])
+
+    @cached_property
+    def site_segments(self) -> Ints:
+        return self.piece_segments[self.site_pieces]
+
+    @cached_property
+    def is_held(self) -> Bools:
+        """(P,) the props in a hand."""
+        return np.array([piece.is_held for piece in self.pieces])
+
+    @cached_property
+    def sample_pieces(self) -> Ints:
+        return self.site_pieces[self.sample_sites]
 
     def segment_name(self, segment: int) -> str:
         return self.character.skeleton.names[self.segments.bones[segment]]
@@ -68,8 +92,11 @@ def body_fingerprint(character: Character, excluded: Bools | None) -> str:
     return digest.hexdigest()
 
 
-def prepare_collisions(character: Character, excluded: Bools | None = None) -> Job[CollisionModel]:
-    return character.derived("collisions", lambda: _prepare(character, excluded), excluded, character.dual_quaternion)
+def prepare_collisions(
+    character: Character, excluded: Bools | None = None, kept_as: str = "collisions"
+) -> Job[CollisionModel]:
+    inputs = excluded, character.dual_quaternion, character.name, character.mesh_names, character.meshes
+    return character.derived(kept_as, lambda: _prepare(character, excluded), *inputs)
 
 
 def _prepare(character: Character, excluded: Bools | None) -> Job[CollisionModel]:
@@ -79,15 +106,18 @@ def _prepare(character: Character, excluded: Bools | None) -> Job[CollisionModel
     to_body[:3, 3] = -np.average(character.vertices, axis=0, weights=character.vertex_areas) / character.size
     vertices = transform_points(to_body, character.vertices)
     joints = find_segments(_in_body_space(character, to_body, vertices), character.vertex_areas)
-    shares = character.carried_by(joints.of_bones, len(joints.bones)).astype(np.float32).toarray()
+    shares = character.carried_by(joints.of_bones, len(joints)).astype(np.float32).toarray()
     kept = character.area_vectors.any(1) & (True if excluded is None else ~excluded[character.triangles].any(1))
     if not kept.any():
         raise SuppleError(f"All of {character.name!r} is excluded from collisions: exclude less")
     triangles = character.triangles[kept]
 
     yield Progress(0.2, _STAGE)
-    sampling = sample_surface(vertices, triangles, character.area_vectors[kept], 1.2 * SAMPLE_SPACING).interpolation
+    pieces, props = find_pieces(character, joints, shares.argmax(1))
+    surface = sample_surface(vertices, triangles, character.area_vectors[kept], 1.2 * SAMPLE_SPACING)
+    sampling = surface.interpolation
     owners = row_argmax(sparse.csr_array(sampling @ sparse.csr_array(shares)))
+    owners = np.maximum(owners, props[surface.nearest_vertices])
     chosen, _ = _thin(sampling @ vertices, owners, SAMPLE_SPACING)
     sampling, owners, spacing = sampling[chosen], owners[chosen], SITE_SPACING
     samples = sampling @ vertices
@@ -95,35 +125,46 @@ def _prepare(character: Character, excluded: Bools | None) -> Job[CollisionModel
         spacing *= 1.1
     sites, sample_sites = thinned
     centres = table_to_matrix(triangles, 1 / 3, len(vertices))
-    # A fourth coordinate keeps the search within the triangle's own segment.
+    # A fourth coordinate keeps the search within the triangle's own piece.
     nearest = KDTree(np.column_stack([samples, 10 * owners])[sites])
-    triangle_sites = nearest.query(np.column_stack([centres @ vertices, 10 * (centres @ shares).argmax(1)]))[1]
+    triangle_pieces = np.maximum((centres @ shares).argmax(1), props[triangles[:, 0]])
+    triangle_sites = nearest.query(np.column_stack([centres @ vertices, 10 * triangle_pieces]))[1]
 
     yield Progress(0.4, _STAGE)
-    ways = SkeletonWays(joints.bone_parents, transform_points(to_body, character.skeleton.heads))
+    heads, site_pieces = transform_points(to_body, character.skeleton.heads), owners[sites]
+    segments = np.array([piece.segment for piece in pieces])[site_pieces]
     bones = row_argmax(sparse.csr_array(sampling[sites] @ character.weights))
-    folds = find_folds(joints, ways, samples, sample_sites, samples[sites], bones, owners[sites])
-    hulls = _hulls(joints, samples[sites], owners[sites])
+    folds = find_folds(
+        joints, SkeletonWays(joints.bone_parents, heads), samples, sample_sites, samples[sites], bones, segments
+    )
+    # A prop forms no fold with anything but the arm that holds it.
+    is_held, limbs = np.array([piece.is_held for piece in pieces])[site_pieces], joints.limbs[segments]
+    folds = folds.without(is_held[:, None] & (limbs[:, None] != limbs))
+    hulls = _hulls(joints, samples[sites], site_pieces, len(pieces))
     yield Progress(0.7, _STAGE)
-    tree = BoxTree(vertices, triangles, owners[sites][triangle_sites], triangle_sites, folds.may_collide)
-    at_rest = pair_numbers(tree.crossings(to_tensor(vertices[:, None], torch.device("cpu"))).triangles)
+    tree = BoxTree(vertices, triangles, site_pieces[triangle_sites], triangle_sites, folds.may_collide)
+    at_rest = tree.crossings(to_tensor(vertices[:, None], torch.device("cpu"))).triangles
+    dual = np.zeros(len(vertices), bool) if character.dual_quaternion is None else character.dual_quaternion
     return CollisionModel(
         character=character,
         fingerprint=body_fingerprint(character, excluded),
         to_body=to_body,
         segments=joints,
-        vertices=vertices,
+        pieces=pieces,
+        passing=passing_pieces(joints, pieces, site_pieces[triangle_sites[at_rest]]),
+        skin=SkinnedPoints(vertices, character.weights, dual, np.zeros((0, *vertices.shape))),
+        heads=heads,
         shares=shares,
         triangles=triangles,
         triangle_sites=triangle_sites,
         sampling=sampling,
         sample_sites=sample_sites,
         sites=sites,
-        site_segments=owners[sites],
+        site_pieces=site_pieces,
         folds=folds,
         hulls=hulls,
         tree=tree,
-        crossing_at_rest=at_rest,
+        crossing_at_rest=pair_numbers(at_rest),
     )
 
 
@@ -135,22 +176,21 @@ def _in_body_space(character: Character, to_body: Floats, vertices: Floats) -> C
     return Character(character.name, scaled, vertices, character.triangles, weights)
 
 
-def _thin(points: Floats, segments: Ints, spacing: float) -> tuple[Ints, Ints]:
-    """For each cell of a grid and each segment in it, the point nearest its middle; and each point's cell."""
+def _thin(points: Floats, pieces: Ints, spacing: float) -> tuple[Ints, Ints]:
+    """For each cell of a grid and each piece in it, the point nearest its middle; and each point's cell."""
     cells = np.floor(points / spacing + 0.5).astype(np.int64)
-    keys = np.column_stack([segments, cells.clip(-2000, 2000) + 2048]) @ 4096 ** np.arange(3, -1, -1, dtype=np.int64)
+    keys = np.column_stack([pieces, cells.clip(-2000, 2000) + 2048]) @ 4096 ** np.arange(3, -1, -1, dtype=np.int64)
     order = np.argsort(np.square(points / spacing - cells).sum(1))
     numbers, firsts = np.unique(keys[order], return_index=True)
     return order[firsts], np.searchsorted(numbers, keys)
 
 
-def _hulls(joints: Segments, sites: Floats, segments: Ints) -> Ints:
-    rows = []
-    for segment in range(len(joints.bones)):
-        if not (own := segments == segment).any():
-            rows.append(np.zeros(1, int))
-            continue
-        near = KDTree(sites[own]).query(sites, distance_upper_bound=HULL_REACH)[0] < np.inf
-        is_jointed = (joints.parents[segments] == segment) | (segments == joints.parents[segment])
-        rows.append(np.flatnonzero(own | near & (is_jointed | joints.is_trunk[segments] & joints.is_trunk[segment])))
+def _hulls(joints: Segments, sites: Floats, pieces: Ints, count: int) -> Ints:
+    rows, is_skin, segments = [], pieces < joints.world, np.minimum(pieces, joints.world)
+    for piece in range(count):
+        if (own := pieces == piece).any() and piece < joints.world:
+            near = KDTree(sites[own]).query(sites, distance_upper_bound=HULL_REACH)[0] < np.inf
+            is_jointed = (joints.parents[segments] == piece) | (segments == joints.parents[piece])
+            own |= near & is_skin & (is_jointed | joints.is_trunk[segments] & joints.is_trunk[piece])
+        rows.append(np.flatnonzero(own) if own.any() else np.zeros(1, int))
     return np.array([np.resize(np.random.default_rng(0).permutation(row), _HULL_SITES) for row in rows])

@@ -1,6 +1,6 @@
 """Freeing a clip: the detector finds penetrations, they become separations to open, and the detector looks again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +10,13 @@ from ...core.progress import Job, span
 from ...posing.articulation import Configuration
 from ...posing.limits import Limit, Separations
 from ...posing.solver import PoseSolver
+from ...posing.tasks import Task
 from ...rig.rotations import transform_points, turn_vectors
-from .body_clip import BodyClip
-from .detector import DIRECTIONS, Detector, Penetrations
+from .detector import DIRECTIONS, Penetrations
 from .escape import awkwardness, choose_directions, opening_separations
 from .field import CollisionField
-from .scanning import batches, scan
+from .intrusions import FLOOR, Intrusions
+from .scanning import Found, Scanner
 from .tabu import TabuList
 from .tuning import (
     AGAINST_FIELD_COST,
@@ -30,7 +31,9 @@ from .tuning import (
     MARGIN_GROWTH,
     MOST_ROUNDS,
     MOST_SHORTFALL,
+    ROOT_AFTER,
     SEPARATION_STRENGTH,
+    SET_STRENGTH,
     WIDEST_MARGIN,
 )
 
@@ -39,16 +42,22 @@ _STAGE = "Freeing the limbs"
 
 
 class Resolver:
-    def __init__(self, detector: Detector, poses: BodyClip, solver: PoseSolver, movable: Bools, wanted: Bools) -> None:
-        """`movable` is (F, J): which joints may turn when. `wanted` is (F,): the frames that must end free."""
-        self._detector, self._solver, self._movable, self._wanted = detector, solver, movable, wanted
-        self._poses, self._segments, self._joints, self._timeline = poses, poses.segments, poses.joints, solver.timeline
+    def __init__(
+        self, scanner: Scanner, solver: PoseSolver, touches: Sequence[Task], movable: Bools, wanted: Bools
+    ) -> None:
+        """`movable` is (F, J): which joints may move when. `wanted` is (F,): the frames that must end free."""
+        self._scanner, self._detector, self._poses = scanner, scanner.detector, scanner.poses
+        self._solver = replace(solver, tasks=[*solver.tasks, *touches])
+        self._touches, self._movable, self._wanted = touches, movable, wanted
+        self._segments, self._joints, self._timeline = self._poses.segments, self._poses.joints, solver.timeline
+        self._turns = np.arange(len(self._segments)) != self._segments.world
 
     def by_field(self, field: CollisionField, penetrations: Penetrations) -> Job[Floats]:
         """PoseShield's method: (F, D) angles that bring the field above a margin on the frames of the penetrations."""
-        penetrations, angles = self._open(penetrations), self._no_angles()
+        is_own = penetrations.segments[:, 1] != self._segments.world  # it knows nothing else
+        penetrations, angles = penetrations.take(is_own & self._is_open(penetrations)), self._no_angles()
         where = self._timeline.mask(penetrations.frames)
-        free = (self._timeline.widen(where)[:, None] & self._movable)[:, self._joints.freedoms]
+        free = (self._timeline.widen(where)[:, None] & self._movable & self._turns)[:, self._joints.freedoms]
         for number in range(FIELD_ROUNDS):
             before, limit = angles.copy(), self._field_limit(field, where)
             improving = self._improve(angles, free, where, limit)
@@ -57,89 +66,117 @@ class Resolver:
                 break
         return angles
 
-    def by_geometry(self, penetrations: Penetrations, field: CollisionField | None) -> Job[tuple[Floats, Penetrations]]:
-        """(F, D) angles, and the penetrations that remain. A field says which way the deep ones open.
+    def by_geometry(self, found: Found, field: CollisionField | None) -> Job[tuple[Floats, Found]]:
+        """(F, D) angles, and what remains. A field says which way the deep penetrations open.
 
         A penetration that will not open is left as it was: that looks better than a contortion that still fails.
         """
-        timeline, tabu = self._timeline, TabuList(self._segments, self._timeline, penetrations)
+        timeline, tabu = self._timeline, TabuList(self._segments, self._timeline, found.penetrations)
         angles, separations, failures = self._no_angles(), Separations.none(self._joints), np.zeros(self._movable.shape)
+        rooted = np.zeros(self._movable.shape, bool)  # the limbs that the root helps
         margin = FIRST_MARGIN * (2 if timeline.count > 1 else 1)  # a round saved is worth more in a clip
         for number in range(MOST_ROUNDS):
             start, solved, stop = 1 - 0.7 ** (number + np.array([0.0, 0.5, 1.0]))
-            open_ones = self._open(penetrations.take(tabu.is_allowed(penetrations)))
+            open_ones = found.only(lambda entries: tabu.is_allowed(entries) & self._is_open(entries))
             if number == LAST_TRY:
-                tabu.give_up(open_ones)
-                open_ones = open_ones.take(tabu.is_allowed(open_ones))
+                tabu.give_up(open_ones.penetrations)
+                tabu.give_up(open_ones.intrusions)
+                open_ones = open_ones.only(tabu.is_allowed)
             hopeless = ~tabu.is_allowed(separations)
-            where, separations = (
-                timeline.mask(np.append(open_ones.frames, separations.frames[hopeless])),
-                separations.take(~hopeless),
-            )
+            where = timeline.mask(np.append(open_ones.frames, separations.frames[hopeless]))
             if not where.any():
                 break
-            efforts = self._efforts(open_ones, angles) + tabu.costs(open_ones)
+            penetrations, intrusions = open_ones.penetrations, open_ones.intrusions
+            for entries in (penetrations, intrusions):
+                rooted[tabu.limbs(entries.take(self._needs_root(entries, tabu.failures(entries))))] = True
+            efforts = self._efforts(penetrations, angles, rooted[tabu.limbs(penetrations)]) + tabu.costs(penetrations)
             if field and number == 0:
-                efforts += yield from span(self._advice(field, open_ones), start, start)
-            directions, sides = choose_directions(self._segments, open_ones, efforts, timeline.fps)
-            margins = np.minimum(margin * MARGIN_GROWTH ** failures[tabu.limbs(open_ones)], WIDEST_MARGIN)
-            failures[tabu.limbs(open_ones)] += 1
-            separations = Separations.joined([separations, *self._separations(open_ones, directions, margins, angles)])
+                efforts += yield from span(self._advice(field, penetrations), start, start)
+            directions, sides = choose_directions(self._segments, penetrations, efforts, timeline.fps)
+            margins = np.minimum(margin * MARGIN_GROWTH ** failures[tabu.limbs(penetrations)], WIDEST_MARGIN)
+            failures[tabu.limbs(penetrations)] += 1
+            separations = Separations.joined(
+                [
+                    separations.take(~hopeless),
+                    *self._separations(penetrations, directions, margins, angles),
+                    intrusions.separations(self._joints, angles),
+                ]
+            )
 
-            before, free = angles.copy(), self._free(separations)
+            before, free = angles.copy(), self._free(separations, rooted[tabu.limbs(separations)])
             angles[~free] = 0.0
             limit = separations.limit(self._joints, self._firmness(separations)[0])
             yield from span(self._improve(angles, free, where, limit), start, solved)
             recent = separations.take(where[separations.frames])
             unmet = recent.take(recent.slacks(self._joints, angles) < -self._firmness(recent)[1])
-            stuck = tabu.record(unmet, open_ones, sides)
+            stuck = tabu.record(unmet, penetrations, sides)
             separations, failures[stuck] = (
                 separations.take(~(stuck[tabu.limbs(separations)] & tabu.is_allowed(separations))),
                 0,
             )
             changed = (angles != before).any(1) | where
-            found = yield from span(scan(self._detector, self._poses, np.flatnonzero(changed), angles), solved, stop)
-            penetrations = Penetrations.joined([penetrations.take(~changed[penetrations.frames]), found])
-        return angles, penetrations
+            again = yield from span(self._scanner.scan(np.flatnonzero(changed), angles), solved, stop)
+            found = Found.joined([found.outside(changed), again])
+        return angles, found
 
     def _improve(self, angles: Floats, free: Bools, where: Bools, limit: Limit) -> Job[None]:
         return replace(self._solver, limits=[limit, *self._solver.limits]).improve(angles, free, where, _STAGE)
 
-    def _efforts(self, penetrations: Penetrations, angles: Floats) -> Floats:
-        """(G, directions) what it would take to open each penetration that way."""
+    def _efforts(self, penetrations: Penetrations, angles: Floats, rooted: Bools) -> Floats:
+        """(G, directions) what it would take to open each penetration that way, the `rooted` ones with the root."""
         if not len(penetrations):
             return penetrations.slides
         frames, rows = np.unique(penetrations.frames, return_inverse=True)
         twists, movable = (
             self._joints.configure(frames, angles[frames]).twists[rows],
-            self._movable[penetrations.frames],
+            self._movable[penetrations.frames] & (self._turns | rooted[:, None]),
         )
         efforts: Floats = penetrations.slides * awkwardness(self._poses, penetrations, twists, movable)
         return efforts
 
     def _firmness(self, separations: Separations) -> Floats:
         """(2, n) each separation's strength, and how far it may fall short."""
-        is_hip_or_knee = (
-            self._segments.fold_over[*separations.segments.T] & ~self._segments.is_trunk[separations.segments[:, 0]]
-        )
+        (first, second), segments = separations.segments.T, self._segments
+        is_hip_or_knee = segments.fold_over[first, second] & ~segments.is_trunk[first]
         of_fold = FOLD_IN_CLIP if self._timeline.count > 1 else FOLD_IN_POSE
-        return np.where(is_hip_or_knee[:, None], of_fold, (SEPARATION_STRENGTH, MOST_SHORTFALL)).T
+        own = np.where(is_hip_or_knee[:, None], of_fold, (SEPARATION_STRENGTH, MOST_SHORTFALL))
+        return np.where((second == segments.world)[:, None], (SET_STRENGTH, MOST_SHORTFALL), own).T
 
     def _no_angles(self) -> Floats:
         return np.zeros((self._timeline.count, len(self._joints.freedoms)))
 
-    def _open(self, penetrations: Penetrations) -> Penetrations:
-        """Those that are to be fixed, and have a joint between their segments that may turn."""
-        between = self._segments.between[*penetrations.segments.T]
-        can_move = (between & self._movable[penetrations.frames]).any(1)
-        return penetrations.take(can_move & self._wanted[penetrations.frames])
+    def _is_open(self, entries: Penetrations | Intrusions) -> Bools:
+        """Those that are to be fixed, and have a joint between their segments that may move."""
+        between = self._segments.between[*entries.segments.T]
+        is_open: Bools = (between & self._movable[entries.frames]).any(1) & self._wanted[entries.frames]
+        if isinstance(entries, Intrusions):  # a back is not arched to lift its cape off the floor
+            is_open &= (entries.obstacles != FLOOR) | self._detector.body.is_held[entries.pieces]
+        return is_open
 
-    def _free(self, separations: Separations) -> Bools:
-        """(F, D) the joints between the segments of a separation, and those below them, around its frame."""
+    def _needs_root(self, entries: Penetrations | Intrusions, failures: Ints) -> Bools:
+        """Only the root takes a trunk out of something. A limb tries alone first."""
+        segments, (first, second) = self._segments, entries.segments.T
+        # Within the body, the root helps only by working against a planted foot.
+        has_leg = np.isin(segments.limbs[entries.segments], segments.limbs[segments.of_kind("foot")]).any(1)
+        is_own = has_leg & (failures >= ROOT_AFTER)
+        needs = np.where(second == segments.world, (segments.limbs[first] == 0) | (failures > 0), is_own)
+        return needs & (entries.obstacles != FLOOR) if isinstance(entries, Intrusions) else needs
+
+    def _free(self, separations: Separations, rooted: Bools) -> Bools:
+        """(F, D) the joints between the segments of a separation, and those below them, around its frame.
+
+        A touch brings in the joints on its other side, and the root brings in all, so that contacts can be held.
+        """
         segments, needed = self._segments, np.zeros(self._movable.shape, bool)
+        ways = (segments.between & self._turns) @ segments.lineage.T
         frames, first, second = np.unique(np.column_stack([separations.frames, separations.segments]), axis=0).T
-        np.logical_or.at(needed, frames, segments.between[first, second] @ segments.tree.lineage.T)
-        free: Bools = (self._timeline.widen(needed) & self._movable)[:, self._joints.freedoms]
+        np.logical_or.at(needed, frames, ways[first, second])
+        needed[separations.frames[rooted]] = True
+        needed = self._timeline.widen(needed)
+        for touch in self._touches:
+            way = ways[touch.joint, touch.anchors][: len(needed)] & (touch.weights[: len(needed)] > 0)
+            needed |= self._timeline.widen(way & (way & needed).any(1, keepdims=True))
+        free: Bools = (needed & self._movable)[:, self._joints.freedoms]
         return free
 
     def _separations(
@@ -153,8 +190,8 @@ class Resolver:
     def _stretch_separations(
         self, penetrations: Penetrations, directions: Floats, margins: Floats, angles: Floats
     ) -> Iterator[Separations]:
-        for frames, corrections, transforms in batches(
-            self._detector, self._poses, np.unique(penetrations.frames), angles
+        for frames, corrections, transforms in self._poses.batches(
+            np.unique(penetrations.frames), angles, self._detector.batch
         ):
             samples = self._detector.samples(transforms, self._poses.key_values[frames])
             here = np.isin(penetrations.frames, frames)
@@ -178,10 +215,9 @@ class Resolver:
             rows, freedoms = np.flatnonzero(where[frames]), self._joints.freedoms
             corrections = pose.corrections[rows]
             values, gradients = field.evaluate(self._poses.local_rotations(frames[rows], corrections), lowest=4)
-            parents = (corrections[..., :3, :3] @ self._poses.rotations[frames[rows]])[:, self._joints.parents]
-            derivatives = (
-                turn_vectors(parents[:, None], gradients)[:, :, freedoms] * pose.twists[rows, None, :, :3]
-            ).sum(-1)
+            parents = (corrections[:, :-1, :3, :3] @ self._poses.rotations[frames[rows]])[:, self._joints.parents[:-1]]
+            gradients = np.pad(turn_vectors(parents[:, None], gradients), ((0, 0), (0, 0), (0, 1), (0, 0)))
+            derivatives = (gradients[:, :, freedoms] * pose.twists[rows, None, :, :3]).sum(-1)
             # Scaled from radians to the lengths that other limit are in.
             slacks, derivatives = (
                 FIELD_LEVER * (values - FIELD_MARGIN).ravel(),

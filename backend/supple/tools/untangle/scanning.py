@@ -1,28 +1,43 @@
 """Running the detector over a clip."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...core.arrays import Floats, Ints, ranks, runs
+from ...core.arrays import Bools, Floats, Ints, ranks, runs
 from ...core.progress import Job, Progress
 from ...rig.rotations import transform_points
 from .body_clip import BodyClip
 from .detector import Detector, Penetrations
-from .model import CollisionModel
+from .intrusions import FLOOR, Ground, Intrusions
+from .pieces import Piece
 
 _KEPT_CROSSINGS = 40  # of a penetration's hundreds
 
 
 @dataclass(frozen=True)
 class Collision:
-    """Two body parts, each named by its first bone, that are in each other from one frame to another."""
+    """Two body parts, each named by its first bone, that are in each other from one frame to another.
+
+    A prop has the bone of the part that carries it. The set and the floor have none.
+    """
 
     bones: tuple[str, str]
     first: int  # from 0
     last: int
     depth: float  # the greatest, in rest space's unit
+    objects: tuple[str, str] = ("", "")  # a prop, an object of the set or "the floor"; empty for a body's skin
+    partner: str = ""  # whose the second is, if not the character's own
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """For a person to read."""
+        first, second = (
+            name or bone.rpartition(":")[2].removeprefix("ORG-")
+            for name, bone in zip(self.objects, self.bones, strict=True)
+        )
+        return first, f"{self.partner}'s {second}" if self.partner else second
 
 
 @dataclass(frozen=True)
@@ -33,41 +48,83 @@ class Collisions:
     point_frames: Ints  # (N,)
 
 
-def batches(detector: Detector, poses: BodyClip, frames: Ints, angles: Floats) -> Iterator[tuple[Ints, Floats, Floats]]:
-    """Some frames at a time, with their corrections and corrected transforms."""
-    for some in np.array_split(frames, -(-len(frames) // detector.batch)) if len(frames) else ():
-        corrections = poses.joints.corrections(some, angles[some])
-        yield some, corrections, poses.corrected(some, corrections)
+@dataclass(frozen=True)
+class Found:
+    penetrations: Penetrations
+    intrusions: Intrusions
+
+    def __len__(self) -> int:
+        return len(self.penetrations) + len(self.intrusions)
+
+    @property
+    def frames(self) -> Ints:
+        return np.append(self.penetrations.frames, self.intrusions.frames)
+
+    def only(self, is_kept: Callable[[Penetrations | Intrusions], Bools]) -> "Found":
+        penetrations, intrusions = self.penetrations, self.intrusions
+        return Found(penetrations.take(is_kept(penetrations)), intrusions.take(is_kept(intrusions)))
+
+    def outside(self, frames: Bools) -> "Found":
+        return self.only(lambda entries: ~frames[entries.frames])
+
+    @staticmethod
+    def joined(parts: "Sequence[Found]") -> "Found":
+        penetrations = Penetrations.joined([part.penetrations for part in parts])
+        return Found(penetrations, Intrusions.joined([part.intrusions for part in parts]))
 
 
-def scan(detector: Detector, poses: BodyClip, frames: Ints, angles: Floats) -> Job[Penetrations]:
-    """The penetrations on one or more frames, under the clip's (F, D) angles."""
-    found: list[Penetrations] = []
-    for some, _, transforms in batches(detector, poses, frames, angles):
-        yield Progress(len(found) * detector.batch / len(frames), "Finding collisions")
-        penetrations = detector.penetrations(transforms, poses.key_values[some])
-        scores = penetrations.is_strict + np.random.default_rng(0).random(len(penetrations.owners))
-        penetrations = penetrations.take(
-            np.ones(len(penetrations), bool), ranks(penetrations.owners, scores) < _KEPT_CROSSINGS
-        )
-        found.append(replace(penetrations, frames=some[penetrations.frames]))
-    return Penetrations.joined(found)
+@dataclass(frozen=True)
+class Scanner:
+    detector: Detector
+    poses: BodyClip
+    ground: Ground
+    gripping: Bools  # (F,) both hands hold one prop, which is then free to be in either
+
+    def scan(self, frames: Ints, angles: Floats) -> Job[Found]:
+        """On one or more frames, under the clip's (F, D) angles."""
+        found: list[Found] = []
+        for some, corrections, transforms in self.poses.batches(frames, angles, self.detector.batch):
+            yield Progress(len(found) * self.detector.batch / len(frames), "Finding collisions")
+            penetrations = self.detector.penetrations(transforms, self.poses.key_values[some])
+            penetrations = replace(penetrations, frames=some[penetrations.frames])
+            scores = penetrations.is_strict + np.random.default_rng(0).random(len(penetrations.owners))
+            is_kept = ranks(penetrations.owners, scores) < _KEPT_CROSSINGS
+            penetrations = penetrations.take(~self._is_grip(penetrations), is_kept)
+            found.append(Found(penetrations, self.ground.intrusions(some, corrections, transforms)))
+        return Found.joined(found)
+
+    def summarise(self, found: Found, angles: Floats) -> Collisions:
+        """Of what was found under these angles."""
+        body, poses, penetrations, intrusions = self.detector.body, self.poses, found.penetrations, found.intrusions
+        names = dict(enumerate(self.ground.names)) | {FLOOR: "the floor"}
+        others = [*body.pieces, *(Piece(body.segments.world, "", names[key]) for key in sorted(names))]
+        intruding = np.column_stack([intrusions.pieces, len(body.pieces) + intrusions.obstacles - FLOOR])
+        pairs = np.concatenate([penetrations.pieces, intruding])
+        depths = np.maximum(np.append(penetrations.depths, intrusions.depths), 1e-6) * body.character.size
+
+        def deepest(which: Bools | slice) -> Floats:
+            greatest = np.zeros(len(poses))
+            np.maximum.at(greatest, found.frames[which], depths[which])
+            return greatest
+
+        events = [
+            event
+            for pair in np.unique(pairs, axis=0)
+            for event in _events(others[pair[0]], others[pair[1]], deepest((pairs == pair).all(1)))
+        ]
+        frames = np.append(penetrations.frames[penetrations.owners], intrusions.frames)
+        points = np.concatenate([penetrations.crossings.points, intrusions.points])
+        points = transform_points(poses.to_world[frames], points - poses.slides(angles)[frames]).astype(np.float32)
+        return Collisions(sorted(events, key=lambda event: event.first), deepest(slice(None)), points, frames)
+
+    def _is_grip(self, penetrations: Penetrations) -> Bools:
+        body = self.detector.body
+        in_hands = np.isin(penetrations.segments, body.segments.of_kind("hand")).all(1)
+        is_grip: Bools = self.gripping[penetrations.frames] & in_hands & body.is_held[penetrations.pieces].any(1)
+        return is_grip
 
 
-def summarise(body: CollisionModel, poses: BodyClip, penetrations: Penetrations) -> Collisions:
-    def deepest(which: Ints) -> Floats:
-        depths = np.zeros(len(poses))
-        np.maximum.at(
-            depths, penetrations.frames[which], np.maximum(penetrations.depths[which], 1e-6) * body.character.size
-        )
-        return depths
-
-    events = []
-    for pair in np.unique(penetrations.segments, axis=0):
-        depths, (first, second) = deepest((penetrations.segments == pair).all(1)), map(body.segment_name, pair)
-        events += [Collision((first, second), r.start, r.stop - 1, float(depths[r].max())) for r in runs(depths > 0)]
-    frames = penetrations.frames[penetrations.owners]
-    points = transform_points(poses.to_world[frames], penetrations.crossings.points).astype(np.float32)
-    return Collisions(
-        sorted(events, key=lambda event: event.first), deepest(np.arange(len(penetrations))), points, frames
-    )
+def _events(first: Piece, second: Piece, depths: Floats) -> Iterator[Collision]:
+    bones, objects = (first.bone, second.bone), (first.name, second.name)
+    for run in runs(depths > 0):
+        yield Collision(bones, run.start, run.stop - 1, float(depths[run].max()), objects, second.partner)

@@ -11,32 +11,58 @@ from ...humanoid.parts import ARM, LEG, SIDES, Parts, joined_parents, limb_bones
 from ...humanoid.stance import Stance
 from ...posing.articulation import Hinge
 from ...rig.character import Character
-from ...rig.skeleton import Skeleton
-from .tuning import ARM_MOMENT, JOINT_KINDS, JOINT_SPACING, LEAST_MOMENT, LEAST_SHARE, LEAST_SPREAD, MOST_JOINTS
+from ...rig.skeleton import Skeleton, lineage_of
+from .tuning import (
+    ARM_MOMENT,
+    JOINT_KINDS,
+    JOINT_SPACING,
+    LEAST_MOMENT,
+    LEAST_SHARE,
+    LEAST_SPREAD,
+    MOST_JOINTS,
+    ROOT_COST,
+    ROOT_RANGE,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Segments:
-    """J joints, parents first. The first is the root, which never turns. Segment j is what joint j carries directly."""
+    """J joints, parents first. Segment j is what joint j carries directly.
 
-    bones: Ints  # (J,)
+    The first is the root, which all is measured from. The last is the world, which hangs from it and slides: that is
+    how the root moves. It carries the floor, the set and the partners.
+    """
+
+    bones: Ints  # (J - 1,) of all but the world
     tree: Skeleton  # of those alone
     kinds: list[str]
     costs: Floats  # (J,) of a squared radian: the second moment of the subtree's skin
     hinges: list[Hinge]
     of_bones: Ints  # (B,) the segment of each bone
     contact_parts: dict[int, tuple[str, ...]]  # of the segments that are hands and feet
+    of_parts: dict[str, int]  # the segment of each known part of the body
     bone_parents: Ints  # (B,) with limbs that hang together
     height: float  # of a biped; the size of anything else
 
+    def __len__(self) -> int:
+        return len(self.kinds)
+
     @property
+    def world(self) -> int:
+        return len(self.bones)
+
+    @cached_property
     def parents(self) -> Ints:
-        return self.tree.parents
+        return np.append(self.tree.parents, 0)
+
+    @cached_property
+    def lineage(self) -> Bools:
+        return lineage_of(self.parents)
 
     @cached_property
     def between(self) -> Bools:
         """(J, J, J): the joints on the way from one segment to another."""
-        return self.tree.lineage[:, None] ^ self.tree.lineage
+        return self.lineage[:, None] ^ self.lineage
 
     @cached_property
     def is_trunk(self) -> Bools:
@@ -53,9 +79,9 @@ class Segments:
 
     @cached_property
     def limbs(self) -> Ints:
-        """(J,) the first joint of each segment's limb; 0 for the trunk and head."""
-        limbs, forks = np.zeros(len(self.bones), int), np.bincount(self.parents[1:], minlength=len(self.bones)) > 1
-        for joint, parent in enumerate(self.parents[1:], 1):
+        """(J,) the first joint of each segment's limb; 0 for the trunk, the head and the world."""
+        limbs, forks = np.zeros(len(self), int), np.bincount(self.tree.parents[1:], minlength=len(self)) > 1
+        for joint, parent in enumerate(self.tree.parents[1:], 1):
             if self.kinds[joint] not in {"trunk", "neck", "head"}:
                 limbs[joint] = joint if forks[parent] or not limbs[parent] else limbs[parent]
         return limbs
@@ -67,8 +93,8 @@ class Segments:
 
     @property
     def ranges(self) -> Floats:
-        """(J,) radians."""
-        return np.radians([JOINT_KINDS[kind][1] for kind in self.kinds])
+        """(J,) radians, and the length that the world slides."""
+        return np.append(np.radians([JOINT_KINDS[kind][1] for kind in self.kinds[:-1]]), ROOT_RANGE)
 
     def of_kind(self, *kinds: str) -> list[int]:
         return [joint for joint, kind in enumerate(self.kinds) if kind in kinds]
@@ -101,7 +127,16 @@ def find_segments(figure: Character, areas: Floats) -> Segments:
     names = ["trunk", *(kinds.get(bone, "other") for bone in bones[1:])]
     costs = (moments[bones] + LEAST_MOMENT) / ARM_MOMENT * [JOINT_KINDS[name][0] for name in names]
     return Segments(
-        np.array(bones), tree, names, costs, hinges, segments, contact_parts, figure.skeleton.parents, height
+        bones=np.array(bones),
+        tree=tree,
+        kinds=[*names, "world"],
+        costs=np.append(costs, ROOT_COST),
+        hinges=hinges,
+        of_bones=segments,
+        contact_parts=contact_parts,
+        of_parts={part: int(segments[bone]) for part, bone in parts.items()},
+        bone_parents=figure.skeleton.parents,
+        height=height,
     )
 
 

@@ -1,7 +1,7 @@
 """Untangle's entry points."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -11,28 +11,33 @@ from ...core.devices import on_device
 from ...core.errors import SuppleError
 from ...core.limits import check_untangle_size
 from ...core.progress import Job, span
+from ...geometry.obstacles import Obstacle
 from ...posing.timeline import Timeline
 from ...rig.character import Character
-from ...rig.clip import Clip, ShapeKeys, find_period
+from ...rig.clip import Clip, Contact, ShapeKeys, find_period
 from .body_clip import BodyClip
-from .detector import Detector, Penetrations
+from .detector import Detector
 from .field import CollisionField
+from .intrusions import Ground
 from .model import CollisionModel, prepare_collisions
+from .partners import with_partners
 from .resolver import Resolver
-from .scanning import Collisions, scan, summarise
+from .scanning import Collisions, Found, Scanner
 from .settings import UntangleSettings
 from .tasks import keeping_solver
+from .touches import Touches
 
 
 @dataclass(frozen=True)
 class UntangleResult:
     motion: Clip
-    joints: Ints  # (J,) the bones that may have turned, parents first; the first is the root, which has not
+    joints: Ints  # (J,) the bones that may have turned, parents first; the first is the root, which only shifts
     corrections: Floats  # (F, J, 4, 4) in the world: from where each joint's bone was to where it is
     before: Collisions
     after: Collisions
     used_field: bool
     notes: list[str]
+    lost: list[Contact] = field(default_factory=list)  # the stretches of touches and holds that could not be kept
 
 
 def find_collisions(
@@ -41,15 +46,19 @@ def find_collisions(
     *,
     excluded: Bools | None = None,
     shape_keys: ShapeKeys | None = None,
+    obstacles: Sequence[Obstacle] = (),
+    partners: Sequence[tuple[Character, Clip]] = (),
     device: str = "auto",
 ) -> Job[Collisions]:
     """`excluded` is (V,): vertices that collide with nothing."""
-    body, poses = yield from span(_prepare(character, motion, excluded, shape_keys), 0.0, 0.1)
+    body, poses = yield from span(_prepare(character, motion, excluded, shape_keys, partners), 0.0, 0.1)
 
     def find(on: torch.device) -> Job[Collisions]:
         detector = Detector(body, on, shape_keys.offsets if shape_keys else None)
         angles = np.zeros(poses.joints.lowest.shape)
-        return summarise(body, poses, (yield from scan(detector, poses, np.arange(len(poses)), angles)))
+        gripping = Touches(detector, poses, motion.contacts, motion.fps).gripping
+        scanner = Scanner(detector, poses, Ground(detector, motion, poses, obstacles), gripping)
+        return scanner.summarise((yield from scanner.scan(np.arange(len(poses)), angles)), angles)
 
     return (yield from span(on_device(device, find, []), 0.1, 1.0))
 
@@ -64,62 +73,82 @@ def untangle_motion(
     excluded: Bools | None = None,
     shape_keys: ShapeKeys | None = None,
     field: bytes | None = None,
+    obstacles: Sequence[Obstacle] = (),
+    partners: Sequence[tuple[Character, Clip]] = (),
     device: str = "auto",
 ) -> Job[UntangleResult]:
     """Of a clip, or of a single pose. The world has Z up, and the clip's contacts are kept.
 
     Only `frames` are changed or looked at, and the `locked` bones keep their pose. `field` is `LearnedField.data`.
+    The body is taken out of the `obstacles`, which stand still, and out of the `partners`, whose clips are in the same
+    world, frame for frame.
     """
     settings, notes = settings or UntangleSettings(), list[str]()
     if unknown := set(locked) - set(character.skeleton.names):
         raise SuppleError(f"{character.name!r} has no bone {min(unknown)!r} to lock: check its name")
-    body, poses = yield from span(_prepare(character, motion, excluded, shape_keys), 0.0, 0.04)
+    body, poses = yield from span(_prepare(character, motion, excluded, shape_keys, partners), 0.0, 0.04)
     chosen = np.arange(len(poses))[frames]
     if not len(chosen):
         raise SuppleError(f"The frame range holds no frame of {motion.name!r}: widen it")
-    period = find_period(poses.rotations, poses.joints.pivots, is_loop=motion.is_loop) * (len(chosen) == len(poses))
+    period = find_period(poses.rotations, poses.joints.pivots[:, :-1], is_loop=motion.is_loop) * (
+        len(chosen) == len(poses)
+    )
     timeline = Timeline(period or len(poses), motion.fps, bool(period))
-    is_free = [character.skeleton.names[bone] not in locked for bone in body.segments.bones]
+    is_free = [character.skeleton.names[bone] not in locked for bone in [*body.segments.bones, body.segments.bones[0]]]
     movable, offsets = timeline.mask(chosen)[:, None] & is_free, shape_keys.offsets if shape_keys else None
 
     def solve(on: torch.device) -> Job[UntangleResult]:
         network = _load_field(field, body, on, settings.method, notes)
-        plain = Detector(body, on, offsets)
-        detector = Detector(body, on, offsets, settings.clearance / 100) if settings.clearance else plain
+        detector = Detector(body, on, offsets)
+        ground, touches = (
+            Ground(detector, motion, poses, obstacles),
+            Touches(detector, poses, motion.contacts, motion.fps),
+        )
+        scanner = plain = Scanner(detector, poses, ground, touches.gripping)
+        if settings.clearance:
+            scanner = replace(plain, detector=Detector(body, on, offsets, settings.clearance / 100))
         angles = no_angles = np.zeros(poses.joints.lowest.shape)
-        before = yield from span(scan(detector, poses, chosen, angles), 0.0, 0.12)
-        after: Penetrations | None = before
+        before = yield from span(scanner.scan(chosen, angles), 0.0, 0.12)
+        after: Found | None = before
         if len(before):
-            solver = yield from span(keeping_solver(plain, motion, poses, timeline), 0.12, 0.15)
-            resolver = Resolver(detector, poses, solver, movable, timeline.mask(_without_ramps(chosen, timeline)))
-            penetrations = before.take(before.frames < timeline.count)
+            solver = yield from span(keeping_solver(detector, motion, poses, timeline, ground), 0.12, 0.14)
+            holds = yield from span(touches.tasks(timeline), 0.14, 0.15)
+            resolver = Resolver(scanner, solver, holds, movable, timeline.mask(_without_ramps(chosen, timeline)))
+            found = before.only(lambda entries: entries.frames < timeline.count)
             if network and settings.method == "FIELD":
-                angles, after = (yield from span(resolver.by_field(network, penetrations), 0.15, 0.9)), None
+                angles, after = (yield from span(resolver.by_field(network, found.penetrations), 0.15, 0.9)), None
             else:
-                angles, after = yield from span(resolver.by_geometry(penetrations, network), 0.15, 0.97)
+                angles, after = yield from span(resolver.by_geometry(found, network), 0.15, 0.96)
             angles = settings.strength * angles[np.arange(len(poses)) % timeline.count]
-        if detector is not plain:
-            before = yield from span(scan(plain, poses, chosen, no_angles), 0.97, 0.98)
-        if (
-            after is None
-            or (len(after) and timeline.count < len(poses))
-            or detector is not plain
-            or settings.strength < 1
-        ):
-            after = yield from span(scan(plain, poses, chosen, angles), 0.98, 1.0)
-        return _result(body, motion, poses, angles, before, after, bool(network), notes)
+        if scanner is not plain:
+            before = yield from span(plain.scan(chosen, no_angles), 0.96, 0.97)
+        is_known = scanner is plain and settings.strength == 1 and (timeline.count == len(poses) or not after)
+        if after is None or not is_known or (timeline.count < len(poses) and (obstacles or partners)):
+            after = yield from span(plain.scan(chosen, angles), 0.97, 0.99)
+        lost = yield from span(touches.lost(angles), 0.99, 1.0)
+        corrections = _in_the_world(poses, angles)
+        corrected = replace(motion, transforms=corrections[:, body.segments.of_bones] @ motion.transforms)
+        summaries = plain.summarise(before, no_angles), plain.summarise(after, angles)
+        return UntangleResult(corrected, body.segments.bones, corrections, *summaries, bool(network), notes, lost)
 
     return (yield from span(on_device(device, solve, notes), 0.04, 1.0))
 
 
 def _prepare(
-    character: Character, motion: Clip, excluded: Bools | None, keys: ShapeKeys | None
+    character: Character,
+    motion: Clip,
+    excluded: Bools | None,
+    keys: ShapeKeys | None,
+    partners: Sequence[tuple[Character, Clip]] = (),
 ) -> Job[tuple[CollisionModel, BodyClip]]:
     count, bones = motion.transforms.shape[:2]
     motion.check_moves(character.name, character.skeleton)
     check_untangle_size(repr(motion.name), count, bones)
-    body = yield from prepare_collisions(character, excluded)
-    return body, BodyClip(body, motion, keys.values if keys else None)
+    for partner, clip in partners:
+        clip.check_moves(partner.name, partner.skeleton)
+    body = yield from span(prepare_collisions(character, excluded), 0.0, 0.5)
+    body = yield from span(with_partners(body, [partner for partner, _ in partners]), 0.5, 1.0)
+    return body, BodyClip(body, motion, keys.values if keys else None, [clip for _, clip in partners])
 
 
 def _load_field(
@@ -143,19 +172,11 @@ def _without_ramps(frames: Ints, timeline: Timeline) -> Ints:
     return frames[ramp * (frames[0] > 0) : len(frames) - ramp * (frames[-1] < timeline.count - 1)]
 
 
-def _result(
-    body: CollisionModel,
-    motion: Clip,
-    poses: BodyClip,
-    angles: Floats,
-    before: Penetrations,
-    after: Penetrations,
-    used_field: bool,
-    notes: list[str],
-) -> UntangleResult:
-    joints, to_world = body.segments, poses.to_world[:, None]
-    corrections = to_world @ poses.joints.corrections(np.arange(len(poses)), angles) @ np.linalg.inv(to_world)
-    corrections[~((angles != 0) @ (poses.joints.carries.T > 0))] = np.eye(4)  # exactly, without rounding
-    corrected = replace(motion, transforms=corrections[:, joints.of_bones] @ motion.transforms)
-    summaries = summarise(body, poses, before), summarise(body, poses, after)
-    return UntangleResult(corrected, joints.bones, corrections, *summaries, used_field, notes)
+def _in_the_world(poses: BodyClip, angles: Floats) -> Floats:
+    """(F, J - 1, 4, 4) corrections, in which the world stands still."""
+    joints, to_world = poses.joints, poses.to_world[:, None]
+    corrections = joints.corrections(np.arange(len(poses)), angles)
+    corrections = to_world @ np.linalg.inv(corrections[:, -1:]) @ corrections[:, :-1] @ np.linalg.inv(to_world)
+    has_moved = (angles != 0) @ (joints.carries[:-1] + joints.carries[-1] > 0).T
+    corrections[~has_moved] = np.eye(4)  # exactly, without rounding
+    return corrections

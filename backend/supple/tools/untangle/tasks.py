@@ -1,10 +1,13 @@
 """What must stay as it is while limbs are freed: contacts, touches and the floor."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
-from ...core.arrays import Bools, Floats, smoothstep, unit
+from ...core.arrays import Bools, Floats, Ints, smoothstep, unit
 from ...core.progress import Job, Progress
 from ...geometry.surface import far_apart
 from ...humanoid.contacts import find_planted
@@ -16,10 +19,12 @@ from ...rig.clip import Clip
 from ...rig.rotations import transform_points
 from .body_clip import BodyClip
 from .detector import Detector
+from .intrusions import Ground
 from .model import CollisionModel
 from .tuning import (
     FLOOR_STRENGTH,
     HEIGHT_WEIGHT,
+    NEAR_GROUND,
     PLACE_WEIGHT,
     REACH_SECONDS,
     REACH_WEIGHT,
@@ -30,51 +35,78 @@ from .tuning import (
 )
 
 
-def keeping_solver(detector: Detector, clip: Clip, poses: BodyClip, timeline: Timeline) -> Job[PoseSolver]:
+def keeping_solver(
+    detector: Detector, clip: Clip, poses: BodyClip, timeline: Timeline, ground: Ground
+) -> Job[PoseSolver]:
     """With the tasks and limits that keep what the clip means. Those that free the limbs are still to be added."""
-    body, count = detector.body, len(poses)
-    sites = np.empty((count, len(body.sites), 3), np.float32)
+    body, count, world = detector.body, len(poses), poses.segments.world
+    own = body.sites[body.site_segments != world]
+    pieces, sites = body.sample_pieces[own], np.empty((count, len(own), 3), np.float32)
     for start in range(0, count, detector.batch):
         yield Progress(start / count, "Finding what is planted")
         frames = slice(start, start + detector.batch)
-        sites[frames] = detector.samples(poses.transforms[frames], poses.key_values[frames])[body.sites].swapaxes(0, 1)
+        sites[frames] = detector.samples(poses.transforms[frames], poses.key_values[frames])[own].swapaxes(0, 1)
     to_world = poses.to_world / np.median(np.cbrt(np.abs(np.linalg.det(poses.to_world))))
-    heights = (sites @ to_world[:, 2, :3, None])[..., 0] + to_world[:, 2, 3:]
-    floor = ndimage.minimum_filter1d(heights.min(1), int(clip.fps) | 1, mode="nearest")
-    heights, axes = heights - floor[:, None], unit(to_world[:, :3, :3])  # the world's axes, in body space
+    levels = (sites @ to_world[:, 2, :3, None])[..., 0] + to_world[:, 2, 3:]
+    axes, is_held = unit(to_world[:, :3, :3]), body.is_held[pieces]  # the world's axes, in body space
+    # Without a set, the body stands on whatever its lowest point has lately been on.
+    floor = ndimage.minimum_filter1d(levels[:, ~is_held].min(1), int(clip.fps) | 1, mode="nearest")
+    heights, ups = levels - floor[:, None], np.broadcast_to(axes[:, None, 2], sites.shape).astype(np.float32)
+    known = np.ones_like(is_held) if ground.names else is_held
+    for start in range(0, count, detector.batch) if known.any() else ():
+        yield Progress(start / count, "Finding the ground")
+        some = np.arange(start, min(start + detector.batch, count))
+        at = np.ix_(some, known)
+        heights[at], ups[at] = ground.gaps(some, sites[at])
 
-    ends = {end: own for end in body.segments.ends if len(own := np.flatnonzero(body.site_segments == end))}
-    paths = {end: transform_points(to_world[:, None], sites[:, own]) for end, own in ends.items()}
-    tasks = _touches(body, sites, clip.fps) + _reaches(body, poses, sites, clip.fps)
-    contact_parts = body.segments.contact_parts
-    for end, is_still in _still(body, clip, paths, floor, to_world).items():
-        planted = clip.planted(*contact_parts.get(end, ())) if clip.contacts and contact_parts else is_still
+    segments = np.where(is_held, -1, body.piece_segments[pieces])  # of the sites on the body itself
+    ends = {end: some for end in body.segments.ends if len(some := np.flatnonzero(segments == end))}
+    lows = {end: np.minimum(heights[:, some].min(1), 1.0) for end, some in ends.items()}
+    paths = {end: transform_points(to_world[:, None], sites[:, some]) for end, some in ends.items()}
+    tasks = _touches(body, sites, segments, clip.fps) + _reaches(poses, sites, segments, clip.fps)
+    contact_parts = body.segments.contact_parts if any(not contact.on for contact in clip.contacts) else {}
+    for end, is_still in _still(body, clip, paths, lows, to_world).items():
+        planted = clip.planted(*contact_parts.get(end, ())) if contact_parts else is_still
         # Three corners keep their height while it is low, and their place while it is also planted.
-        own, is_low = ends[end], 1 - smoothstep(0.015, 0.04, heights[:, ends[end]].min(1, keepdims=True))
+        is_low = 1 - smoothstep(0.015, 0.04, lows[end][:, None])
         held = ndimage.binary_dilation(planted)[:, None]
         weights = held * np.hstack([np.full((count, 2), PLACE_WEIGHT), HEIGHT_WEIGHT * (0.05 + 0.95 * is_low)])
         stillness = STILL_WEIGHT * clip.fps**2 * (planted | is_still)[:, None] * (0.01 + is_low)
-        corners = sites[:, own[far_apart(body.folds.sites[own], 3)]].swapaxes(0, 1)
-        tasks += [Task(end, corner, corner, weights, stillness=stillness, axes=axes) for corner in corners]
-    limit = _floor(body, poses, sites, heights, axes[:, 2]).limit(poses.joints, FLOOR_STRENGTH)
+        corners = sites[:, ends[end][far_apart(body.folds.sites[ends[end]], 3)]].swapaxes(0, 1)
+        tasks += [Task(end, each, each, weights, stillness=stillness, anchors=world, axes=axes) for each in corners]
+    tasks += _knees_and_seat(poses, clip, axes)
+    limit = _floor(body, poses, sites, heights, ups).limit(poses.joints, FLOOR_STRENGTH)
     return PoseSolver(poses.joints, timeline, SCHEDULE, tasks, [limit])
 
 
+def _knees_and_seat(poses: BodyClip, clip: Clip, axes: Floats) -> Iterator[Task]:
+    """They roll on what they rest on, so it is their joints that stay."""
+    segments = poses.segments
+    for contact, part in (("knee.L", "shin.L"), ("knee.R", "shin.R"), ("seat", "hips")):
+        if part in segments.of_parts and (planted := clip.planted(contact)[:, None]).any():
+            joint = segments.of_parts[part]
+            places, weights = poses.joints.pivots[:, joint], planted * [PLACE_WEIGHT, PLACE_WEIGHT, HEIGHT_WEIGHT]
+            stillness = STILL_WEIGHT * clip.fps**2 * planted
+            yield Task(joint, places, places, weights, stillness=stillness, anchors=segments.world, axes=axes)
+
+
 def _still(
-    body: CollisionModel, clip: Clip, paths: dict[int, Floats], floor: Floats, to_world: Floats
+    body: CollisionModel, clip: Clip, paths: dict[int, Floats], lows: dict[int, Floats], to_world: Floats
 ) -> dict[int, Bools]:
-    """(F,) for each end, by its (F, N, 3) skin in the world. What is still must not slide, even without a contact."""
-    segments, grounds = body.segments, [np.zeros(3)]
+    """(F,) for each end, by its (F, N, 3) skin in the world and its (F,) height above the ground.
+
+    What is still must not slide, even without a contact.
+    """
+    segments, grounds, count = body.segments, [np.zeros(3)], len(to_world)
+    floors = {end: path[..., 2].min(1) - lows[end] for end, path in paths.items()}
     if paths and np.linalg.norm(to_world[-1, :2, 3] - to_world[0, :2, 3]) < 0.1:  # on the spot, the floor moves
         lowest = np.argmin([path[..., 2].min(1) for path in paths.values()], axis=0)
         steps = np.array([np.diff(path.mean(1), axis=0, append=path[-1:].mean(1)) for path in paths.values()])
-        grounds.append(
-            np.arange(len(floor))[:, None, None] * np.median(steps[lowest, range(len(floor))], 0) * [1, 1, 0]
-        )
+        grounds.append(np.arange(count)[:, None, None] * np.median(steps[lowest, range(count)], 0) * [1, 1, 0])
     return {
         end: np.any(
             [
-                find_planted(path - each, floor, 1.0, clip.fps, is_foot=segments.kinds[end] != "hand")
+                find_planted(path - each, floors[end], 1.0, clip.fps, is_foot=segments.kinds[end] != "hand")
                 for each in grounds
             ],
             0,
@@ -83,7 +115,7 @@ def _still(
     }
 
 
-def _reaches(body: CollisionModel, poses: BodyClip, sites: Floats, fps: float) -> list[Task]:
+def _reaches(poses: BodyClip, sites: Floats, segments: Ints, fps: float) -> list[Task]:
     """Wrists and ankles would rather stay, so that an elbow or knee gives way without swinging the whole limb.
 
     The fingertips are steadied too, for a jerk of the wrist shows most there.
@@ -92,28 +124,31 @@ def _reaches(body: CollisionModel, poses: BodyClip, sites: Floats, fps: float) -
     for hinge in poses.segments.hinges:
         weights = np.full((len(poses), 1), REACH_WEIGHT * poses.segments.costs[hinge.joint])
         places, stillness = poses.joints.pivots[:, hinge.end], weights * (REACH_SECONDS * fps) ** 2
-        tasks.append(Task(hinge.end, places, places, weights, stillness=stillness))
-        if body.segments.kinds[hinge.end] == "hand" and len(own := np.flatnonzero(body.site_segments == hinge.end)):
+        is_hand = poses.segments.kinds[hinge.end] == "hand"
+        anchor = 0 if is_hand else poses.segments.world  # arms go along with the root
+        tasks.append(Task(hinge.end, places, places, weights, stillness=stillness, anchors=anchor))
+        if is_hand and len(own := np.flatnonzero(segments == hinge.end)):
             tips = sites[:, own[np.linalg.norm(sites[0, own] - places[0], axis=1).argmax()]]
             tasks.append(Task(hinge.end, tips, tips, 0 * weights, stillness=stillness))
     return tasks
 
 
-def _touches(body: CollisionModel, sites: Floats, fps: float) -> list[Task]:
+def _touches(body: CollisionModel, sites: Floats, segments: Ints, fps: float) -> list[Task]:
     """A hand stays with what it rests on, and with the other hand however briefly they meet."""
     frames, tasks, hands, limbs = np.arange(len(sites)), [], body.segments.of_kind("hand"), body.segments.limbs
     after, before = np.minimum(frames + 1, frames[-1]), np.maximum(frames - 1, 0)
     for hand in hands:
-        own = body.site_segments == hand
-        others = np.flatnonzero((body.folds.by_skin[own] == 0).all(0) & (limbs[body.site_segments] != limbs[hand]))
-        if not own.any() or not len(others):
+        own = np.flatnonzero(segments == hand)
+        is_apart = (body.folds.by_skin[own, : len(segments)] == 0).all(0)
+        others = np.flatnonzero(is_apart & (segments >= 0) & (limbs[segments] != limbs[hand]))
+        if not len(own) or not len(others):
             continue
         apart = np.array([cdist(points[own], points[others]).min(0) for points in sites])
         nearest, distances, palms = others[apart.argmin(1)], apart.min(1), sites[:, own].mean(1)
         steps = palms[after] - palms[before] - sites[after, nearest] + sites[before, nearest]
         speeds, touched = (
             np.linalg.norm(steps, axis=1) * fps / np.maximum(after - before, 1),
-            body.site_segments[nearest],
+            segments[nearest],
         )
         is_resting = np.maximum(1 - smoothstep(0.05, 0.15, speeds), np.isin(touched, hands))
         weights = TOUCH_WEIGHT * is_resting * (1 - smoothstep(*TOUCHING, distances))
@@ -122,17 +157,17 @@ def _touches(body: CollisionModel, sites: Floats, fps: float) -> list[Task]:
 
 
 def _floor(body: CollisionModel, poses: BodyClip, sites: Floats, heights: Floats, ups: Floats) -> Separations:
-    """The lowest site of each third of a segment goes no further down than the floor, or than it is."""
-    parts = [Separations.none(poses.joints)]
-    for segment in np.unique(body.site_segments[body.site_segments > 0]):
-        own = np.flatnonzero(body.site_segments == segment)
+    """The lowest site of each third of a piece goes no further down than the ground, or than it is."""
+    parts, pieces = [Separations.none(poses.joints)], body.site_pieces[: sites.shape[1]]
+    for piece in np.unique(pieces):
+        own, segment = np.flatnonzero(pieces == piece), body.pieces[piece].segment
         points = body.folds.sites[own]
         thirds = np.linalg.norm(points[:, None] - points[far_apart(points, 3)], axis=-1).argmin(1)
         for some in (own[thirds == third] for third in np.unique(thirds)):
-            frames = np.flatnonzero(heights[:, some].min(1) < 0.1)
-            lowest = some[heights[np.ix_(frames, some)].argmin(1)]
-            spare = np.maximum(heights[frames, lowest] - 0.002, 2e-4)
-            parts.append(
-                Separations.from_plane(poses.joints, segment, frames, sites[frames, lowest], ups[frames], -spare)
-            )
-    return Separations.joined(parts)
+            frames = np.flatnonzero(heights[:, some].min(1) < NEAR_GROUND)
+            at = frames, some[heights[np.ix_(frames, some)].argmin(1)]
+            spare = np.maximum(heights[at] - 0.002, 2e-4)
+            parts.append(Separations.from_plane(poses.joints, segment, frames, sites[at], ups[at], -spare))
+    planes = Separations.joined(parts)
+    segments = np.column_stack([planes.segments[:, 0], np.full(len(planes), body.segments.world)])
+    return replace(planes, segments=segments, shares=np.eye(len(body.segments), dtype=np.float32)[segments])

@@ -34,11 +34,15 @@ ARM_MOMENT = 0.004  # of a human arm's skin about its shoulder: the unit of cost
 LEAST_MOMENT = 0.001  # or a wrist would bend right back to spare the arm a centimetre
 LEAST_SPREAD, LEAST_SHARE, JOINT_SPACING = 0.055, 0.004, 0.05  # for a joint that is no known part to be worth turning
 MOST_JOINTS = 40  # a program's cost grows with their cube
+ROOT_COST, ROOT_RANGE = 1000.0, 0.15  # of a squared length: four times what the whole body's flesh weighs
 
 # Tasks, as costs of a squared length
 PLACE_WEIGHT, HEIGHT_WEIGHT = 3000.0, 40_000.0  # of a planted foot: it may shift as a whole, but not leave the floor
 STILL_WEIGHT = 15_000.0  # of its squared speed, for a slide shows most
 TOUCH_WEIGHT = 60.0  # of a hand on what it rests on, which gives way to any collision
+CONTACT_WEIGHT = 10_000.0  # of a hand in a touch or a hold: the trunk would rather bend than let it go
+CONTACT_EASE = 0.12  # seconds before and after one, in which the hand comes to be held
+LOST_GAP, LOST_PLACE = 0.008, 0.04  # a touch that opens by this much, or slips this far, is reported
 REACH_WEIGHT = 140.0  # of a wrist or ankle, times the cost of the elbow or knee above it
 REACH_SECONDS = 0.15  # a move of it that takes this long costs as much again
 TOUCHING = 0.012, 0.03  # from surely to surely not
@@ -53,6 +57,13 @@ MOST_SHORTFALL = 0.006  # a separation that falls this far short will not open
 FOLD_IN_POSE, FOLD_IN_CLIP = (900.0, MOST_SHORTFALL), (3000.0, 0.015)
 FIRST_MARGIN, MARGIN_GROWTH, WIDEST_MARGIN = 0.0012, 1.6, 0.008  # a separation asks for more at each failure
 MOST_ROUNDS, LAST_TRY = 22, 16  # the rounds in between take back what was done for penetrations that never opened
+ROOT_AFTER = 2  # sides that a leg has tried in vain before the root helps it out of the body
+
+# The set and the floor
+SET_REACH = 0.15  # nothing is pushed further out of a solid
+SET_TOLERANCE = 0.003  # what rests on something may lie this deep in it
+SET_STRENGTH = 4 * SEPARATION_STRENGTH  # enough to lift a planted foot onto its step
+NEAR_GROUND = 0.1  # skin that is higher is not brought down to it by a correction
 
 # Which way out, as lengths to slide
 SIDE_CHANGE_COST = 0.012  # times seconds: for a limb to change sides between frames

@@ -1,0 +1,154 @@
+"""Finding intrusions: places where the body is in the set, or a prop is in the set or the floor."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from ...core.arrays import UP, Floats, Ints, Table, unit
+from ...core.linalg.tensors import to_array
+from ...geometry.closest import TriangleSoup
+from ...geometry.obstacles import Obstacle
+from ...geometry.scenery import Scenery
+from ...humanoid.stance import Stance
+from ...posing.articulation import Articulation
+from ...posing.limits import Separations
+from ...rig.clip import Clip
+from ...rig.rotations import transform_points, turn_vectors, uniform_scales
+from .body_clip import BodyClip
+from .detector import Detector
+from .escape import spread_choice
+from .model import CollisionModel
+from .tuning import NEAR_GROUND, SET_REACH, SET_TOLERANCE
+
+FLOOR = -1  # in place of an obstacle
+
+
+@dataclass(frozen=True)
+class Intrusions(Table):
+    """n points of the skin, a few for each piece and frame, in body space as it is corrected."""
+
+    frames: Ints  # (n,)
+    pieces: Ints  # (n,)
+    segments: Ints  # (n, 2), of which the second is the world
+    obstacles: Ints  # (n,)
+    points: Floats  # (n, 3)
+    shares: Floats  # (n, J)
+    normals: Floats  # (n, 3) the nearest way out
+    depths: Floats  # (n,)
+
+    def separations(self, joints: Articulation, coordinates: Floats) -> Separations:
+        """Under the clip's (F, D) coordinates, which they were found with."""
+        frames, rows = np.unique(self.frames, return_inverse=True)
+        shares = np.stack([self.shares, np.eye(self.shares.shape[1], dtype=np.float32)[self.segments[:, 1]]], 1)
+        points, now = self.points[:, None].repeat(2, 1), joints.corrections(frames, coordinates[frames])[rows]
+        return Separations.between(self.frames, self.segments, points, shares, self.normals, self.depths, now)
+
+
+class Ground:
+    """The floor and the set, seen from body space."""
+
+    def __init__(self, detector: Detector, clip: Clip, poses: BodyClip, obstacles: Sequence[Obstacle] = ()) -> None:
+        self._body = body = detector.body
+        self.names, self._poses, self._scales = [each.name for each in obstacles], poses, uniform_scales(poses.to_world)
+        self._size = float(np.median(self._scales))
+        corners = [each.at(0.0)[each.triangles] for each in obstacles]
+        self._owners = np.repeat(np.arange(len(corners)), [len(each) for each in corners])
+        self._soup = TriangleSoup(np.concatenate([np.zeros((0, 3, 3)), *corners]))
+        self._lows, self._highs = self._soup.corners.min(1), self._soup.corners.max(1)
+
+        # A boot that is parented to its foot stands on the floor like any sole.
+        is_prop = np.array([bool(piece.name) and body.segments.kinds[piece.segment] != "foot" for piece in body.pieces])
+        is_own = body.piece_segments != body.segments.world
+        self._minds_floor = is_prop & is_own
+        probes, self._pieces = _probes(body, is_own if obstacles else self._minds_floor)
+        self._probes, self._shares = detector.deformer(probes), probes @ body.shares
+
+        joints = transform_points(poses.to_world[:, None], poses.joints.pivots)
+        floor = _floor_level(body, clip, poses, bool(obstacles)) if len(self._pieces) else -np.inf
+        middle = joints[len(joints) // 2]
+        self._scenery = Scenery(floor, obstacles, SET_REACH * self._size, middle[middle[:, 2].argmax()])
+
+    def gaps(self, frames: Ints, points: Floats) -> tuple[Floats, Floats]:
+        """How far (f, n, 3) points are above what is under them, or how deep in it; and the (f, n, 3) ways out."""
+        to_world = self._poses.to_world[frames, None]
+        points, near = transform_points(to_world, points), NEAR_GROUND * self._size
+        gaps, normals = np.full(points.shape[:2], np.inf), np.tile(UP, (*points.shape[:2], 1))
+        # Most of a body is far above all that lies under it.
+        tops = np.array([self._top(each) for each in points])
+        if (is_low := points[..., 2] < tops[:, None] + near).any():
+            gaps[is_low], normals[is_low] = self._scenery.gaps(frames[np.nonzero(is_low)[0]], points[is_low])
+        return gaps / self._scales[frames, None], unit(turn_vectors(to_world.swapaxes(-1, -2), normals))
+
+    def intrusions(self, frames: Ints, corrections: Floats, transforms: Floats) -> Intrusions:
+        """Under (f, J, 4, 4) corrections, which give the (f, B, 4, 4) transforms."""
+        world, points = self._body.segments.world, np.zeros((len(frames), 0, 3))
+        gaps, normals, slides = points[..., 0], points, corrections[:, world, None, :3, 3]
+        if len(self._pieces):
+            points = to_array(self._probes(transforms, self._poses.key_values[frames])).swapaxes(0, 1)
+            gaps, normals = self.gaps(frames, points - slides)
+        rows, probes = inside = np.nonzero(gaps < -SET_TOLERANCE)
+        points, normals, depths, pieces = points[inside], normals[inside], -gaps[inside], self._pieces[probes]
+        exits = points - slides[rows, 0] + depths[:, None] * normals
+        exits = transform_points(self._poses.to_world[frames[rows]], exits)
+        is_on_floor = np.abs(exits[:, 2] - self._scenery.floor) < 0.1 * SET_TOLERANCE * self._size
+        groups = (rows * len(self._body.pieces) + pieces) * 2 + is_on_floor
+        chosen = spread_choice(groups, depths, points, np.ones(len(depths), bool))
+        obstacles = self._obstacles_at(exits[chosen])
+        segments = np.column_stack([self._body.piece_segments[pieces], np.full(len(pieces), world)])
+        found = Intrusions(
+            frames[rows[chosen]],
+            pieces[chosen],
+            segments[chosen],
+            obstacles,
+            points[chosen],
+            self._shares[probes[chosen]].astype(np.float32),
+            normals[chosen],
+            depths[chosen],
+        )
+        return found.take((obstacles != FLOOR) | self._minds_floor[found.pieces])
+
+    def _top(self, points: Floats) -> float:
+        """Of all that lies under or over the box round (n, 3) points."""
+        low, high = points[:, :2].min(0), points[:, :2].max(0)
+        is_over = ((self._lows[:, :2] <= high) & (self._highs[:, :2] >= low)).all(1)
+        return float(self._highs[is_over, 2].max(initial=self._scenery.floor))
+
+    def _obstacles_at(self, points: Floats) -> Ints:
+        """On which each of (n, 3) points in the world lies."""
+        obstacles = np.full(len(points), FLOOR)
+        if len(points) and self.names:
+            is_floor = np.abs(points[:, 2] - self._scenery.floor) < 0.1 * SET_TOLERANCE * self._size
+            for some, reach in ((is_floor, SET_TOLERANCE), (~is_floor, SET_REACH)):
+                if some.any():
+                    which, triangles, _ = self._soup.closest(points[some], reach * self._size)
+                    obstacles[np.flatnonzero(some)[which]] = self._owners[triangles]
+        return obstacles
+
+
+def _probes(body: CollisionModel, wanted: Floats) -> tuple[sparse.csr_array, Ints]:
+    """(n, V) points on the (P,) wanted pieces, and their pieces: the samples, and a prop's corners, which are sharp."""
+    of_vertices = np.zeros(len(body.vertices), int)
+    of_vertices[body.triangles] = body.site_pieces[body.triangle_sites, None]
+    corners = np.flatnonzero(wanted[of_vertices] & (of_vertices >= body.segments.world))
+    cells = np.column_stack([of_vertices[corners], body.vertices[corners] // SET_TOLERANCE])
+    corners = corners[np.unique(cells, axis=0, return_index=True)[1]]
+    samples = np.flatnonzero(wanted[body.sample_pieces])
+    rows = body.sampling[samples], sparse.eye_array(len(of_vertices), format="csr")[corners]
+    return sparse.csr_array(sparse.vstack(rows)), np.append(body.sample_pieces[samples], of_vertices[corners])
+
+
+def _floor_level(body: CollisionModel, clip: Clip, poses: BodyClip, has_set: bool) -> float:
+    """Where the character stands at rest, as in Retarget; or as low as it gets, if that is not known or not so."""
+    character, sites = body.character, body.sites[body.site_pieces < body.segments.world]
+    skin, to_world = body.skin.mixed(body.sampling[sites]), poses.to_world[:, None]
+    heights = skin.posed(to_world @ poses.transforms, np.ones(len(sites), bool), slice(2, 3))[..., 0]
+    if character.skeleton.names[-1]:  # it has no nameless bone, which tells where its object is
+        return float(heights.min(initial=np.inf))
+    placements = clip.transforms[:, -1]
+    standing = character.standing(placements[placements[:, 2, 3].argmin()])
+    stance = Stance.of(standing)
+    level = stance.floor if stance else float(standing.vertices[:, 2].min(initial=np.inf))
+    lowest = float(heights[:, np.isin(body.sample_pieces[sites], body.segments.ends)].min(initial=level))
+    return lowest if not has_set and lowest < level - NEAR_GROUND * character.size else level
