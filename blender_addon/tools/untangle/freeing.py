@@ -53,14 +53,15 @@ class Freed:
         before, after = self.before, self.after
         summary = f"Freed {max(0, before.count - after.count)} of {before.count} colliding frames"
         notes = [*dict.fromkeys(self.notes), *[f"Still colliding: {after.listed()}"] * bool(after.count)]
-        figures = after.figures | {"before": before.figures, "used_field": self.used_field, "lost_touches": []}
+        lost: list[dict[str, object]] = []
         for (part, on, partner), stretches in self._lost_frames().items():
-            figures["lost_touches"] += [
+            lost += [
                 {"part": part, "on": on, "partner": partner, "first": first, "last": last} for first, last in stretches
             ]
             listed = ", ".join(f"{first}-{last}" if last > first else str(first) for first, last in stretches)
             touched = repr(partner) if partner else f"the {on}"
             notes.append(f"Could not keep {part} on {touched} while freeing it, on frames {listed}")
+        figures = after.figures | {"before": before.figures, "used_field": self.used_field, "lost_touches": lost}
         return Report(summary if before.count else "Nothing collides", notes, figures)
 
     def stage(self, settings: FixSettings) -> Stage:

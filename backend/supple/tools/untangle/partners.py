@@ -32,7 +32,7 @@ def with_partners(body: CollisionModel, partners: Sequence[Character]) -> Job[Co
         for points in zip(*((model.vertices, model.heads, model.folds.sites) for model in models), strict=True)
     )
     vertex_counts, site_counts, sample_counts, piece_counts, bone_counts = np.transpose(
-        [[*map(len, (m.vertices, m.sites, m.sample_sites, m.pieces, m.heads))] for m in models]
+        [(len(m.vertices), len(m.sites), len(m.sample_sites), len(m.pieces), len(m.heads)) for m in models]
     )
     triangles = _renumbered([model.triangles for model in models], vertex_counts)
     triangle_sites = _renumbered([model.triangle_sites for model in models], site_counts)
