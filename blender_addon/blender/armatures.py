@@ -1,13 +1,15 @@
-"""Making an armature, and a mesh that it deforms."""
+"""Making an armature, a bone above all of its others, and a mesh that it deforms."""
 
 from collections.abc import Sequence
 
 import bpy
 from bpy.types import Object
+from mathutils import Vector
 
 from supple.core.arrays import Floats, Ints
 
 from .meshes import write_group
+from .objects import kept_selection
 
 
 def add_armature(name: str, bones: Sequence[str], parents: Sequence[str], ends: Floats) -> Object:
@@ -27,6 +29,27 @@ def add_armature(name: str, bones: Sequence[str], parents: Sequence[str], ends: 
     bpy.ops.object.mode_set(mode="OBJECT")
     rig.data.display_type = "STICK"
     return rig
+
+
+def add_bone_above_all(rig: Object, name: str, head: Vector, length: float) -> str:
+    """It has the armature's own axes, in which the bones that had no parent are keyed, and it deforms nothing."""
+    for bone in rig.pose.bones:
+        for constraint in bone.constraints:
+            if constraint.type == "IK" and not constraint.chain_count:  # it would reach up to the new bone
+                constraint.chain_count = len(bone.parent_recursive) + constraint.use_tail
+    with kept_selection():
+        if bpy.context.mode != "OBJECT":
+            bpy.ops.object.mode_set(mode="OBJECT")
+        for obj in list(bpy.context.view_layer.objects.selected):  # other armatures would be edited along with it
+            obj.select_set(False)
+        bpy.context.view_layer.objects.active = rig
+        bpy.ops.object.mode_set(mode="EDIT")
+        tops, root = [bone for bone in rig.data.edit_bones if not bone.parent], rig.data.edit_bones.new(name)
+        root.head, root.tail, root.use_deform, name = head, head + Vector((0, length, 0)), False, root.name
+        for top in tops:
+            top.use_connect, top.parent = False, root
+        bpy.ops.object.mode_set(mode="OBJECT")
+    return name
 
 
 def add_skin(rig: Object, vertices: Floats, faces: Ints, weights: dict[str, Floats]) -> Object:

@@ -9,6 +9,7 @@ from bpy.types import Object
 
 from ..blender.actions import Assignment, channelbag, playing_strips, rig_slot, stash, unstash
 from ..blender.meshes import added_keys
+from ..read.characters import HUMANOID
 from ..results.clips import clips_of
 from ..results.ownership import animation_owners, held_actions
 from ..results.playing import keys_beside
@@ -27,6 +28,7 @@ def export_gltf(path: Path, rig: Object | None, all_clips: bool) -> None:
             export_attributes=not rig,
             use_mesh_vertices=not rig,
             export_animation_mode="ACTIONS" if all_clips else "SCENE" if is_nla else "ACTIVE_ACTIONS",
+            export_anim_slide_to_zero=True,  # glTF plays from 0, so a loop that began later would hold its first pose
             export_anim_single_armature=False,
             export_anim_scene_split_object=False,
             export_nla_strips_merged_animation_name=playing.name if playing else "Animation",
@@ -50,7 +52,7 @@ def export_fbx(path: Path, rig: Object | None, all_clips: bool) -> None:
     scene, playing = bpy.context.scene, rig and Assignment.of(rig).action
     name, scene.name = scene.name, playing.name if playing else scene.name  # which a single take is named after
     try:
-        with _sources_hidden():
+        with _sources_hidden(), _humanoid_tables_hidden():
             bpy.ops.export_scene.fbx(
                 filepath=str(path),
                 use_visible=not rig or rig.visible_get(),
@@ -86,4 +88,14 @@ def _sources_hidden() -> Iterator[None]:
         for action in (action for action in bpy.data.actions if action.get(ORIGIN)):
             for curves in (channelbag(action, slot).fcurves for slot in action.slots):
                 undo.callback(curves.remove, curves.new("nowhere"))
+        yield
+
+
+@contextmanager
+def _humanoid_tables_hidden() -> Iterator[None]:
+    """The FBX exporter always writes an armature's own properties, and a table as text that cannot be read again."""
+    with ExitStack() as undo:
+        for data in (data for data in bpy.data.armatures if HUMANOID in data and data.is_editable):
+            undo.callback(data.__setitem__, HUMANOID, dict(data[HUMANOID]))
+            del data[HUMANOID]
         yield

@@ -31,6 +31,8 @@ from ..blender.curves import Curve, Curves, read_curves
 from ..blender.objects import ObjectRef, lineage, scratch_copy
 from ..blender.sampling import Reader, channel_reader, pose_reader, sample, scene_fps, whole_frames
 
+_SAME_KEY = 1e-3  # exporters round the two ends of a cycle differently
+
 
 @dataclass(frozen=True)
 class Playback:
@@ -45,6 +47,13 @@ class Playback:
     @property
     def repeats(self) -> bool:
         return any(curve.repeats for curve in (self.curves or {}).values())
+
+    @property
+    def ends_as_it_begins(self) -> bool:
+        """By its keys alone."""
+        tracks = (curve.keys for curve in (self.curves or {}).values() if curve.points)
+        ends = np.abs([np.interp(self.frames[[0, -1]], *keys) for keys in tracks])  # a quaternion may change its sign
+        return bool(len(ends) and np.allclose(ends[:, 0], ends[:, 1], rtol=_SAME_KEY, atol=_SAME_KEY))
 
     def on(self, rig: Object) -> AbstractContextManager[None]:
         """Let the rig, or a copy of it, play this for a moment."""

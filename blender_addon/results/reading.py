@@ -43,16 +43,18 @@ def read_stack(obj: Object, result: Action | None = None, *, beneath: Action | N
     original = Stage(ORIGINAL, renamed_curves(curves, renames))
     manual_range = clip.manual_range if original.curves == renamed_curves(read_curves(clip.curves), renames) else None
     name = plain_name(clip.action.name) if clip.action and obj.type == "ARMATURE" else obj.name
+    is_cyclic = bool(manual_range and clip.action.use_cyclic)
     if not result:
-        return Stack(ref, name, (original,), original, values=values, manual_range=manual_range)
+        return Stack(ref, name, (original,), original, values=values, manual_range=manual_range, is_cyclic=is_cyclic)
     check_stack(obj, result)
     record, stages = result.supple_stack, _read_stages(obj, result, renames)
     if record.origin or clip.is_deleted:  # the stack has the only copy of it
         original, manual_range = stages[0], Assignment(result, slot_in(result, obj).handle).manual_range
+        is_cyclic = bool(manual_range and result.use_cyclic)
     contacts = shifted(stored_contacts(result), result.supple_retargeted.first_frame)
     name = record.clip_name if record.origin or record.is_named or clip.is_deleted else name
     stack = Stack(ref, name, stages, original, record.identity, record.origin, values, manual_range)
-    stack = replace(stack, contacts=contacts, is_named=record.is_named)
+    stack = replace(stack, contacts=contacts, is_named=record.is_named, is_cyclic=is_cyclic)
     return stack.with_edits(_edited(stack.curves, object_curves(result, obj))) if has_new_edits(result, obj) else stack
 
 

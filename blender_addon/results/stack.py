@@ -69,6 +69,7 @@ class Stack:
     manual_range: tuple[float, float] | None = None
     contacts: Sequence[Contact] = ()  # on the scene's frames
     is_named: bool = False
+    is_cyclic: bool = False  # the user has marked the original's range as one cycle
 
     @property
     def curves(self) -> Curves:
@@ -93,11 +94,12 @@ class Stack:
 
     def playback(self, new: Stage, frames: Floats | None = None, remedy: str = "choose one of its clips") -> Playback:
         """The same, on all of its frames unless others are given."""
-        curves = self.before(new)
+        curves, is_whole = self.before(new), frames is None
         frames = played_frames(self.obj.get(), self.manual_range or keyed_range(curves)) if frames is None else frames
         if frames is None:
             raise SuppleError(f"{self.obj.name!r} has no animation: give it an action, or {remedy}")
-        return Playback(self.obj, self.name, frames, curves, self.values, shifted(self.contacts, -round(frames[0])))
+        contacts = shifted(self.contacts, -round(frames[0]))
+        return Playback(self.obj, self.name, frames, curves, self.values, contacts, is_whole and self.is_cyclic)
 
     def with_stage(self, new: Stage) -> "Stack":
         """The user's edits are carried onto it. Other stages after it are emptied if they no longer fit."""

@@ -11,8 +11,7 @@ from bpy.types import Action, Object
 from supple.core.arrays import Floats
 from supple.core.errors import SuppleError
 from supple.core.progress import Job, span
-from supple.rig.clip import find_period
-from supple.rig.rotations import nearest_rotations
+from supple.tools.jiggle.accelerations import is_cycle
 
 from ...blender.actions import Assignment
 from ...blender.copies import check_takes_keys
@@ -77,7 +76,7 @@ def simulate_flesh(
     device: str,
     notes: list[str],
     *,
-    finds_loop: bool = False,
+    finds_loop: bool = True,
 ) -> Job["JiggleResult"]:
     """At an Amount of 1, which is applied to the curves, where it can be changed later."""
     softness, loop = binding.painted(settings.softness_group), settings.loop or timing.repeats
@@ -87,9 +86,7 @@ def simulate_flesh(
     poses, _ = yield from span(playback.play(), 0.0, 0.08)
     character, clip = binding.character, playback.clip(binding.character.skeleton, poses, timing.fps)
     if finds_loop and not (loop or pre_roll):
-        loop = clip.is_loop or bool(
-            find_period(nearest_rotations(clip.transforms[..., :3, :3]), character.joints(clip))
-        )
+        loop = clip.is_loop or is_cycle(character, clip)
     measured = yield from span(measure_skinning(binding, playback, notes), 0.08, 0.15)
     colliders = scene_colliders(all_meshes(binding.rig.get())) if settings.collide else []  # but not itself
     obstacles = yield from span(read_obstacles(colliders, playback.frames), 0.15, 0.17)
@@ -98,7 +95,7 @@ def simulate_flesh(
 
     solving = bake_jiggle(
         character,
-        clip,
+        replace(clip, is_loop=loop),
         replace(settings, amount=1.0, loop=loop, pre_roll=pre_roll),
         softness=softness,
         reusable_keys=reusable,

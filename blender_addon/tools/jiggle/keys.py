@@ -34,7 +34,8 @@ class Timing:
     def of(cls, playback: Playback, settings: BakeSettings) -> "Timing":
         ends, repeats = (playback.frames[0], playback.frames[-1]), playback.repeats and not settings.use_range
         first, last = (settings.frame_start, settings.frame_end) if settings.use_range else ends
-        if not (settings.loop or repeats):  # a cycle keeps its exact length, though that may end between frames
+        closes = not settings.use_range and (playback.is_loop or playback.ends_as_it_begins)
+        if not (settings.loop or repeats or closes):  # a cycle keeps its exact length, which may end between frames
             first, last = math.ceil(first - 0.01), math.floor(last + 0.01)
         if (steps := round(last - first)) < 2:
             raise SuppleError(f"{playback.name!r} has fewer than 3 frames: give a longer clip, or a wider frame range")

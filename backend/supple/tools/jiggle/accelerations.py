@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...core.arrays import Floats
+from ...rig.character import Character
 from ...rig.clip import Clip, find_period
 from ...rig.rotations import nearest_rotations, uniform_scales
 from .flesh import Flesh
@@ -13,6 +14,14 @@ def bone_poses(flesh: Flesh, motion: Clip) -> Floats:
     """(F, b, 3, 4) transforms of the bones' flesh, about its centres, in the form that `Flesh.loads` expects."""
     linear, translation = np.split(motion.transforms[:, flesh.bones, :3].astype(np.float64), [3], axis=-1)
     return np.concatenate([linear * flesh.radii[:, None, None], linear @ flesh.centres[..., None] + translation], -1)
+
+
+def is_cycle(character: Character, motion: Clip) -> bool:
+    """By the bones that carry flesh, for a root or a control may be left behind by a loop that travels."""
+    order = character.skeleton.order
+    bones = order[character.weights.sum(axis=0)[order] > 0]
+    rotations = nearest_rotations(motion.transforms[:, bones, :3, :3])
+    return bool(find_period(rotations, character.joints(motion)[:, bones]))
 
 
 def close_cycle(poses: Floats) -> Floats:

@@ -54,6 +54,7 @@ def bake_jiggle(
     motion's frames.
     """
     settings = settings or JiggleSettings()
+    settings = replace(settings, loop=settings.loop or (motion.is_loop and not settings.pre_roll))
     first = 0 if settings.loop else settings.pre_roll
     frame_count, vertex_count = len(motion.transforms) - first, len(character.vertices)
     if frame_count < 3:

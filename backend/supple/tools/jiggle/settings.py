@@ -36,7 +36,9 @@ class JiggleSettings(Settings):
     softness: float = setting(1.0, "Softness", "Softer flesh swings further and more slowly", bounds=(0.1, 4.0))
     damping: float = setting(1.0, "Damping", "Higher values stop the wobble sooner", bounds=(0.1, 5.0))
     loop: bool = setting(
-        False, "Seamless Loop", "Treat the clip as a cycle, so that the jiggle at its end runs into its start"
+        False,
+        "Seamless Loop",
+        "Treat the clip as a cycle even if its ends differ, so that the jiggle at its end runs into its start",
     )
     pre_roll: int = setting(
         0,

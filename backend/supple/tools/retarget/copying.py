@@ -1,6 +1,7 @@
 """The plain copy of a performance onto the target, before any contact is held."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from ...learned.fitting.fit import FittedBody
 from ...rig.character import Character
 from ...rig.clip import Clip, Contact
 from ...rig.rotations import rigid_transforms, transform_points
+from .cycles import find_cycle, whole_cycle
 from .fingers import idle_fingers, relax_hands, with_fingers
 from .ground import Ground
 from .heading import find_headings, rest_heading, yaws
@@ -50,11 +52,13 @@ def copy_pose(
     *,
     has_own_place: bool = False,
 ) -> Copy:
-    motion, fps = source.motion, fps or source.motion.fps
-    performer = prepare_performer(
-        source.figure, mapping.source, mapping.four_legged, motion, fps, make_loop=settings.make_loop, notes=notes
-    )
+    motion = source.motion
+    prepare = partial(prepare_performer, source.figure, mapping.source, mapping.four_legged, motion, fps or motion.fps)
+    performer = prepare(partial(find_cycle, name=motion.name, notes=notes) if settings.make_loop else None)
     treadmill = None if has_own_place else find_treadmill(performer)
+    if treadmill and not performer.clip.is_loop:  # if it nearly is one, holding its feet would pull its ends apart
+        performer = prepare(whole_cycle)
+        treadmill = find_treadmill(performer)
     belt = treadmill.travel if treadmill else np.zeros((len(performer.joints), 3))
     performer = performer.moved(belt)
     ground, stance = Ground(performer), Stance(target, mapping.target, target.skeleton.heads, mapping.four_legged)

@@ -20,12 +20,13 @@ _TURN_COST = 0.15  # legs for a radian that has to be straightened out
 _BREVITY = 0.5  # power of the length by which a seam counts for more: one stride is preferred to two
 _ROUGH, _NO_CYCLE = 0.25, 0.5  # the seam, as a share of how far the cycle goes from its first pose
 _STILL = 1e-3  # a clip that goes no further is one pose
+_HELD, _NEARLY_CLOSED = 0.1, 1.5  # of a usual step: a last frame that only repeats, and a seam that was meant to close
 _CREEP = 0.1  # legs in a cycle: a loop that travels less is meant to stay where it is
 _EASE = 0.25  # seconds on each side of the seam, in which the two velocities are brought together
 
 
 def find_cycle(
-    name: str, stance: Stance, rotations: Floats, joints: Floats, fps: float, notes: list[str]
+    stance: Stance, rotations: Floats, joints: Floats, fps: float, *, name: str, notes: list[str]
 ) -> tuple[float, float]:
     """Its first frame in (F, B, 3, 3) and (F, B, 3) poses, and the one that repeats it: perhaps just after the end."""
     remedy = "choose a clip or a frame range with a whole cycle in it, or turn Make Loop off"
@@ -55,11 +56,22 @@ def find_cycle(
     first, last = int(firsts[best]), int(firsts[best] + lengths[best])
     if seams[best] > _ROUGH:
         notes.append(f"{name!r} does not quite repeat, so its loop differs from it: look at it, or choose other frames")
+    return stride * first, stride * _return_of(poses, first, last)
 
-    # A cycle seldom lasts a whole number of frames.
+
+def whole_cycle(stance: Stance, rotations: Floats, joints: Floats, fps: float) -> tuple[float, float] | None:
+    """The same for a clip that was keyed as one cycle, and stops up to a frame short of it. None for any other."""
+    poses = _moments(stance, joints, find_headings(stance, rotations[:, stance.parts["hips"]]), fps)[0]
+    steps = np.linalg.norm(np.diff(poses, axis=0), axis=1)
+    last = int(np.flatnonzero(steps >= _HELD * steps.mean())[-1]) + 1
+    is_closed = np.linalg.norm(poses[last] - poses[0]) < _NEARLY_CLOSED * max(steps[0], steps.mean())
+    return (0, _return_of(poses[: last + 1], 0, last)) if is_closed else None
+
+
+def _return_of(poses: Floats, first: int, last: int) -> float:
+    """When the first pose comes again, near to the last frame, for a cycle seldom lasts a whole number of them."""
     step = np.gradient(poses[last - 1 : last + 2], axis=0)[1]
-    beyond = np.clip((poses[first] - poses[last]) @ step / (step @ step + 1e-12), -1.0, 1.0)
-    return stride * first, stride * (last + float(beyond))
+    return last + float(np.clip((poses[first] - poses[last]) @ step / (step @ step + 1e-12), -1.0, 1.0))
 
 
 def close_cycle(stance: Stance, rotations: Floats, joints: Floats, fps: float) -> tuple[Floats, Floats]:

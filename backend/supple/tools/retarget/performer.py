@@ -1,7 +1,9 @@
 """The source and its clip made ready to copy: upright, at the target's frame rate, and with its stance known."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -13,7 +15,9 @@ from ...rig.character import Character
 from ...rig.clip import Clip, find_period
 from ...rig.rotations import nearest_rotations, rigid_transforms, to_quaternions, transform_points
 from ...rig.skeleton import Skeleton
-from .cycles import close_cycle, find_cycle
+from .cycles import close_cycle
+
+Cut: TypeAlias = Callable[[Stance, Floats, Floats, float], tuple[float, float] | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +78,9 @@ def prepare_performer(
     four_legged: bool,
     motion: Clip,
     fps: float,
-    *,
-    make_loop: bool = False,
-    notes: list[str] | None = None,
+    cut: Cut | None = None,
 ) -> Performer:
+    """`cut` finds the cycle to make a loop of, in a clip that is none yet."""
     stance = Stance(figure, parts, figure.skeleton.heads, four_legged)
     rotations, joints = nearest_rotations(motion.transforms[..., :3, :3]), figure.joints(motion)
     first = _calibration_frames(joints, stance.leg_length)
@@ -97,18 +100,14 @@ def prepare_performer(
     last, step = len(joints) - 1, motion.fps / fps
     frames: Floats = first + step * np.arange(int((last - first) / step + 1e-3) + 1)
     is_loop = _is_loop(figure.skeleton, parts["hips"], rotations[first:], joints[first:])
-    if is_loop or make_loop:
-        start, stop = 0.0, float(last - first)
-        if not is_loop:
-            start, stop = find_cycle(
-                motion.name, stance, rotations[first:], joints[first:], motion.fps, [] if notes is None else notes
-            )
-        # Stretched by less than half a frame, so that it still closes.
+    cycle = cut(stance, rotations[first:], joints[first:], motion.fps) if cut and not is_loop else None
+    if is_loop or cycle:  # stretched by less than half a frame, so that it still closes
+        start, stop = cycle or (0, last - first)
         frames = first + np.linspace(start, stop, max(2, round((stop - start) / step)) + 1)
     rotations, joints = _resample(figure, rotations, joints, frames)
-    if make_loop and not is_loop:
+    if cycle:
         rotations, joints = close_cycle(stance, rotations, joints, fps)
-    clip = Clip(motion.name, rigid_transforms(rotations, stance.joints, joints), fps, is_loop=is_loop or make_loop)
+    clip = Clip(motion.name, rigid_transforms(rotations, stance.joints, joints), fps, is_loop=is_loop or bool(cycle))
     return Performer(stance, clip, upright @ figure.origin, np.minimum(frames, last))
 
 

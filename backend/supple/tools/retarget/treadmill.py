@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.arrays import Bools, Floats, Ints, unit
+from ...core.arrays import Bools, Floats, Ints, runs, unit
 from ...core.linalg.sparse import row_argmax
+from ...humanoid.contacts import SLOW
 from ...humanoid.parts import ARM, LEG, SIDES, pair
 from ...rig.rotations import transform_points
 from .performer import Performer
@@ -17,10 +18,10 @@ _SOLE, _SOLE_POINTS = 0.025, 48  # above the lowest skin of a foot at rest, and 
 _PRESSED = 0.01  # above where a foot stands, its say in the belt's speed falls to a third
 _ON_THE_BELT = 0.02  # above where a foot stands: feet that are keyed by hand do not keep one level
 _ALOFT = 0.1  # a foot that never comes this near to the floor swims, flies or dangles
-_SLOWEST = 0.05  # anything slower is the drift of an idle
 _CARRIED = 0.4  # of the belt's speed: feet that are keyed by hand ease in and out, and a slower one is landing
-_AGREEING = 0.5  # the share of a foot's time on the floor in which the belt must carry it
+_AGREEING = 0.6  # the share of their time on the floor in which it must carry the feet; and half that for each
 _SHORTEST_STRIDE = 0.1  # by which the belt must carry a foot, over the whole clip
+_MOST_SLIP = 0.04  # on the belt, in one step: holding a foot against more would drag the hips about
 _ROAMING = 0.25  # of the belt's travel: hips that go further are travelling, on feet that skate
 
 
@@ -57,11 +58,17 @@ class _Foot:
         on: Bools = is_low[1:] & is_low[:-1] & self.is_carried(belt)
         return on
 
-    def walks_on(self, belt: Floats, fps: float) -> bool:
-        stride = (self.velocities[self.on(belt)] @ unit(belt)).sum() / fps
-        return bool(
-            self.pressure @ self.is_carried(belt) > _AGREEING * self.pressure.sum() and stride > _SHORTEST_STRIDE
-        )
+    def planted(self, belt: Floats, fps: float, *, is_loop: bool) -> Bools:
+        """The same, without the ends of a step at which it skates too far to be held."""
+        start = int(self.on(belt).argmin()) * is_loop  # so that no step lies across the seam
+        on, slips = np.roll(self.on(belt), -start), np.roll(self.velocities - belt, -start, axis=0) / fps
+        for run in runs(on):
+            first, last = run.start, run.stop - 1
+            while first < last and _spread(slips[first : last + 1]) > _MOST_SLIP:
+                is_first = np.linalg.norm(slips[first]) > np.linalg.norm(slips[last])
+                on[first if is_first else last] = False
+                first, last = (first + 1, last) if is_first else (first, last - 1)
+        return np.roll(on, start)
 
 
 def find_treadmill(performer: Performer) -> Treadmill | None:
@@ -76,20 +83,28 @@ def find_treadmill(performer: Performer) -> Treadmill | None:
         return None
     pressures = np.concatenate([foot.pressure for foot in feet])
     belt = pressures @ np.concatenate([foot.velocities for foot in feet]) / pressures.sum()
-    if not all(foot.walks_on(belt, fps) for foot in feet):
+    if np.linalg.norm(belt) < SLOW:  # such feet count as planted as they are
         return None
-    # The mean leaves the feet least to slide.
-    belt = np.concatenate([foot.velocities[foot.on(belt)] for foot in feet]).mean(0)
+    agreement = np.array([foot.pressure @ foot.is_carried(belt) / foot.pressure.sum() for foot in feet])
+    strides = [(foot.velocities[foot.on(belt)] @ unit(belt)).sum() / fps for foot in feet]
+    if agreement.mean() < _AGREEING or agreement.min() < _AGREEING / 2 or np.median(strides) < _SHORTEST_STRIDE:
+        return None
+    belt = np.median(np.concatenate([foot.velocities[foot.on(belt)] for foot in feet]), axis=0)
     hips = performer.joints[:, pair(stance.parts, "thigh"), :2].mean(1) / performer.height
     speed = np.linalg.norm(belt)
-    if speed < _SLOWEST or np.linalg.norm(np.ptp(hips, axis=0)) > _ROAMING * speed * (count - 1) / fps:
+    if np.linalg.norm(np.ptp(hips, axis=0)) > _ROAMING * speed * (count - 1) / fps:
         return None
-    planted: dict[str, Bools] = {}
+    planted, is_loop = dict[str, Bools](), performer.clip.is_loop
     for foot in feet:
-        steps = np.pad(foot.on(belt), 1, "wrap" if performer.clip.is_loop else "constant")
+        steps = np.pad(foot.planted(belt, fps, is_loop=is_loop), 1, "wrap" if is_loop else "constant")
         for part, heights in zip(foot.parts, foot.heights.T, strict=True):
             planted[part] = planted.get(part, False) | (steps[1:] | steps[:-1]) & (heights < _ON_THE_BELT)
     return Treadmill(np.outer(np.arange(count) / fps, [*-belt, 0.0]) * performer.height, planted)
+
+
+def _spread(steps: Floats) -> float:
+    """Of the path that (F, 2) steps make."""
+    return float(np.linalg.norm(np.ptp(np.vstack([np.zeros(2), steps.cumsum(0)]), axis=0)))
 
 
 def _foot(performer: Performer, limb: tuple[str, ...], side: str) -> _Foot:
