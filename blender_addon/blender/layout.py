@@ -8,6 +8,7 @@ import bpy
 from supple.core.errors import SuppleError
 
 from .objects import character_meshes, selected_rig
+from .properties import RANGE_SETTINGS
 from .shapes import active_shape
 
 
@@ -66,12 +67,13 @@ def draw_message(layout: bpy.types.UILayout, context: bpy.types.Context, text: s
         column.label(text=line, icon=icon if index == 0 else "BLANK1")  # type: ignore[arg-type]
 
 
-def draw_frame_range(layout: bpy.types.UILayout, settings: Any) -> None:
-    layout.prop(settings, "use_range")
-    if settings.use_range:
+def draw_frame_range(layout: bpy.types.UILayout, settings: Any, names: tuple[str, ...] = RANGE_SETTINGS) -> None:
+    """`names` are those of its switch and its two ends."""
+    layout.prop(settings, names[0])
+    if getattr(settings, names[0]):
         frames = layout.column(align=True)
-        frames.prop(settings, "frame_start")
-        frames.prop(settings, "frame_end")
+        for name in names[1:]:
+            frames.prop(settings, name)
 
 
 def draw_group_choice(

@@ -5,6 +5,8 @@ import shutil
 import time
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import bpy
@@ -33,16 +35,16 @@ from ..tools.polish.library import digest, find_clips, in_this_process, polish_l
 from ..tools.polish.settings import PolishSettings
 from ..tools.polish.summary import write_csv
 from ..tools.retarget.bone_list import read_preset
-from ..tools.retarget.settings import ClipSettings, store_links
+from ..tools.retarget.settings import store_links
 from ..tools.retarget.takes import RETARGET
 from ..tools.untangle.jobs import learn_job
 from ..tools.untangle.settings import FixSettings
+from .casting import add_clip_settings, apply_clip_settings, borrowed_cast
 from .flags import (
     ONE_NAME,
     add_character_arguments,
     add_copy_meshes,
     add_frames,
-    add_set,
     add_settings,
     add_untangle_choices,
     apply_flags,
@@ -66,10 +68,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster at this address")
     add_copy_meshes(parser)
     add_settings(parser, PolishSettings)
-    add_settings(parser, ClipSettings, skipped={"untangle"})
+    add_clip_settings(parser, *PolishSettings.declared())
     add_frames(parser, "untangle and jiggle")
     add_untangle_choices(parser)
-    add_set(parser)
     add_settings(parser, FixSettings, skipped={"result", *RANGE_SETTINGS})
     add_settings(parser, BakeSettings, skipped=RANGE_SETTINGS)
 
@@ -80,7 +81,9 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     rig = _open(arguments)
     if arguments.learn:
         yield from span(learn_job(rig, arguments.device), 0.0, 0.0)
-    if arguments.clips:
+    if arguments.partner:
+        report = yield from _polish_take(arguments, rig)
+    elif arguments.clips:
         outputs.check_outputs(output, arguments.clips, per_clip=arguments.per_clip)
         outputs.check_outputs(output, [arguments.character] * arguments.per_clip, per_clip=True)
         ours = [arguments.character, *(output.with_suffix(suffix) for suffix in scenes.WRITABLE)]
@@ -117,27 +120,50 @@ def _check(arguments: argparse.Namespace) -> None:
         raise SuppleError(f"--jobs cannot be {arguments.jobs}: use a value from 1 to 256")
     if arguments.clips and arguments.retarget is False:
         raise SuppleError("A CLIP can only be retargeted: leave out --no-retarget, or give only CHARACTER")
+    is_library = len(arguments.clips) != 1 or arguments.clips[0].is_dir() or arguments.per_clip or arguments.all_actions
+    if arguments.partner and is_library:
+        raise SuppleError("--partner goes with one take: give one CLIP, without --per-clip or --all-actions")
     if not arguments.clips and (arguments.per_clip or arguments.all_actions):
         raise SuppleError("--per-clip and --all-actions need a CLIP: give the character's file as that too")
 
 
 def _open(arguments: argparse.Namespace) -> Object:
     rig = open_character(arguments)
-    prefer_unit_keys(rig, arguments.output)
-    chosen = rig.supple_polish
-    chosen.retarget = chosen.untangle = chosen.jiggle = True  # whatever made this file
-    apply_flags(arguments, PolishSettings, chosen)
-    apply_flags(argparse.Namespace(**vars(arguments) | {"untangle": None}), ClipSettings, rig.supple_retarget)
-    apply_flags(arguments, FixSettings, rig.supple_untangle)
-    apply_flags(arguments, BakeSettings, rig.supple_jiggle)
+    _prepare(arguments, rig)
     apply_untangle_choices(arguments, rig)
     apply_set(arguments, rig)
-    if arguments.copy_meshes:
-        make_bakeable(character_meshes(rig))
-    stages.check_polishable(rig)
     if arguments.bones:
         store_links(rig, read_preset(arguments.bones, None, rig))
     return rig
+
+
+def _prepare(arguments: argparse.Namespace, rig: Object) -> None:
+    """With the flags that go for a partner too."""
+    prefer_unit_keys(rig, arguments.output)
+    chosen = rig.supple_polish
+    chosen.retarget = chosen.untangle = chosen.jiggle = True  # whatever made this file
+    # A script that does not ask for them gets the hands that it always got.
+    chosen.relax_hands &= chosen.is_property_set("relax_hands") or _has_polished_hands(rig)
+    apply_flags(arguments, PolishSettings, chosen)
+    apply_clip_settings(arguments, rig, "untangle")
+    apply_flags(arguments, FixSettings, rig.supple_untangle)
+    apply_flags(arguments, BakeSettings, rig.supple_jiggle)
+    if arguments.copy_meshes:
+        make_bakeable(character_meshes(rig))
+    stages.check_polishable(rig)
+
+
+def _has_polished_hands(rig: Object) -> bool:
+    return any(result.supple_retargeted.has_polished_hands for result in stacks_of(rig))
+
+
+def _polish_take(arguments: argparse.Namespace, rig: Object) -> Job[Report]:
+    """One clip, and those of its partners."""
+    outputs.check_outputs(arguments.output, [*arguments.clips, *chain(*arguments.partner)], per_clip=False)
+    with borrowed_cast(arguments, arguments.clips[0], rig, partial(_prepare, arguments)) as borrowed:
+        actions = borrowed.choose(arguments.action, every=False)
+        report = yield from polish_job(borrowed.rig, rig, arguments.device, actions)
+    return save_clip(arguments, rig, arguments.character, report)
 
 
 def _polish_clips(arguments: argparse.Namespace, rig: Object, clips: list[Path], output: Path) -> Job[Report]:

@@ -98,6 +98,13 @@ def add_clip(path: Path, layout: TrackSettings | None = None, smpl_model: Path |
     return source
 
 
+def add_character(path: Path) -> Object:
+    """Add a file's contents to the scene, and return its character."""
+    if path.suffix.lower() in MOTION_SUFFIXES or (rig := add_clip(path)).type != "ARMATURE":
+        raise SuppleError(f"{path.name!r} has no armature: give a file with a rigged character")
+    return rig
+
+
 @dataclass(frozen=True)
 class BorrowedClip:
     rig: Object

@@ -1,18 +1,24 @@
 """What a character shares its scene with: its set, and its partners."""
 
+from typing import Any
+
 import bpy
 import numpy as np
 from bpy.props import CollectionProperty, IntProperty, PointerProperty
 from bpy.types import Object, PropertyGroup
 
 from supple.core.errors import SuppleError
-from supple.core.progress import Job
+from supple.core.progress import Job, span
 from supple.geometry.obstacles import Obstacle
+from supple.rig.character import Character
+from supple.rig.clip import Clip
 
 from ..blender.objects import ObjectRef, is_enabled, lineage, rig_of
 from ..blender.properties import STORED
 from ..blender.shapes import rest_points
+from .characters import Binding
 from .obstacles import read_obstacles
+from .playback import Playback
 
 
 def _is_other_rig(row: PropertyGroup, obj: Object) -> bool:
@@ -46,25 +52,50 @@ class SuppleSurroundings(PropertyGroup):
 
 def set_objects(rig: Object) -> list[Object]:
     """The meshes of its set. Characters are no part of one."""
-    chosen = rig.supple_surroundings
+    chosen = _with_set(rig)
     objects = [chosen.set_object, *chosen.set_object.children_recursive] if chosen.set_object else []
     objects += chosen.set_collection.all_objects if chosen.set_collection else []
     return [obj for obj in dict.fromkeys(objects) if obj.type == "MESH" and is_enabled(obj) and not rig_of(obj)]
 
 
+def company_of(rig: Object) -> list[Object]:
+    """The characters of its take, itself among them. The one that lists the others is first."""
+
+    def listed(leader: Object) -> list[Object]:
+        rigs = [leader, *(row.rig for row in leader.supple_surroundings.partners)]
+        return [each for each in dict.fromkeys(rigs) if each and (each == rig or each.users_scene)]
+
+    others = (obj for obj in bpy.context.scene.objects if obj.type == "ARMATURE")
+    return next((company for company in map(listed, (rig, *others)) if company[1:] and rig in company), [rig])
+
+
 def partners_of(rig: Object) -> list[Object]:
-    rigs = (row.rig for row in rig.supple_surroundings.partners)
-    return [each for each in dict.fromkeys(rigs) if each and each != rig and each.users_scene]
+    return [each for each in company_of(rig) if each != rig]
+
+
+def add_partner(rig: Object, partner: Object | None) -> None:
+    row = (rows := rig.supple_surroundings.partners).add()
+    row.name, row.rig = str(len(rows)), partner  # an override saves only one row of each name
 
 
 def read_set(ref: ObjectRef, notes: list[str]) -> Job[list[Obstacle]]:
     """As it stands on the current frame."""
-    chosen, objects = ref.get().supple_surroundings, set_objects(ref.get())
+    chosen, objects = _with_set(ref.get()), set_objects(ref.get())
     if not objects and (named := chosen.set_object or chosen.set_collection):
         raise SuppleError(f"The set {named.name!r} has no mesh that is shown: choose another, or none")
     if moving := [obj.name for obj in objects if any(each.animation_data for each in lineage(obj))]:
         notes.append(f"{moving[0]!r} is animated, but a set counts only as it stands on the current frame")
     return read_obstacles(list(map(ObjectRef.to, objects)), np.array([bpy.context.scene.frame_current_final]))
+
+
+def play_partners(bindings: list[Binding], playbacks: list[Playback], own: int) -> Job[list[tuple[Character, Clip]]]:
+    """All but one of some characters, with clips that need not be written yet."""
+    partners = []
+    for number, (binding, playback) in enumerate(zip(bindings, playbacks, strict=True)):
+        if number != own:
+            poses, _ = yield from span(playback.play(), 0.0, 0.0)
+            partners.append((binding.character, playback.clip(binding.character.skeleton, poses)))
+    return partners
 
 
 def surroundings_inputs(rig: Object) -> dict[str, object]:
@@ -80,6 +111,12 @@ def draw_set(layout: bpy.types.UILayout, rig: Object) -> None:
     column = layout.column(align=True)
     for name in ("set_object", "set_collection"):
         column.prop(rig.supple_surroundings, name)
+
+
+def _with_set(rig: Object) -> Any:
+    """Partners share the first set that any of them has."""
+    chosen = (each.supple_surroundings for each in company_of(rig))
+    return next((each for each in chosen if each.set_object or each.set_collection), rig.supple_surroundings)
 
 
 CLASSES = (SupplePartner, SuppleSurroundings)

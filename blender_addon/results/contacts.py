@@ -1,18 +1,25 @@
 """The contacts that a result lists. The user may edit them, and the next Retarget then holds those."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import astuple
 
 from bpy.types import Action
 
 from supple.rig.clip import Contact
 
+from .released import GROUND
 from .stack import shifted
 
 
 def stored_contacts(action: Action) -> list[Contact]:
     """Counted from the clip's first frame."""
     record = action.supple_retargeted
-    return shifted([Contact(row.part, row.first, row.last) for row in record.contacts], -record.first_frame)
+    contacts = [
+        Contact(row.part, row.first, row.last, *(() if row.on == GROUND else (row.on, row.partner)))
+        for row in record.contacts
+    ]
+    return shifted(contacts, -record.first_frame)
 
 
 def edited_contacts(action: Action | None) -> list[Contact] | None:
@@ -31,6 +38,7 @@ def store_contacts(action: Action, contacts: Sequence[Contact], first_frame: int
     for contact in shifted(contacts, first_frame):
         row = record.contacts.add()
         row.part, row.first, row.last = contact.part, contact.first, contact.last
+        row.on, row.partner = contact.on or GROUND, contact.partner
 
 
 def forget_contact_edits(action: Action) -> None:
@@ -38,5 +46,17 @@ def forget_contact_edits(action: Action) -> None:
     action.supple_retargeted.found_contacts = ""
 
 
+def missed_note(touches: Sequence[Contact]) -> list[str]:
+    """None if there is no such touch. They are on the scene's frames."""
+    frames = defaultdict[str, list[str]](list)
+    for touch in touches:
+        place = f"{touch.on} of {touch.partner!r}" if touch.partner else touch.on
+        frames[f"{touch.part} on {place}"].append(f"{touch.first}-{touch.last}".removesuffix(f"-{touch.first}"))
+    listed = "; ".join(
+        f"{what} at {', '.join(when[:6])}{' and more' * (len(when) > 6)}" for what, when in frames.items()
+    )
+    return [f"Touches that could not be kept: {listed}"] * bool(touches)
+
+
 def _describe(contacts: Sequence[Contact]) -> str:
-    return " ".join(f"{contact.part}:{contact.first}:{contact.last}" for contact in contacts)
+    return " ".join(":".join(str(value) for value in astuple(contact) if value != "") for contact in contacts)

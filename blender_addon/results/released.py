@@ -15,13 +15,14 @@ from bpy.props import (
 )
 from bpy.types import Action, Object, PropertyGroup
 
-from supple.rig.clip import CONTACT_PARTS
+from supple.rig.clip import CONTACT_PARTS, TOUCHED_PARTS
 
 from ..blender.actions import Assignment
 from .records import FORMAT_VERSION, SuppleAssignment, forget_record
 from .registry import TOOLS
 
 LANDMARKS = 10
+GROUND = "ground"  # the floor or the set
 
 
 class SuppleBake(PropertyGroup):
@@ -39,6 +40,12 @@ class SuppleContact(PropertyGroup):
     part: EnumProperty(
         name="Part", description="What is planted", items=[(part, part.title(), "") for part in CONTACT_PARTS]
     )
+    on: EnumProperty(
+        name="On",
+        description="What it rests on. Only a hand can touch a body",
+        items=[(part, part.replace("_", " ").title(), "") for part in (GROUND, *TOUCHED_PARTS)],
+    )
+    partner: StringProperty(name="Partner", description="The character whose body it touches; empty for its own")
     first: IntProperty(name="First", description="First frame on which it is planted")
     last: IntProperty(name="Last", description="Last frame on which it is planted")
 
@@ -52,6 +59,7 @@ class SuppleRetargeted(PropertyGroup):
     stamp: StringProperty(description="Fingerprint of the curves as they were written")
     contacts: CollectionProperty(type=SuppleContact)
     active_contact: IntProperty(name="Contact", description="The selected contact")
+    has_polished_hands: BoolProperty(description="Polish relaxed its hands, and running again keeps them so")
     found_contacts: StringProperty(description="The contacts as they were found, to tell whether they were edited")
 
 

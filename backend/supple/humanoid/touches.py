@@ -8,10 +8,10 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import softmax
 
-from ..core.arrays import Bools, Floats, Ints, runs, smoothstep
+from ..core.arrays import Bools, Floats, Ints, runs, smoothstep, unit
 from ..rig.clip import Clip, Contact
 from ..rig.rotations import transform_points, turn_vectors
-from .parts import SIDES, pair
+from .parts import ARM, SIDES, limb_bones, pair
 from .regions import Region, Regions
 from .stance import Stance
 
@@ -32,6 +32,7 @@ _CLAP, _ON_SKIN = _Rule(WIDEST_GAP, WIDEST_GAP), _Rule(0.025, 0.04)
 _AT_REST, _ON_THE_HEAD = _Rule(0.03, 0.06, 0.2, 0.45), _Rule(0.12, 0.14, 0.5, 0.35)
 _HOLDING_HANDS, _ON_A_PARTNER = _Rule(0.08, 0.14, 0.2), _Rule(0.05, 0.1, 0.2, 0.45)
 _FAR = 0.33  # from the middle of a hand, beyond which none of it touches
+_HANGING = np.cos(np.radians(30))  # of both bones of an arm, from straight down
 _STEADYING = 0.4  # seconds over which the nearer of two places is chosen
 _SOFTNESS = 0.015  # skin that is this much further than the nearest still counts towards the place of a touch
 # A grip: hands this near keep their places on each other so well, for so many seconds, while they move this far.
@@ -99,6 +100,8 @@ class Toucher:
         gaps[near] = self.nearness(hand, other, on, near).gaps
         rule, fps = self._rule(other, on), self.clip.fps
         is_touch = gaps < rule.ends
+        if rule is _AT_REST:  # whether a hanging hand meets the thigh, a stand-in cannot tell
+            is_touch &= ~self._is_hanging(hand[-1])
         if len(frames) > 1:
             carrier = other.poses(frames)[:, region.bone]
             local = turn_vectors(carrier.swapaxes(1, 2), palms - carrier[:, :3, 3])
@@ -113,6 +116,13 @@ class Toucher:
         if other is not self:
             return _ON_A_PARTNER
         return _ON_SKIN if not self.regions.is_stand_in else _ON_THE_HEAD if on == "head" else _AT_REST
+
+    def _is_hanging(self, side: str) -> Bools:
+        stance = self.regions.stance
+        arm = limb_bones(stance.parts, ARM, side)
+        joints = transform_points(self.clip.transforms[:, arm], stance.joints[arm])
+        is_hanging: Bools = (unit(np.diff(joints, axis=1))[..., 2] < -_HANGING).all(1)
+        return is_hanging
 
     def _gripping(self) -> Bools:
         """(F,) whether the hands move as one, as on a sword, a broom or a box."""

@@ -1,6 +1,7 @@
 """Polish within the scene: a source's clips, or the character's own."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from supple.core.progress import Job, span
 
 from ...blender.objects import ObjectRef
 from ...blender.runner import Report
-from ...read.clips import ClipFrames
+from ...read.surroundings import partners_of, play_partners
 from ...results.reading import read_stack, result_from
 from ...results.stack import Stack
 from ..jiggle.jobs import reusable_keys
+from ..retarget.casts import Member, cast_of, read_part, with_relaxed_hands
 from ..retarget.settings import store_links
-from ..retarget.takes import check_links, clip_action, origin_of, read_performer, read_take, source_clips
+from ..retarget.takes import clip_action, origin_of, read_performer
 from . import stages
 from .drafts import Draft
 from .stages import Options, Run
@@ -29,9 +31,12 @@ def polish_job(source: Object | None, rig: Object, device: str, actions: list[st
     stages.check_polishable(rig)
     options, ref = Options.of(rig), ObjectRef.to(rig)
     if source and options.stages.retarget:
-        return _polish_source(
-            ObjectRef.to(source), ref, source_clips(source, options.retarget, actions), options, device
-        )
+        cast = cast_of(source, rig, options.retarget, actions)
+        for partner in partners_of(rig):
+            stages.check_polishable(partner, options.stages)
+        cast = with_relaxed_hands(cast) if options.stages.relax_hands else cast
+        own = [replace(Options.of(each.rig.get()), stages=options.stages, retarget=each.settings) for each in cast]
+        return _polish_source(cast, own, ref, device)
     if not (options.stages.untangle or options.stages.jiggle):
         raise SuppleError(f"There is nothing to do for {rig.name!r}: choose a source, or tick Untangle or Jiggle")
     return _polish_own(read_stack(rig), options, device)
@@ -47,27 +52,38 @@ def make_report(rows: list[dict[str, Any]], key_count: int, started: float) -> R
     return Report(". ".join([f"Polished {what}", *lines]), notes, figures | (done[0] if len(rows) == 1 else {}))
 
 
-def _polish_source(
-    source: ObjectRef, ref: ObjectRef, clips: list[ClipFrames], options: Options, device: str
-) -> Job[Report]:
-    started, drafts = time.perf_counter(), []
-    earlier = (
-        result_from(ref.get(), origin_of(source.get(), clip), source.get(), clip_action(source.get(), clip))
-        for clip in clips
-    )
-    replaced = {result.supple_stack.identity for result in earlier if result}
-    run = yield from span(stages.start_run(ref, options, device, reusable_keys(ref.get(), replaced)), 0.0, 0.02)
-    performer, body = (yield from span(read_performer(source, clips[0]), 0.02, 0.02)), run.binding.standing
-    for index, clip in enumerate(clips):
-        start, read, copied, stop = 0.02 + 0.33 * (index + np.array([0.0, 0.05, 0.2, 1.0])) / len(clips)
-        take = yield from span(read_take(source, performer, clip, ref, body, options.retarget), start, read)
-        check_links(take, source.get(), ref.get(), body)
-        draft = yield from span(stages.retarget(run, take), read, copied)
-        drafts.append((yield from span(stages.jiggle(run, draft), copied, stop)))
-    drafts, writer = yield from span(_finish(run, drafts), 0.35, 1.0)
-    store_links(ref.get(), take.links)
-    ref.get().supple_retarget.source = source.get()
-    return make_report([writer.write(draft, draft.name) for draft in drafts], writer.key_count, started)
+def _polish_source(cast: list[Member], options: list[Options], ref: ObjectRef, device: str) -> Job[Report]:
+    started, runs, performers = time.perf_counter(), list[Run](), []
+    for member, own in zip(cast, options, strict=True):
+        runs.append((yield from span(stages.start_run(member.rig, own, device, _reusable(member)), 0.02, 0.02)))
+        performers.append((yield from span(read_performer(member.source, member.clips[0]), 0.02, 0.02)))
+    count, takes = len(cast[0].clips), list[list[Draft]]()
+    for index in range(count):
+        start, read, copied, stop = 0.02 + 0.33 * (index + np.array([0.0, 0.05, 0.2, 1.0])) / count
+        parts = []
+        for member, performer, run in zip(cast, performers, runs, strict=True):
+            parts.append((yield from span(read_part(member, index, performer, run.binding), start, start)))
+        takes.append((yield from span(stages.retarget(runs[0], parts), read, copied)))
+        for number, run in enumerate(runs):
+            ends = np.linspace(copied, stop, len(runs) + 1)[number : number + 2]
+            takes[-1][number] = yield from span(stages.jiggle(run, takes[-1][number]), *ends)
+    writers = yield from span(_finish(runs, takes), 0.35, 1.0)
+    reports = {}
+    for number, (member, writer) in enumerate(zip(cast, writers, strict=True)):
+        store_links(member.rig.get(), parts[number].take.links)
+        member.rig.get().supple_retarget.source = member.source.get()
+        rows = [writer.write(take[number], take[number].name) for take in takes]
+        reports[member.rig] = make_report(rows, writer.key_count, started)
+    report = reports.pop(ref)
+    report.notes.extend(f"{other.name}: {note}" for other, each in reports.items() for note in each.notes)
+    return replace(report, figures=report.figures | {"partners": [each.figures for each in reports.values()]})
+
+
+def _reusable(member: Member) -> list[str]:
+    """The shape keys of its clips, but for those that this run replaces."""
+    rig, source = member.rig.get(), member.source.get()
+    earlier = (result_from(rig, origin_of(source, clip), source, clip_action(source, clip)) for clip in member.clips)
+    return reusable_keys(rig, {result.supple_stack.identity for result in earlier if result})
 
 
 def _polish_own(stack: Stack, options: Options, device: str) -> Job[Report]:
@@ -76,13 +92,23 @@ def _polish_own(stack: Stack, options: Options, device: str) -> Job[Report]:
         stages.start_run(stack.obj, options, device, reusable_keys(stack.obj.get(), {stack.identity})), 0.0, 0.02
     )
     draft = yield from span(stages.jiggle(run, Draft(stack.name)), 0.02, 0.35)
-    (draft,), writer = yield from span(_finish(run, [draft]), 0.35, 1.0)
-    return make_report([writer.write(draft, draft.name)], writer.key_count, started)
+    (writer,) = yield from span(_finish([run], [take := [draft]]), 0.35, 1.0)
+    return make_report([writer.write(take[0], draft.name)], writer.key_count, started)
 
 
-def _finish(run: Run, drafts: list[Draft]) -> Job[tuple[list[Draft], Writer]]:
-    shared, finished = (yield from span(stages.share(run, drafts.__getitem__, len(drafts)), 0.0, 0.02)), []
-    for index, draft in enumerate(drafts):
-        start, stop = 0.02 + 0.98 * np.array([index, index + 1]) / len(drafts)
-        finished.append((yield from span(stages.untangle(run, draft, shared), start, stop)))
-    return finished, Writer(run, shared)
+def _finish(runs: list[Run], takes: list[list[Draft]]) -> Job[list[Writer]]:
+    """Each take has a draft for each run, which is replaced. Partners are freed in turn."""
+    writers, shares = [], iter(np.linspace(0.02, 1.0, len(runs) * len(takes) + 1).repeat(2)[1:])
+    for number, run in enumerate(runs):
+        drafts, start = [take[number] for take in takes], 0.02 + 0.98 * number / len(runs)
+        shared = yield from span(stages.share(run, drafts.__getitem__, len(drafts)), start, start)
+        for take in takes:
+            partners, start, stop = None, next(shares), next(shares)
+            if len(runs) > 1:
+                playbacks = [each.freed(draft) for each, draft in zip(runs, take, strict=True)]
+                partners = yield from span(
+                    play_partners([each.binding for each in runs], playbacks, number), start, start
+                )
+            take[number] = yield from span(stages.untangle(run, take[number], shared, partners), start, stop)
+        writers.append(Writer(run, shared))
+    return writers

@@ -28,6 +28,7 @@ from ...blender.disk import whole_file
 from ...blender.objects import ObjectRef
 from ...blender.runner import Report
 from ...files.sources import file_origin
+from ...read.surroundings import partners_of
 from ...results.ownership import stacks_of
 from ..jiggle.jobs import reusable_keys
 from . import stages
@@ -166,6 +167,11 @@ def _polish_folder(ref: ObjectRef, clips: list[Path], device: str) -> Job[Report
 
 
 def start_library_run(ref: ObjectRef, clips: Sequence[Path], device: str) -> Job[Run]:
+    if partners := partners_of(ref.get()):
+        raise SuppleError(
+            f"{ref.name!r} has the partner {partners[0].name!r}, which needs a clip of its own for each take: "
+            "remove it from the list, or polish one take at a time"
+        )
     origins, records = tuple(map(file_origin, clips)), [result.supple_stack for result in stacks_of(ref.get())]
     replaced = {record.identity for record in records if record.origin.startswith(origins)}
     return stages.start_run(ref, Options.of(ref.get()), device, reusable_keys(ref.get(), replaced))

@@ -30,6 +30,7 @@ class SUPPLE_PT_polish(CharacterPanel):
             stages.prop(settings, name, toggle=True)
         if settings.retarget:
             draw_source(layout, rig)
+            layout.prop(settings, "relax_hands")
         draw_job_button(layout, "supple.polish", "SHADERFX", height=1.6)
         if bpy.ops.supple.remove_polish.poll():
             row, result = layout.row(align=True), stack_of(rig)

@@ -14,6 +14,9 @@ class PolishSettings(Settings):
     retarget: bool = setting(True, "Retarget", "Take the motion from the source. Otherwise polish the playing clip")
     untangle: bool = setting(True, "Untangle", "Take the limbs out of the body")
     jiggle: bool = setting(True, "Jiggle", "Bake the motion of the flesh")
+    relax_hands: bool = setting(
+        True, "Relax Hands", "Curl the fingers loosely where the source has no finger motion, instead of the rest pose"
+    )
     shared_keys: int = setting(
         64, "Shared Keys", "The most shape keys that one run adds, for all of its clips together", bounds=(2, 1000)
     )

@@ -14,7 +14,9 @@ from bpy.types import Object
 from supple.baking.sharing import SharedKeys, energy, share_keys
 from supple.core.arrays import Floats, interpolate
 from supple.core.progress import Job, span
-from supple.rig.clip import ShapeKeys
+from supple.geometry.obstacles import Obstacle
+from supple.rig.character import Character
+from supple.rig.clip import Clip, ShapeKeys
 
 from ...blender.objects import ObjectRef, check_editable, check_posed
 from ...blender.properties import read_settings
@@ -22,15 +24,16 @@ from ...blender.runner import load_torch
 from ...blender.sampling import scene_fps
 from ...read.characters import Binding, read_character
 from ...read.playback import Playback
+from ...read.surroundings import read_set
 from ...results import key_pool
 from ...results.reading import read_stack, source_stack
 from ...results.stack import ORIGINAL, Stack, Stage, shifted
 from ..jiggle.jobs import JIGGLE, check_bakeable, simulate_flesh
 from ..jiggle.keys import Timing
 from ..jiggle.settings import BakeSettings
-from ..retarget.jobs import solve_take
+from ..retarget.casts import Part, solve_parts
 from ..retarget.settings import ClipSettings
-from ..retarget.takes import FIRST_FRAME, Take
+from ..retarget.takes import FIRST_FRAME
 from ..untangle.freeing import UNTANGLE, free_limbs, planned_stage
 from ..untangle.jobs import read_unfixed
 from ..untangle.settings import FixSettings
@@ -52,9 +55,13 @@ class Options:
     @classmethod
     def of(cls, rig: Object) -> "Options":
         jiggle = read_settings(BakeSettings, rig.supple_jiggle)
-        return cls(
+        stages, clip = (
             read_settings(PolishSettings, rig.supple_polish),
             read_settings(ClipSettings, rig.supple_retarget),
+        )
+        return cls(
+            stages,
+            replace(clip, relax_hands=clip.relax_hands or stages.relax_hands),
             read_settings(FixSettings, rig.supple_untangle),
             replace(jiggle, keys="SHARED" if jiggle.keys == "SHARED" else "UNIT"),  # clips cannot share a key a frame
         )
@@ -69,6 +76,8 @@ class Run:
     device: str
     reused: list[str]  # the shape keys of its other clips
     reusable: Floats
+    obstacles: list[Obstacle]  # its set
+    notes: list[str]
 
     @property
     def rig(self) -> Object:
@@ -94,27 +103,37 @@ class Run:
         stage = planned_stage(self.options.untangle) if self.options.stages.untangle else Stage(JIGGLE)
         return replace(self.stack(draft).playback(stage, remedy="choose a source"), is_loop=draft.is_loop)
 
+    def freed(self, draft: Draft) -> Playback:
+        """Of the clip after all the stages that the draft has."""
+        return self.stack(draft).playback(Stage(JIGGLE))
 
-def check_polishable(rig: Object) -> None:
+
+def check_polishable(rig: Object, stages: PolishSettings | None = None) -> None:
     check_editable(rig)
     check_posed(rig)
-    if rig.supple_polish.jiggle:
+    if (stages or rig.supple_polish).jiggle:
         check_bakeable(rig)
 
 
 def start_run(ref: ObjectRef, options: Options, device: str, reused: list[str]) -> Job[Run]:
     binding = yield from read_character(ref, needs_skin=options.stages.untangle or options.stages.jiggle)
+    obstacles = yield from span(read_set(ref, notes := list[str]()), 1.0, 1.0)
     yield from span(load_torch(), 1.0, 1.0)
-    return Run(binding, options, device, reused, key_pool.read_keys(binding, reused))
+    return Run(binding, options, device, reused, key_pool.read_keys(binding, reused), obstacles, notes)
 
 
-def retarget(run: Run, take: Take) -> Job[Draft]:
-    solve = partial(solve_take, take, run.binding, fps=scene_fps(), device=run.device)
-    held, stage = yield from span(solve(run.options.retarget), 0.0, 0.6)
-    _, raw = yield from span(solve(replace(run.options.retarget, contacts=False)), 0.6, 1.0)
-    figures = {"footing": stage.report.figures | {"before": raw.report.figures}}
-    draft = Draft(take.name, take.origin, raw.curves, (stage,), held.contacts, held.is_loop)
-    return replace(draft, figures=figures, notes=stage.report.notes)
+def retarget(run: Run, parts: list[Part]) -> Job[list[Draft]]:
+    """Of the parts of one take, on the set of this run."""
+    solve, drafts = partial(solve_parts, obstacles=run.obstacles, fps=scene_fps(), device=run.device), []
+    solved = yield from span(solve(parts), 0.0, 0.6)
+    plain = yield from span(
+        solve([replace(each, settings=replace(each.settings, contacts=False)) for each in parts]), 0.6, 1
+    )
+    for part, (held, stage), (_, raw) in zip(parts, solved, plain, strict=True):
+        figures = {"footing": stage.report.figures | {"before": raw.report.figures}}
+        draft = Draft(part.take.name, part.take.origin, raw.curves, (stage,), held.contacts, held.is_loop)
+        drafts.append(replace(draft, figures=figures, notes=run.notes + stage.report.notes))
+    return drafts
 
 
 def jiggle(run: Run, draft: Draft) -> Job[Draft]:
@@ -137,8 +156,13 @@ def share(run: Run, load: Callable[[int], Draft], count: int) -> Job[SharedKeys 
     return (yield from share_keys(lambda index: load(index).own_keys, count, most))
 
 
-def untangle(run: Run, draft: Draft, shared: SharedKeys | None) -> Job[Draft]:
-    """Put the jiggle onto the shared keys, and free the limbs of the flesh as those move it."""
+def untangle(
+    run: Run, draft: Draft, shared: SharedKeys | None, partners: list[tuple[Character, Clip]] | None = None
+) -> Job[Draft]:
+    """Put the jiggle onto the shared keys, and free the limbs of the flesh as those move it.
+
+    Without `partners`, they are read as they play in the scene.
+    """
     playback, notes, figures, flesh = run.playback(draft), list(draft.notes), dict(draft.figures), None
     if shared:
         values, missed = shared.fit(draft.own_keys)
@@ -151,7 +175,7 @@ def untangle(run: Run, draft: Draft, shared: SharedKeys | None) -> Job[Draft]:
         played = interpolate(playback.frames, *Timing.of(playback, run.options.jiggle).faded(draft.values))
         flesh = ShapeKeys(np.concatenate([run.reusable, shared.offsets]), run.options.jiggle.amount * played)
     if run.options.stages.untangle:
-        freed = yield from free_limbs(run.binding, playback, run.options.untangle, run.device, flesh)
+        freed = yield from free_limbs(run.binding, playback, run.options.untangle, run.device, flesh, partners=partners)
         stage = freed.stage(run.options.untangle)
         draft, figures["untangle"] = replace(draft, stages=(*draft.stages, stage)), stage.report.figures
         notes += stage.report.notes

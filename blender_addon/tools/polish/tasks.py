@@ -17,6 +17,7 @@ from ...blender import disk
 from ...blender.objects import ObjectRef
 from ...files import scenes
 from ...results.reading import plain_name
+from ..retarget.casts import Part
 from ..retarget.takes import Take, read_performer, read_take, source_clips
 from . import stages
 from .drafts import Draft
@@ -57,7 +58,8 @@ def _draft(run: Run, task: Task, outcome: Outcome) -> Job[None]:
     for index, (take, action) in enumerate(takes):
         start, copied, stop = (index + np.array([0.0, 0.3, 1.0])) / len(takes)
         with outcome.attempt():
-            draft = yield from span(stages.retarget(run, take), start, copied)
+            part = Part(take, run.binding, run.options.retarget)
+            (draft,) = yield from span(stages.retarget(run, [part]), start, copied)
             draft = replace(draft, file=(task["clip"], action))
             outcome.add((yield from span(stages.jiggle(run, draft), copied, stop)), task)
 

@@ -48,6 +48,7 @@ class Writer:
         with writing(replace(stack, name=name, is_named=True) if name else stack, notes) as result:
             if draft.origin:
                 store_contacts(result, draft.contacts, FIRST_FRAME)
+                result.supple_retargeted.has_polished_hands = options.stages.relax_hands
             if baked:
                 self._names = self._names + write_jiggle(run.binding, result, baked, options.jiggle)
                 notes += bake_warnings(rig)

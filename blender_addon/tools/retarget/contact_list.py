@@ -11,9 +11,11 @@ from supple.core.errors import SuppleError
 from ...blender.layout import CharacterPanel, draw_message
 from ...blender.objects import selected_rig
 from ...blender.runner import Report, SuppleOperator
+from ...read.surroundings import partners_of
 from ...results.contacts import edited_contacts, forget_contact_edits
 from ...results.playing import shown_stack
 from ...results.records import has_stage
+from ...results.released import GROUND
 from .takes import DENOISE, RETARGET
 
 
@@ -35,7 +37,7 @@ class SUPPLE_UL_contacts(bpy.types.UIList):
         layout.use_property_split = False
         row = layout.row(align=True)
         row.label(icon="KEYFRAME_HLT" if item.first <= context.scene.frame_current <= item.last else "KEYFRAME")
-        for name in ("part", "first", "last"):
+        for name in ("part", "on", "first", "last"):
             row.prop(item, name, text="")
 
 
@@ -82,6 +84,9 @@ class SUPPLE_PT_contacts(CharacterPanel):
             return
         record = action.supple_retargeted
         self.layout.template_list("SUPPLE_UL_contacts", "", record, "contacts", record, "active_contact", rows=5)
+        rows, has_partners = record.contacts[record.active_contact :][:1], bool(partners_of(rig))
+        for row in (row for row in rows if row.on != GROUND and (has_partners or row.partner)):
+            self.layout.prop_search(row, "partner", context.scene, "objects")
         self.layout.row(align=True).operator_enum("supple.edit_contacts", "change")
         if edited_contacts(action) is not None:
             draw_message(self.layout, context, "Retarget uses your edits")

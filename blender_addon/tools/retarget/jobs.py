@@ -1,32 +1,30 @@
 """Retarget's jobs, which the operators and the command share."""
 
 import time
-from dataclasses import replace
-from functools import partial
+from dataclasses import astuple, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from bpy.types import Action, Object
 
-from supple.baking.keyframes import needed_frames
-from supple.core.arrays import Floats
 from supple.core.errors import SuppleError
 from supple.core.progress import Job, span
 from supple.humanoid.parts import PARTS
 from supple.tools.retarget.mapping import match_bones
 
 from ...blender.actions import Assignment, animated_range, playing_strips, rig_slot
-from ...blender.curves import Curves, keyed_range
+from ...blender.curves import keyed_range
 from ...blender.objects import ObjectRef, check_editable
 from ...blender.properties import read_settings
 from ...blender.runner import Report, load_torch
-from ...blender.sampling import centimetres, scene_fps
+from ...blender.sampling import scene_fps
 from ...files.scenes import CLIP_FPS
-from ...read.characters import Binding, read_character
+from ...read.characters import read_character
 from ...read.clips import ClipFrames, clip_frames, read_clip, read_standing
 from ...read.joints import joint_empties
 from ...read.playback import Playback
-from ...results.contacts import store_contacts
+from ...read.surroundings import play_partners, read_set, surroundings_inputs
+from ...results.contacts import store_contacts, stored_contacts
 from ...results.playing import stack_of
 from ...results.reading import original_of, read_stack, source_stack
 from ...results.records import SuppleStage
@@ -34,31 +32,26 @@ from ...results.registry import TOOLS, Inputs, rig_inputs, setting_inputs
 from ...results.stack import ORIGINAL, Stack, Stage, shifted
 from ...results.staleness import clip_stamp
 from ...results.writing import writing
-from ...write.keying import key_alone, thinned
-from ...write.posing import find_bases
+from .casts import Member, Part, cast_of, describe, footing_figures, read_part, solve_parts, thin, with_relaxed_hands
 from .settings import ClipSettings, store_links, stored_links
 from .takes import (
     DENOISE,
     FIRST_FRAME,
-    RETARGET,
     Take,
-    check_links,
     read_performer,
-    read_take,
-    source_clips,
 )
 
 if TYPE_CHECKING:
-    from supple.tools.retarget.footing import Footing
     from supple.tools.retarget.solve import RetargetResult
 
 
-def retarget_job(source: Object, target: Object, device: str, actions: list[str] | None = None) -> Job[Report]:
-    """With the settings that the target stores. `actions` overrides their choice of the source's clips."""
+def retarget_job(
+    source: Object, target: Object, device: str, actions: list[str] | None = None, *, polished_hands: bool = False
+) -> Job[Report]:
+    """With the settings that the target stores, and its partners. `actions` overrides their choice of clips."""
     check_editable(target)
-    settings = read_settings(ClipSettings, target.supple_retarget)
-    clips = source_clips(source, settings, actions)
-    return _retarget(ObjectRef.to(source), ObjectRef.to(target), clips, settings, device)
+    cast = cast_of(source, target, read_settings(ClipSettings, target.supple_retarget), actions)
+    return _retarget(with_relaxed_hands(cast) if polished_hands else cast, ObjectRef.to(target), device, polished_hands)
 
 
 def denoise_job(rig: Object, device: str, result: Action | None = None) -> Job[Report]:
@@ -79,63 +72,74 @@ def check_job(rig: Object) -> Job[Report]:
     return _check(ObjectRef.to(rig), clip_frames(rig))
 
 
-def _retarget(
-    source: ObjectRef, target: ObjectRef, clips: list[ClipFrames], settings: ClipSettings, device: str
-) -> Job[Report]:
-    started, solved = time.perf_counter(), list[tuple[Take, "RetargetResult", Stack, dict[str, Any]]]()
-    performer = yield from span(read_performer(source, clips[0]), 0.0, 0.03)
-    binding = yield from span(read_character(target, needs_skin=settings.untangle), 0.03, 0.06)
+@dataclass(frozen=True)
+class _Solved:
+    part: Part
+    result: "RetargetResult"
+    stack: Stack
+    figures: dict[str, Any]
+    notes: list[str]
+
+
+def _retarget(cast: list[Member], target: ObjectRef, device: str, polished_hands: bool) -> Job[Report]:
+    started, notes, bodies, solved = time.perf_counter(), list[str](), [], list[_Solved]()
+    for member in cast:
+        performer = yield from span(read_performer(member.source, member.clips[0]), 0.03, 0.03)
+        binding = yield from span(read_character(member.rig, needs_skin=member.settings.untangle), 0.03, 0.03)
+        bodies.append((performer, binding))
+    obstacles = yield from span(read_set(target, notes), 0.03, 0.06)
     yield from span(load_torch(), 0.06, 0.06)
-    notes: list[str] = []
-    for index, clip in enumerate(clips):
-        shares = np.array([0, 1, 3, 12 if settings.untangle else 3])
-        start, read, keyed, stop = 0.06 + 0.92 * (index + shares / shares[-1]) / len(clips)
-        take = yield from span(read_take(source, performer, clip, target, binding.standing, settings), start, read)
-        take = replace(take, links=solved[0][0].links) if solved else take
-        check_links(take, source.get(), target.get(), binding.standing)
-        result, stage = yield from span(solve_take(take, binding, settings, scene_fps(), device), read, keyed)
-        stack = source_stack(target.get(), take.name, take.origin, source.get(), take.action)
-        stack = replace(stack, original=Stage(ORIGINAL, {}), contacts=shifted(result.contacts, FIRST_FRAME))
-        stack, figures = stack.with_stage(stage), stage.report.figures
-        notes += stage.report.notes
-        if settings.untangle:
-            playback = replace(stack.playback(Stage("untangle")), is_loop=result.is_loop)
-            stage = yield from span(TOOLS["untangle"].apply(binding, playback, device), keyed, stop)
-            stack = stack.with_stage(replace(stage, curves=_thin(target.get(), stage.curves, take, result, settings)))
-            figures["untangle"] = stage.report.figures
-            notes += stage.report.notes
-        solved.append((take, result, stack, figures))
-    check_editable(rig := target.get())
-    store_links(rig, solved[0][0].links)
-    rig.supple_retarget.source = source.get()
-    rows = [
-        {"action": _write(stack, result, FIRST_FRAME, notes).name} | figures for _, result, stack, figures in solved
-    ]
+    count, untangles = len(cast[0].clips), cast[0].settings.untangle
+    for index in range(count):
+        shares, parts = np.array([0, 1, 3, 12 if untangles else 3]), []
+        start, read, keyed, stop = 0.06 + 0.92 * (index + shares / shares[-1]) / count
+        for member, (performer, binding) in zip(cast, bodies, strict=True):
+            links = solved[0].part.take.links if solved else None
+            parts.append((yield from span(read_part(member, index, performer, binding, links), start, start)))
+        done = yield from span(solve_parts(parts, obstacles, scene_fps(), device), read, keyed)
+        take = [_stacked(part, *each) for part, each in zip(parts, done, strict=True)]
+        solved += (yield from span(_untangled(take, device), keyed, stop)) if untangles else take
+    for member, each in zip(cast, solved, strict=False):
+        check_editable(rig := member.rig.get())
+        store_links(rig, each.part.take.links)
+        rig.supple_retarget.source = member.source.get()
+    rows, partners = list[dict[str, Any]](), list[dict[str, Any]]()
+    for each in solved:
+        action, ref = _write(each.stack, each.result, FIRST_FRAME, each.notes), each.stack.obj
+        action.supple_retargeted.has_polished_hands = polished_hands
+        (rows if ref == target else partners).append({"action": action.name} | each.figures)
+        notes += each.notes if ref == target else [f"{ref.name}: {note}" for note in each.notes]
     what = f"{len(rows)} clips, the last {rows[-1]['action']!r}" if len(rows) > 1 else repr(rows[0]["action"])
-    summary = f"Retargeted {what}: {rows[-1]['frames']} frames. {_describe(rows[-1])}"
-    return Report(
-        summary, list(dict.fromkeys(notes)), rows[-1] | {"clips": rows, "seconds": time.perf_counter() - started}
-    )
+    what += "".join(f" with {row['action']!r}" for row in partners)
+    figures = rows[-1] | {"clips": rows, "partners": partners, "seconds": time.perf_counter() - started}
+    summary = f"Retargeted {what}: {rows[-1]['frames']} frames. {describe(rows[-1])}"
+    return Report(summary, list(dict.fromkeys(notes)), figures)
 
 
-def solve_take(
-    take: Take, binding: Binding, settings: ClipSettings, fps: float, device: str, frames: Floats | None = None
-) -> Job[tuple["RetargetResult", Stage]]:
-    """With the `frames` that the take was read on, it stays on those."""
-    result = yield from span(take.retarget(binding.standing, settings, fps, device), 0.0, 0.5)
-    notes, driven = take.notes + result.notes, [binding.standing.skeleton.names[bone] for bone in result.bones]
-    bases = yield from span(find_bases(binding.rig, driven, result.transforms, notes), 0.5, 1.0)
-    first = FIRST_FRAME if frames is None else int(frames[round(float(result.source_frames[0]))].round())
-    rig, count = binding.rig.get(), len(result.transforms)
-    curves = _thin(rig, key_alone(rig, bases, first + np.arange(float(count))), take, result, settings)
-    figures = {
-        "frames": count,
-        "loop": result.is_loop,
-        "method": result.method.lower(),
-        "contacts": len(result.contacts),
-    }
-    figures |= footing_figures(result.footing, first + result.footing.worst_frame)
-    return result, Stage(RETARGET, curves, Report(_describe(figures), notes, figures), take.source, action=take.action)
+def _stacked(part: Part, result: "RetargetResult", stage: Stage) -> _Solved:
+    take = part.take
+    stack = source_stack(part.binding.rig.get(), take.name, take.origin, take.source.get(), take.action)
+    stack = replace(stack, original=Stage(ORIGINAL, {}), contacts=shifted(result.contacts, FIRST_FRAME))
+    return _Solved(part, result, stack.with_stage(stage), stage.report.figures, list(stage.report.notes))
+
+
+def _untangled(take: list[_Solved], device: str) -> Job[list[_Solved]]:
+    """Partners in turn, each out of the others as they are by then."""
+    playbacks = [replace(each.stack.playback(Stage("untangle")), is_loop=each.result.is_loop) for each in take]
+    bindings, done = [each.part.binding for each in take], []
+    for number, each in enumerate(take):
+        start, stop = np.array([number, number + 1]) / len(take)
+        partners = yield from span(play_partners(bindings, playbacks, number), start, start)
+        stage = yield from span(
+            TOOLS["untangle"].apply(bindings[number], playbacks[number], device, *[partners] * bool(partners)),
+            start,
+            stop,
+        )
+        playbacks[number] = replace(playbacks[number], curves=stage.curves)
+        stack = each.stack.with_stage(replace(stage, curves=thin(each.part, stage.curves, each.result)))
+        figures = each.figures | {"untangle": stage.report.figures}
+        done.append(replace(each, stack=stack, figures=figures, notes=each.notes + stage.report.notes))
+    return done
 
 
 def _denoise(stack: Stack, playback: Playback, clip: ClipFrames, fps: float, device: str) -> Job[Report]:
@@ -148,14 +152,16 @@ def _denoise(stack: Stack, playback: Playback, clip: ClipFrames, fps: float, dev
     chosen = {link.part: link.target for link in stored_links(ref.get()) if link.part in PARTS and link.target}
     known = replace(body, hints={**body.hints, **chosen})
     take = Take(clip.name, "", body, motion, match_bones(known, known, motion))
-    result, stage = yield from span(solve_take(take, binding, settings, fps, device, clip.frames), 0.4, 1.0)
+    obstacles = yield from span(read_set(ref, take.notes), 0.4, 0.4)
+    solving = solve_parts([Part(take, binding, settings)], obstacles, fps, device, clip.frames)
+    ((result, stage),) = yield from span(solving, 0.4, 1.0)
     check_editable(ref.get())
     notes, first = list(stage.report.notes), round(keyed_range(stage.curves)[0])
     action = _write(stack.with_stage(replace(stage, tool=DENOISE)), result, first, notes)
     if fps != scene_fps():
         action[CLIP_FPS] = fps
     figures = {"action": action.name} | stage.report.figures
-    return Report(f"Denoised {action.name!r}. {_describe(figures)}", notes, figures)
+    return Report(f"Denoised {action.name!r}. {describe(figures)}", notes, figures)
 
 
 def _write(stack: Stack, result: "RetargetResult", first_frame: int, notes: list[str]) -> Action:
@@ -164,35 +170,28 @@ def _write(stack: Stack, result: "RetargetResult", first_frame: int, notes: list
     return action
 
 
-def _thin(rig: Object, curves: Curves, take: Take, result: "RetargetResult", settings: ClipSettings) -> Curves:
-    count = len(result.transforms)
-    if settings.keyframes == "REDUCED":
-        return thinned(rig, curves, count, partial(needed_frames, tolerance=np.radians(settings.tolerance)))
-    if settings.keyframes == "SOURCE":
-        kept = np.union1d(
-            np.interp(take.keyed, result.source_frames, np.arange(count)).round().astype(int), [0, count - 1]
-        )
-        return thinned(rig, curves, count, lambda _: kept)
-    return curves
-
-
 def rerun_job(rig: Object, _: Action | None, row: SuppleStage | None, device: str) -> Job[Report]:
     """From the stage's own source and clip."""
     source = row.target if row else rig.supple_retarget.source
     if not source:
         raise SuppleError("The source of this clip is not in the file: import it, and press Retarget")
-    return retarget_job(source, rig, device, [row.action.name] if row and row.action else [])
+    actions = [row.action.name] if row and row.action else []
+    polished_hands = bool(row and row.id_data.supple_retargeted.has_polished_hands)
+    return retarget_job(source, rig, device, actions, polished_hands=polished_hands)
 
 
 def retarget_inputs(rig: Object, row: SuppleStage) -> Inputs:
     settings, source = rig.supple_retarget, row.target
-    inputs = setting_inputs(ClipSettings, settings, "all_actions", "untangle") | rig_inputs(rig)
-    inputs["A contact"] = [(each.part, each.first, each.last) for each in row.id_data.supple_retargeted.contacts]
+    inputs = (
+        setting_inputs(ClipSettings, settings, "all_actions", "untangle") | rig_inputs(rig) | surroundings_inputs(rig)
+    )
+    result: Any = row.id_data
+    contacts = shifted(stored_contacts(result), result.supple_retargeted.first_frame)
+    inputs["A contact"] = [[value for value in astuple(each) if value != ""] for each in contacts]
     if source and source == settings.source:
-        inputs["The bone list"] = [
-            (link.part, *link.offset, bool(link.source and link.target)) for link in stored_links(rig)
-        ]
-        inputs["The bone list"] += [rig.data.bones.find(link.target) for link in stored_links(rig)]
+        links = stored_links(rig)
+        rows = [(link.part, *link.offset, bool(link.source and link.target)) for link in links]
+        inputs["The bone list"] = [*rows, *(rig.data.bones.find(link.target) for link in links)]
     if source and row.action and (slot := rig_slot(row.action, source)):
         inputs["The source clip"] = clip_stamp(Assignment(row.action, slot.handle), [])
     elif source:
@@ -216,30 +215,12 @@ def _match(source: ObjectRef, target: ObjectRef) -> Job[Report]:
 def _check(ref: ObjectRef, clip: ClipFrames) -> Job[Report]:
     character = yield from span(read_standing(ref, clip), 0.0, 0.2)
     motion = yield from span(read_clip(ref, character, clip, scene_fps()), 0.2, 0.9)
+    obstacles = yield from span(read_set(ref, notes := list[str]()), 0.9, 0.9)
     yield from span(load_torch(), 0.9, 0.9)
     from supple.tools.retarget.footing import check_footing
 
-    footing = check_footing(character, motion)
+    footing = check_footing(character, motion, *[obstacles] * bool(obstacles))
     figures = {"action": clip.name, "frames": len(clip.frames)} | footing_figures(
         footing, round(clip.frames[footing.worst_frame])
     )
-    return Report(f"{clip.name!r}: {_describe(figures)}", figures=figures)
-
-
-def footing_figures(footing: "Footing", worst_frame: int) -> dict[str, Any]:
-    return {
-        "foot_slide_cm_s": footing.slide * centimetres(),
-        "foot_gap_cm": footing.gap * centimetres(),
-        "below_floor_cm": footing.below_floor * centimetres(),
-        "planted_frames": footing.planted_frames,
-        "worst_frame": worst_frame,
-    }
-
-
-def _describe(figures: dict[str, Any]) -> str:
-    feet = (
-        "Feet slide {foot_slide_cm_s:.1f} cm/s, {foot_gap_cm:.1f} cm off the floor."
-        if figures["planted_frames"]
-        else "No foot is planted."
-    )
-    return (feet + " Deepest: {below_floor_cm:.1f} cm. Worst frame: {worst_frame}").format(**figures)
+    return Report(f"{clip.name!r}: {describe(figures)}", notes, figures)

@@ -2,13 +2,17 @@
 
 import bpy
 
-from ...blender.layout import CharacterPanel, draw_message
+from ...blender.layout import CharacterPanel, draw_frame_range, draw_message
 from ...blender.runner import draw_job_button, latest_reports
+from ...read.surroundings import draw_set
 from ...results.removing import can_remove
 from ...results.staleness import draw_staleness
+from . import partner_list
 from .bone_list import draw_bone_list
 from .operators import FOOTING
 from .preview import is_previewing
+from .root_bone import draw_root_offer
+from .settings import TRIM_SETTINGS
 from .takes import DENOISE, RETARGET
 
 
@@ -26,10 +30,13 @@ class SUPPLE_PT_retarget(CharacterPanel):
     def draw_character(self, context: bpy.types.Context, rig: bpy.types.Object) -> None:
         layout, settings = self.layout, rig.supple_retarget
         draw_source(layout, rig)
+        draw_set(layout, rig)
         layout.prop(settings, "arm_spacing")
         layout.prop(settings, "root_motion")
         if settings.root_motion != "HIPS":
             layout.prop(settings, "root_turn")
+        draw_root_offer(layout, rig)
+        draw_frame_range(layout, settings, TRIM_SETTINGS)
         for name in ("make_loop", "relax_hands", "untangle"):
             layout.prop(settings, name)
         draw_job_button(layout, "supple.retarget", "ARMATURE_DATA")
@@ -63,4 +70,4 @@ class SUPPLE_PT_retarget_advanced(CharacterPanel):
             self.layout.prop(settings, "tolerance")
 
 
-CLASSES = (SUPPLE_PT_retarget, SUPPLE_PT_retarget_advanced)
+CLASSES = (SUPPLE_PT_retarget, SUPPLE_PT_retarget_advanced, *partner_list.CLASSES)

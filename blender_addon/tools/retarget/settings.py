@@ -18,9 +18,11 @@ from supple.io.tracks.settings import TrackSettings
 from supple.tools.retarget.mapping import EXTRA, BoneLink
 from supple.tools.retarget.settings import RetargetSettings
 
-from ...blender.properties import declare
+from ...blender.properties import FRAME_BOUNDS, declare
 from ...read.joints import joint_empties
 
+TRIM_SETTINGS = ("trim", "trim_start", "trim_end")
+SHARED_SETTINGS = (*TRIM_SETTINGS, "contacts", "placement", "untangle")  # partners take those of the selected character
 _OVERRIDABLE: Any = {"LIBRARY_OVERRIDABLE"}
 
 
@@ -36,6 +38,9 @@ class ClipSettings(TrackSettings, RetargetSettings):
         "Frames a second of the source's keys. At 0, the rate that Import Clip found, or else the scene's",
         bounds=(0.0, 2000.0),
     )
+    trim: bool = setting(False, "Trim", "Take only some frames of the source")
+    trim_start: int = setting(1, "Start", "First frame of the source to take", bounds=FRAME_BOUNDS)
+    trim_end: int = setting(250, "End", "Last frame of the source to take", bounds=FRAME_BOUNDS)
     keyframes: str = setting(
         "ALL",
         "Keyframes",

@@ -1,7 +1,6 @@
 """A source's clip as Retarget and Polish read it, whether from an armature or from joints' empties."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
 
 import bpy
 import numpy as np
@@ -14,7 +13,6 @@ from supple.io.tracks.track import JointTrack
 from supple.released import Character
 from supple.rig.clip import Clip, Contact
 from supple.tools.retarget.mapping import BoneLink, resolve, updated_links
-from supple.tools.retarget.settings import RetargetSettings
 
 from ...blender.actions import Assignment, is_mixed, playing_strips
 from ...blender.objects import ObjectRef
@@ -32,9 +30,6 @@ from ...results.reading import plain_name, result_from
 from ...results.records import is_layer
 from .settings import ClipSettings, store_links, stored_links
 
-if TYPE_CHECKING:
-    from supple.tools.retarget.solve import RetargetResult
-
 RETARGET, DENOISE = "retarget", "denoise"
 FIRST_FRAME = 1
 
@@ -51,16 +46,7 @@ class Take:
     keyed: Floats | None = None  # where the source has keys, in frames of `motion`
     source: ObjectRef | None = None  # while it is in the scene
     action: str | None = None  # the source's, if the clip is that alone
-
-    def retarget(self, target: Character, settings: RetargetSettings, fps: float, device: str) -> "Job[RetargetResult]":
-        from supple.tools.retarget.solve import retarget_joints, retarget_motion
-
-        links, contacts, motion = self.links, self.contacts, self.motion
-        if isinstance(motion, JointTrack):
-            return retarget_joints(motion, target, settings, fps=fps, links=links, contacts=contacts, device=device)
-        return retarget_motion(
-            self.performer, motion, target, settings, fps=fps, links=links, contacts=contacts, device=device
-        )
+    edited_frames: int = 0  # of the result on which the contacts were edited
 
 
 def origin_of(source: Object, clip: ClipFrames) -> str:
@@ -76,14 +62,23 @@ def clip_action(source: Object, clip: ClipFrames) -> str | None:
 
 def source_clips(source: Object, settings: ClipSettings, actions: list[str] | None = None) -> list[ClipFrames]:
     if source.type != "ARMATURE":
-        return [joint_frames(source)]
+        return [_trimmed(joint_frames(source), settings)]
     if source.mode == "EDIT":
         raise SuppleError(f"{source.name!r} is in Edit Mode: switch to Object Mode")
     if actions is None and settings.all_actions:
         actions = [
             clip.name for clip in clips_of(source) if not (is_bake(clip) or clip.supple_stack.origin or is_layer(clip))
         ]
-    return [clip_frames(source, name) for name in actions or ()] or [clip_frames(source)]
+    return [_trimmed(clip_frames(source, name), settings) for name in actions or [None]]
+
+
+def _trimmed(clip: ClipFrames, settings: ClipSettings) -> ClipFrames:
+    if not settings.trim:
+        return clip
+    frames = clip.frames[(clip.frames > settings.trim_start - 0.01) & (clip.frames < settings.trim_end + 0.01)]
+    if not len(frames):
+        raise SuppleError(f"Trim misses {clip.name!r}: choose from {clip.frames[0]:g} to {clip.frames[-1]:g}")
+    return replace(clip, frames=frames)
 
 
 def source_fps(source: Object, clip: ClipFrames, settings: ClipSettings) -> float:
@@ -124,9 +119,10 @@ def read_take(
     if doubtful := [link.part for link in links if link.doubtful and link.source and link.target]:
         notes.append(f"Check these rows of the bone list: {', '.join(doubtful)}")
     action = clip_action(source.get(), clip)
-    contacts = edited_contacts(result_from(rig.get(), origin, source.get(), action))
+    contacts = edited_contacts(earlier := result_from(rig.get(), origin, source.get(), action))
+    length = round(np.ptp(earlier.curve_frame_range[:])) + 1 if earlier else 0
     keyed = np.interp(clip.keyed, clip.frames, np.arange(len(clip.frames)))
-    return Take(plain_name(clip.name), origin, performer, motion, links, contacts, notes, keyed, source, action)
+    return Take(plain_name(clip.name), origin, performer, motion, links, contacts, notes, keyed, source, action, length)
 
 
 def check_links(take: Take, source: Object, rig: Object, character: Character) -> None:

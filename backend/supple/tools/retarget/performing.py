@@ -1,7 +1,7 @@
 """From plain copies to performances: on their set, with each other, and with their contacts held."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -58,27 +58,13 @@ def perform(roles: Mapping[str, Role], obstacles: Sequence[Obstacle], *, holds: 
         touches = [each for each in plan.goals.touches if can_touch(each.contact, proxies)]
         plans[name] = replace(plan, goals=replace(plan.goals, touches=touches))
 
-    count = max(len(plan.transforms) for plan in plans.values())
-    is_loop = all(plan.is_loop and len(plan.transforms) == count for plan in plans.values())
-    # A cycle is solved between two copies of itself, so that contacts carry across its seam.
-    laps, frames = np.divmod(np.arange(3 * count - 2), count - 1) if is_loop else (np.ones(count), np.arange(count))
-    holders = {name: _holder(roles[name].copy, plan, frames, laps - 1, scenery) for name, plan in plans.items()}
     if holds:
-        yield from span(hold_contacts(holders, is_on_a_set=not scenery.is_bare), start, 0.95)
-
-    performances, puppets = [], {name: holder.puppet for name, holder in holders.items()}
-    for name, plan in plans.items():
-        proxy, fps, own = roles[name].copy.proxy, roles[name].copy.clip.fps, len(plan.transforms)
-        kept = np.arange(own) + is_loop * (count - 1)
-        posed = (holders[name].result() if holds else puppets[name].posed)[kept]
-        if is_loop:
-            posed[-1] = posed[0] + _travel(plan.transforms)
-        if holds:
-            posed = yield from span(lift_tail(proxy, posed, scenery, Timeline(own - is_loop, fps, is_loop)), 0.95, 0.95)
-        missed = _missed(holders[name].goals.touches, puppets | {"": puppets[name]}, kept) if holds else []
-        planted = list(plan.goals.levels.T[: 4 if proxy.stance.four_legged else 2] == 0)
-        footing = measure_footing(proxy, posed, fps, planted, scenery)
-        performances.append(Performance(posed, plan.contacts, missed, footing, is_loop))
+        plans = yield from span(_held(roles, plans, scenery), start, 1.0)
+    performances = []
+    for role, plan in zip(roles.values(), plans.values(), strict=True):
+        planted = list(plan.goals.levels.T[: 4 if role.copy.proxy.stance.four_legged else 2] == 0)
+        footing = measure_footing(role.copy.proxy, plan.transforms, role.copy.clip.fps, planted, scenery)
+        performances.append(Performance(plan.transforms, plan.contacts, plan.missed, footing, plan.is_loop))
     return performances
 
 
@@ -88,6 +74,7 @@ class _Plan:
     contacts: list[Contact]
     goals: Goals
     is_loop: bool
+    missed: list[Contact] = field(default_factory=list)
 
 
 def _plan(role: Role, source: Toucher, partners: Mapping[str, Toucher], scenery: Scenery, holds: bool) -> Job[_Plan]:
@@ -108,7 +95,7 @@ def _plan(role: Role, source: Toucher, partners: Mapping[str, Toucher], scenery:
         levels[support.frames, list(BEARERS).index(support.joint)] = support.level * leg
     if not role.is_listed:
         contacts += [seat for seat in seats if np.isfinite(levels[seat.first, -1])]
-        for touch in source.touches(partners):  # a hand that bears weight stays where it is
+        for touch in source.touches(partners) if holds else ():  # a hand that bears weight stays where it is
             is_free = contact_mask([replace(touch, on="")], count, touch.part) & ~copy.clip.planted(touch.part)
             contacts += [replace(touch, first=run.start, last=run.stop - 1) for run in runs(is_free)]
         contacts.sort(key=lambda contact: (contact.first, CONTACT_PARTS.index(contact.part)))
@@ -116,6 +103,26 @@ def _plan(role: Role, source: Toucher, partners: Mapping[str, Toucher], scenery:
     if None in touches:
         role.notes.append("A touch in the list of contacts is not one of a hand on a body of this take: it is left out")
     return _Plan(transforms, contacts, Goals(levels, list(filter(None, touches))), is_loop)
+
+
+def _held(roles: Mapping[str, Role], plans: Mapping[str, _Plan], scenery: Scenery) -> Job[dict[str, _Plan]]:
+    count = max(len(plan.transforms) for plan in plans.values())
+    is_loop = all(plan.is_loop and len(plan.transforms) == count for plan in plans.values())
+    # A cycle is solved between two copies of itself, so that contacts carry across its seam.
+    laps, frames = np.divmod(np.arange(3 * count - 2), count - 1) if is_loop else (np.ones(count), np.arange(count))
+    holders = {name: _holder(roles[name].copy, plan, frames, laps - 1, scenery) for name, plan in plans.items()}
+    yield from span(hold_contacts(holders, is_on_a_set=not scenery.is_bare), 0.0, 0.95)
+    held, puppets = {}, {name: holder.puppet for name, holder in holders.items()}
+    for name, plan in plans.items():
+        copy, kept = roles[name].copy, np.arange(len(plan.transforms)) + is_loop * (count - 1)
+        posed = holders[name].result()[kept]
+        if is_loop:
+            posed[-1] = posed[0] + _travel(plan.transforms)
+        timeline = Timeline(len(posed) - is_loop, copy.clip.fps, is_loop)
+        posed = yield from span(lift_tail(copy.proxy, posed, scenery, timeline), 0.95, 0.95)
+        missed = _missed(holders[name].goals.touches, puppets | {"": puppets[name]}, kept)
+        held[name] = replace(plan, transforms=posed, is_loop=is_loop, missed=missed)
+    return held
 
 
 def _holder(copy: Copy, plan: _Plan, frames: Ints, laps: Floats, scenery: Scenery) -> Holder:

@@ -19,6 +19,7 @@ from ...rig.rotations import transform_points
 from .proxy import Proxy
 from .tails import tail_bones
 from .tuning import (
+    ANIMAL_SCHEDULE,
     CLAVICLE_COST,
     CLAVICLE_RANGE,
     FLEXION_COST,
@@ -70,7 +71,8 @@ class Puppet:
         carries = (joints.carries > 0) @ np.equal.outer(groups, groups)
         is_help = np.isin(joints.freedoms, [SPINE, *CLAVICLES])
         free = self.timeline.widen(needed @ (carries & ~is_help) | reaching @ carries) | (self.coordinates != 0)
-        solver = PoseSolver(joints, self.timeline, SCHEDULE, tasks, limits)
+        schedule = ANIMAL_SCHEDULE if self.proxy.stance.four_legged else SCHEDULE
+        solver = PoseSolver(joints, self.timeline, schedule, tasks, limits)
         yield from solver.improve(self.coordinates, free, free.any(1), "Holding contacts")
         self._pose()
 

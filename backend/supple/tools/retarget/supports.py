@@ -41,7 +41,8 @@ def find_supports(performer: Performer, ground: Ground, contacts: Sequence[Conta
     count, leg = len(performer.joints), performer.stance.leg_length
     heights = {part: (points[..., 2].min(1) - ground.floor) / leg for part, points in ground.points.items()}
     heights["seat"] = (_hips(performer)[:, 2] - ground.floor) / leg - SEAT_DEPTH
-    steps, supports = _shallow_steps(heights, contacts), []
+    # Paws are keyed too loosely to tell a shallow step by.
+    steps, supports = {} if performer.stance.four_legged else _shallow_steps(heights, contacts), []
     for joint, parts in BEARERS.items():
         lowest = np.min([heights[part] for part in parts], axis=0)
         for run in runs(contact_mask(contacts, count, *parts)):
@@ -84,7 +85,8 @@ def _shallow_steps(heights: dict[str, Floats], contacts: Sequence[Contact]) -> d
         stands += [(float(lowest[run].min()), heel, run) for run in runs(is_flat & (highest - lowest < LEAST_STEP))]
     stands.sort(key=lambda stand: stand[0])
     levels, found = {f"heel.{side}": np.zeros(count) for side in SIDES}, np.array([stand[0] for stand in stands])
-    gaps = np.flatnonzero(np.diff(found) > LEAST_STEP)
+    rises = np.diff(found)
+    gaps = np.flatnonzero(rises > max(LEAST_STEP, 2 * rises[rises <= LEAST_STEP].max(initial=0.0)))
     for height, heel, run in stands[gaps[0] + 1 :] if len(gaps) else ():
         levels[heel][run] = height - np.median(found[: gaps[0] + 1])
     return levels

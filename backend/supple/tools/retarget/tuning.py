@@ -1,5 +1,7 @@
 """Retarget's tuned constants. A length is in legs, and a cost of 1 is a squared radian of a knee."""
 
+from dataclasses import replace
+
 from ...posing.solver import Schedule
 
 # The skin that can touch
@@ -27,6 +29,7 @@ MOST_DRIFT = 0.14  # a foot that the source shuffles further than this has to fo
 
 # The solve
 SCHEDULE = Schedule(ease=0.1, damping=0.1, settled=0.06, most_steps=4)
+ANIMAL_SCHEDULE = replace(SCHEDULE, ease=SCHEDULE.ease / 2)  # its paws are down for half as long
 PASSES = (0.003, 0.04, 1.0)  # shares of the weights. Each pass measures the skin anew, and eases what is out of reach
 PASSES_ON_A_SET = (0.003, 0.04, 0.3, 1.0, 1.0)  # leaving one face of a set can bring the skin to another
 NEAR_THE_FLOOR = 0.2  # skin that is higher does not reach it within one pass

@@ -1,0 +1,63 @@
+"""The arguments with which `retarget` and `polish` choose what is retargeted, and bring in the partners of a take."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import bpy
+from bpy.types import Object
+
+from ..blender.objects import kept_selection
+from ..blender.properties import read_settings
+from ..files import scenes
+from ..read.surroundings import add_partner
+from ..tools.retarget.root_bone import add_root_bone
+from ..tools.retarget.settings import TRIM_SETTINGS, ClipSettings
+from .flags import add_set, add_settings, apply_flags, frame_range
+
+
+def add_clip_settings(parser: argparse.ArgumentParser, *skipped: str) -> None:
+    parser.add_argument(
+        "--partner",
+        action="append",
+        nargs=2,
+        type=Path,
+        default=[],
+        metavar=("CLIP", "CHARACTER"),
+        help="Another performer of the same take, and its character; repeatable",
+    )
+    add_set(parser)
+    parser.add_argument("--trim", type=frame_range, metavar="FIRST:LAST", help="Take only these frames of CLIP")
+    parser.add_argument("--add-root", action="store_true", help="Add a root bone, if there is none above the hips")
+    add_settings(parser, ClipSettings, skipped={*TRIM_SETTINGS, *skipped})
+
+
+def apply_clip_settings(arguments: argparse.Namespace, rig: Object, *skipped: str) -> None:
+    given = vars(arguments) | dict.fromkeys(skipped)
+    if arguments.trim:
+        given |= zip(TRIM_SETTINGS, (True, *arguments.trim), strict=True)
+    apply_flags(argparse.Namespace(**given), ClipSettings, rig.supple_retarget)
+    if arguments.add_root:
+        add_root_bone(rig)
+
+
+@contextmanager
+def borrowed_cast(
+    arguments: argparse.Namespace, clip: Path, rig: Object, prepare: Callable[[Object], None]
+) -> Iterator[scenes.BorrowedClip]:
+    """The rig's source, for a while. Meanwhile its partners, which `prepare` gives their settings, have theirs."""
+
+    def borrow(path: Path, character: Object) -> scenes.BorrowedClip:
+        settings, keep = read_settings(ClipSettings, character.supple_retarget), arguments.output.suffix.lower()
+        return sources.enter_context(scenes.borrowed_clip(path, settings, keep=keep == ".blend"))
+
+    with ExitStack() as sources:
+        for its_clip, path in arguments.partner:
+            with kept_selection():
+                partner = scenes.add_character(path)
+            prepare(partner)
+            add_partner(rig, partner)
+            partner.supple_retarget.source = borrow(its_clip, partner).rig
+        yield borrow(clip, rig)
+    bpy.context.view_layer.objects.active = rig
