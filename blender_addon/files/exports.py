@@ -95,7 +95,7 @@ def _sources_hidden() -> Iterator[None]:
 def _humanoid_tables_hidden() -> Iterator[None]:
     """The FBX exporter always writes an armature's own properties, and a table as text that cannot be read again."""
     with ExitStack() as undo:
-        for data in (data for data in bpy.data.armatures if HUMANOID in data and data.is_editable):
+        for data in (data for data in bpy.data.armatures if data.get(HUMANOID) is not None and data.is_editable):
             undo.callback(data.__setitem__, HUMANOID, dict(data[HUMANOID]))
             del data[HUMANOID]
         yield
