@@ -16,10 +16,13 @@ from supple.humanoid.body_parts import find_parts
 from supple.humanoid.parts import SIDES, pair
 from supple.rig.clip import contact_mask
 from supple.rig.rotations import fit_rigid, transform_points
+from supple.tools.retarget.settings import RetargetSettings
+from supple.tools.retarget.solve import retarget_motion
 from supple_addon.blender.actions import animated_range
-from supple_addon.blender.objects import character_meshes
+from supple_addon.blender.objects import ObjectRef, character_meshes
 from supple_addon.blender.sampling import set_scene_fps
 from supple_addon.files.scenes import main_rig, open_file, save_result
+from supple_addon.read.clips import clip_frames, read_clip
 from supple_addon.results.clips import clips_of, play_clip
 from supple_addon.results.contacts import stored_contacts
 from supple_addon.tools.retarget.jobs import retarget_job
@@ -133,17 +136,34 @@ def _slide(rig: Object, skin: Floats, *, on_a_belt: bool = False) -> float:
     return float(slowest(belt).mean())
 
 
+def _slide_by_the_yardstick(rig: Object) -> float:
+    """Of a cycle, while the yardstick finds the source's foot planted at the moments that it was cut from."""
+    yardstick, source = load_yardstick(), rig.supple_retarget.source
+    figure, legs, own_legs = standing(source), yardstick.limb(source, "leg"), yardstick.limb(rig, "leg")
+    motion = finish(read_clip(ObjectRef.to(source), figure, clip_frames(source), 30))
+    cut = finish(retarget_motion(figure, motion, standing(rig), RetargetSettings(make_loop=True, contacts=False)))
+    clip, skin = (
+        yardstick.record(source, yardstick.bone_ends, cut.source_frames / 30),
+        yardstick.record(rig, yardstick.skin_points),
+    )
+    bones = np.arange(len(clip.rest)) % len(source.pose.bones)
+    feet = [yardstick.below(source, leg[2:], bones) for leg in legs]
+    soles = [yardstick.below(rig, leg[1:], yardstick.owners(rig)) for leg in own_legs]
+    return float(yardstick.footing(clip, legs, feet, skin, soles).get("foot_slide_cm_s", np.nan))
+
+
 def _seam(rig: Object) -> str:
     """The skin's jump, its fastest point's kick at the seam and elsewhere, and the slide."""
     skin = _skin(rig)
     travel = np.median(skin[-1] - skin[0], axis=0)
     kicks = np.linalg.norm(np.diff(np.concatenate([skin[-2:-1] - travel, skin]), 2, axis=0), axis=-1).max(1)
     jump = np.linalg.norm(skin[-1] - skin[0] - travel, axis=-1).max()
+    slides = f"{_slide(rig, skin):.2f}, {_slide_by_the_yardstick(rig):.2f}"
     elsewhere = f"{np.median(kicks[1:]):.1f}, {kicks[1:].max():.1f}"
-    return f"{len(skin)} | {jump:.3f} | {kicks[0]:.1f} | {elsewhere} | {_slide(rig, skin):.2f}"
+    return f"{len(skin)} | {jump:.3f} | {kicks[0]:.1f} | {elsewhere} | {slides}"
 
 
-_SEAM = "frames | jump, cm | kick at the seam | elsewhere: median, most | slide, cm/s (0.5) |"
+_SEAM = "frames | jump, cm | kick at the seam | elsewhere: median, most | slide, cm/s (0.5): in contacts, yardstick |"
 
 
 def cycles() -> None:
