@@ -106,6 +106,8 @@ class Ground:
         for limb, side in PAWS:
             skin = paw_skin(stance, limb, side)
             posed = skin.posed(self._performer.clip.transforms, np.ones(len(skin.points), bool))
+            if stance.figure.has_skin:  # a paw that is keyed through the floor stands on it
+                posed[..., 2] = posed[..., 2].clip(stance.floor)
             if limb == ARM:
                 points[f"hand.{side}"] = posed
             else:

@@ -109,7 +109,8 @@ def resolve(links: list[BoneLink], source: Character, target: Character) -> Mapp
     if legs[0] != legs[1]:
         animal, biped = (source, target) if legs[0] else (target, source)
         raise SuppleError(
-            f"{animal.name!r} stands on four legs and {biped.name!r} has no front legs: choose a clip of the same kind"
+            f"{animal.name!r} stands on four legs and {biped.name!r} has no front legs: "
+            "choose a clip of the same kind, or correct the bone list"
         )
     extras = {
         index(target, link.target): index(source, link.source)
