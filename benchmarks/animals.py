@@ -3,8 +3,7 @@
 Lengths are centimetres on an animal that is 175 cm tall, as the yardstick has them.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cache
 from itertools import permutations
 from pathlib import Path
 
@@ -16,9 +15,10 @@ from supple.core.arrays import Floats
 from supple.core.progress import finish
 from supple.rig.clip import contact_mask
 from supple_addon.blender.actions import animated_range
+from supple_addon.blender.disk import quiet
 from supple_addon.blender.objects import character_meshes
 from supple_addon.blender.sampling import set_scene_fps
-from supple_addon.results.clips import clips_of, play_clip
+from supple_addon.results.clips import clips_of, find_clip, play_clip
 from supple_addon.results.contacts import stored_contacts
 from supple_addon.tools.retarget.jobs import retarget_job
 from tools.rendering import render_frame, set_stage, tile, world_points
@@ -33,59 +33,68 @@ ANIMALS = {
 }
 _PAWS = (("heel.L", "toe.L"), ("heel.R", "toe.R"), ("hand.L",), ("hand.R",))
 _PAW_HEIGHT = 0.06  # of the animal's, at rest
+_DOWN = 0.5  # centimetres above the floor
 _FOLDER = Path(__file__).parents[1] / "out" / "strips"
 
 
-@dataclass(frozen=True)
-class Played:
-    skin: Floats  # (F, V, 3) centimetres
-    paws: list[Floats]  # (F, n, 3) each of _PAWS
+def heights(rig: Object, times: Floats | None = None) -> tuple[Floats, float]:
+    """(4, F) of each of _PAWS above the floor, and that of the lowest skin in any frame.
 
-    @property
-    def heights(self) -> Floats:
-        """(4, F)"""
-        return np.array([paw[..., 2].min(1) for paw in self.paws])
-
-
-def played(rig: Object) -> Played:
-    """The paws are told by where they stand at rest, so that a wrong bone list cannot hide."""
+    The paws are told by where they stand at rest, so that a wrong bone list cannot hide.
+    """
     yardstick = load_yardstick()
-    skin = yardstick.record(rig, yardstick.skin_points)
-    points, (x, y, z) = skin.points * yardstick.HEIGHT_CM / skin.height, skin.rest.T
+    skin = yardstick.record(rig, yardstick.skin_points, times)
+    posed, (x, y, z) = skin.points[..., 2] * yardstick.HEIGHT_CM / skin.height, skin.rest.T
     is_low = z < _PAW_HEIGHT * skin.height
     is_hind = y > (y[is_low].min() + y[is_low].max()) / 2
     quarters = [is_low & end & side for end in (is_hind, ~is_hind) for side in (x > 0, x < 0)]
-    return Played(points, [points[:, quarter] for quarter in quarters])
+    return np.array([posed[:, quarter].min(1) for quarter in quarters]), float(posed.min())
 
 
-def retargeted(target: str, source: str, fps: int) -> Iterator[tuple[Object, str]]:
-    """The target's rig with each of the source's gaits in turn."""
-    for gait in ANIMALS[source]:
-        rig = open_character(target)
-        set_scene_fps(fps)
-        own = set(bpy.data.actions)
+@cache
+def source_heights(source: str, gait: str, count: int, fps: int, is_loop: bool) -> Floats:
+    """(4, F) at the times of a result's frames. A loop is stretched to close."""
+    rig, yardstick = open_character(source), load_yardstick()
+    play_clip(rig, find_clip(rig, gait))
+    first, last = (frame / yardstick.frame_rate() for frame in yardstick.frame_range(rig))
+    return heights(rig, np.linspace(0, last - first, count) if is_loop else np.arange(count) / fps)[0]
+
+
+def retargeted(source: str, gait: str, target: str, fps: int) -> tuple[Object, bool]:
+    """The target's rig, and whether the result is a loop."""
+    rig = open_character(target)
+    set_scene_fps(fps)
+    own = set(bpy.data.actions)
+    with quiet():
         bpy.ops.supple.import_clip(filepath=str(ASSETS / "characters" / source))
-        performer = rig.supple_retarget.source
-        clips = (clip for clip in clips_of(performer) if clip not in own)
-        play_clip(performer, next(clip for clip in clips if clip.name.split(".")[0] == gait))
-        finish(retarget_job(performer, rig, "cpu"))
-        yield rig, gait
+    performer = rig.supple_retarget.source
+    play_clip(performer, next(clip for clip in clips_of(performer) if clip not in own and clip.name.startswith(gait)))
+    return rig, finish(retarget_job(performer, rig, "cpu")).figures["loop"]
 
 
 def paws(fps: int = 30) -> None:
-    """The gap of each paw in its worst planted frame, and in its best. A paw that is never planted has no figure."""
-    print("| Source | Target | Planted frames | Worst gap, cm | Worst landing, cm | Below the floor, cm |")
-    worst = []
+    """Gaps of the paws: the worst in a listed contact, which each must have; the worst of their lowest; and the mean
+    while the source's paw is on the floor, planted or dragged.
+    """
+    print("| Source | Target | Planted frames | Planted, cm | Landing, cm | Source down, cm | Below the floor, cm |")
+    rows = []
     for source, target in permutations(ANIMALS, 2):
-        for rig, gait in retargeted(target, source, fps):
-            result, contacts = played(rig), stored_contacts(rig.animation_data.action)
-            gaps = np.abs(result.heights)
-            planted = np.array([contact_mask(contacts, gaps.shape[1], *parts) for parts in _PAWS])
-            held = gaps[planted].max() if planted.any(1).all() else np.nan
-            worst.append([held, gaps.min(1).max(), max(0.0, -result.skin[..., 2].min())])
-            counts, figures = " ".join(map(str, planted.sum(1))), " | ".join(f"{each:.2f}" for each in worst[-1])
-            print(f"| {source} {gait} | {target} | {counts} of {gaps.shape[1]} | {figures} |", flush=True)
-    print(f"{len(worst)} runs at {fps} fps; the worst of each: {np.round(np.max(worst, axis=0), 2)} (target 1 cm)")
+        for gait in ANIMALS[source]:
+            rig, is_loop = retargeted(source, gait, target, fps)
+            (ours, lowest), contacts = heights(rig), stored_contacts(rig.animation_data.action)
+            gaps, count = np.abs(ours), ours.shape[1]
+            planted = np.array([contact_mask(contacts, count, *parts) for parts in _PAWS])
+            is_down = source_heights(source, gait, count, fps, is_loop) < _DOWN
+            held = gaps[planted].max() if planted.any(1).all() else np.inf
+            rows.append([held, gaps.min(1).max(), gaps[is_down].mean(), max(0.0, -lowest)])
+            counts, figures = " ".join(map(str, planted.sum(1))), " | ".join(f"{each:.2f}" for each in rows[-1])
+            print(f"| {source} {gait} | {target} | {counts} of {count} | {figures} |", flush=True)
+    print(f"{len(rows)} runs at {fps} fps; the worst of each: {np.round(np.max(rows, axis=0), 2)} (target 1 cm)")
+
+
+def rates() -> None:
+    for fps in (24, 60):
+        paws(fps)
 
 
 def strips() -> None:
@@ -94,7 +103,8 @@ def strips() -> None:
     for source in ANIMALS:
         rows = []
         for target in (each for each in ANIMALS if each != source):
-            for rig, gait in retargeted(target, source, 30):
+            for gait in ANIMALS[source]:
+                rig, _ = retargeted(source, gait, target, 30)
                 frames = np.linspace(*animated_range(rig), 6, endpoint=False).round().astype(int).tolist()
                 set_stage(world_points(character_meshes(rig), frames), (320, 170), (1.0, -0.25, 0.0))
                 rows.append([render_frame(frame, f"{gait} {frame}") for frame in frames])
@@ -102,4 +112,4 @@ def strips() -> None:
 
 
 if __name__ == "__main__":
-    run_benchmarks({"paws": paws, "paws_24": lambda: paws(24), "strips": strips})
+    run_benchmarks({"paws": paws, "rates": rates, "strips": strips})

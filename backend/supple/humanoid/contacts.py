@@ -12,6 +12,8 @@ _LEAPING = 0.5  # upwards: a foot this fast has left the floor, or has yet to la
 _TREMBLE = 0.025  # a part that comes down this near to where it lifted a moment ago has not left
 _SHORTEST_HOLD = 0.25  # seconds, for anything but a foot on the floor
 _DOWN = 0.012  # above its lowest: a paw that is keyed by hand does not keep one level
+_TOUCHING = 0.004  # above the floor
+_LONGEST_SKATE = 0.1  # that a leg can make up for by reaching
 _BRIEF = 0.12  # seconds: a galloping paw is down no longer
 
 
@@ -56,20 +58,28 @@ def find_planted(
     return planted
 
 
-def footfalls(planted: Bools, clearance: Floats, fps: float) -> Bools:
-    """(F,) a paw's planted frames, corrected by its (F,) height above the floor.
+def footfalls(planted: Bools, clearance: Floats, speed: Floats, pace: Floats, fps: float) -> Bools:
+    """(F,) a paw's planted frames, corrected by its (F,) height above the floor, its speed and the body's.
 
-    Speed alone misleads: a paw comes down at the speed of the ground, and in a gallop it is down for a frame or two.
+    Speed alone misleads: a paw comes down at the speed of the ground, skates where it is keyed by hand, and in a gallop
+    is down for a frame or two.
     """
-    planted, is_down = planted.copy(), clearance < _DOWN
-    for run in runs(planted):
+    planted = planted.copy()
+    for run in runs(planted):  # less where it is still landing, or has left
         near = np.flatnonzero(clearance[run] < max(clearance[run].min(), 0.0) + _DOWN) + run.start
         planted[run.start : near[0]] = planted[near[-1] + 1 : run.stop] = False
+    for skate in runs(~planted & (clearance < _TOUCHING) & (speed < pace)):  # a faster one is dragged to its next step
+        is_beside = planted[max(skate.start - 1, 0) : skate.stop + 1].any()
+        planted[skate] = is_beside and speed[skate].sum() / fps < _LONGEST_SKATE
     for gap in runs(~planted):
-        is_between = gap.start and gap.stop < len(planted)
-        planted[gap] = is_between and gap.stop - gap.start <= _BRIEF * fps and is_down[gap].all()
-    for run in runs(is_down):
-        is_between = run.start and run.stop < len(planted)
-        if is_between and run.stop - run.start <= _BRIEF * fps and not planted[run].any():
-            planted[run.start + clearance[run].argmin()] = True
+        is_brief = gap.start and gap.stop < len(planted) and gap.stop - gap.start <= _BRIEF * fps
+        planted[gap] = is_brief and (clearance[gap] < _DOWN).all()
+    # It may strike the ground between two frames, and be seen only on its way down and up.
+    slopes = np.diff(clearance)
+    is_lowest = (slopes[:-1] < 0) & (slopes[1:] >= 0)
+    deepest = clearance[1:-1] - np.maximum(-slopes[:-1], slopes[1:]) / 2
+    strikes = np.pad(is_lowest & (deepest < _DOWN), 1)[: len(planted)]
+    for dip in runs(clearance < ON_THE_FLOOR):
+        if dip.stop - dip.start <= 2 * _BRIEF * fps and not planted[dip].any():
+            planted[dip] = strikes[dip]
     return planted

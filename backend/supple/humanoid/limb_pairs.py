@@ -12,6 +12,7 @@ from .parts import ARM, LEG
 
 _OFF_THE_FLOOR = 0.35  # of its top's height: a limb that ends higher does not stand
 _DANGLING = 0.55  # the sine of the slope from feet up to hands that do not stand
+_SHORTEST_FRONT = 0.45  # of the hind legs: a dinosaur's arms are shorter, and a rabbit's front legs are not
 _SHORTEST_TRUNK = 0.4  # of the hips' height: pairs that stand closer together are legs and a skirt
 _ARM_LENGTHS = 0.45, 1.6  # in legs: what could be an arm, where there is a choice
 _RIB = 0.3  # of a limb's length: a side branch that reaches further spans a wing, and is no finger
@@ -59,6 +60,7 @@ def is_on_all_fours(legs: Floats, arms: Floats) -> bool:
     (hips, feet), (shoulders, hands) = legs.mean(0), arms.mean(0)
     trunk, down, front = unit(np.array([shoulders - hips, feet - hips, hands - shoulders]))
     reaches = unit(feet - hands) @ unit(down + front) < _DANGLING
+    reaches &= np.linalg.norm(hands - shoulders) > _SHORTEST_FRONT * np.linalg.norm(feet - hips)
     return bool(abs(trunk @ down) < 0.6 and front @ down > 0.7 and reaches)
 
 

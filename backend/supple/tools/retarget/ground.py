@@ -62,7 +62,9 @@ class Ground:
                 points, self.floor, height, fps, is_foot=is_foot, sole=sole, judged=judged.get(part, False)
             )
             if is_foot and self._stance.four_legged:
-                planted = footfalls(planted, (self._lowest(part) - self.floor) / height, fps)
+                pace = self._speeds(self._performer.joints[:, [self._stance.parts["hips"]]])
+                clearance = (self._lowest(part) - self.floor) / height
+                planted = footfalls(planted, clearance, self._speeds(points), pace, fps)
             contacts += [Contact(part, run.start, run.stop - 1) for run in runs(planted)]
         return sorted(contacts, key=lambda contact: (contact.first, CONTACT_PARTS.index(contact.part)))
 
