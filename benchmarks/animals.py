@@ -105,7 +105,8 @@ def strips() -> None:
         for target in (each for each in ANIMALS if each != source):
             for gait in ANIMALS[source]:
                 rig, _ = retargeted(source, gait, target, 30)
-                frames = np.linspace(*animated_range(rig), 6, endpoint=False).round().astype(int).tolist()
+                first, last = animated_range(rig) or (0, 0)
+                frames = np.linspace(first, last, 6, endpoint=False).round().astype(int).tolist()
                 set_stage(world_points(character_meshes(rig), frames), (320, 170), (1.0, -0.25, 0.0))
                 rows.append([render_frame(frame, f"{gait} {frame}") for frame in frames])
         tile(rows).save(_FOLDER / f"animals_{Path(source).stem}.png")

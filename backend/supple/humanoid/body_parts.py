@@ -91,14 +91,16 @@ def _lower_trunk(tree: Branching, parts: Parts) -> None:
 
 def _add_head(tree: Branching, legs: Branches, arms: Branches, wings: list[Branches], found: FoundParts) -> None:
     chest, lineage = arms.base, tree.figure.skeleton.lineage
-    spread = [chain for branches in wings for chain in branches.chains]  # from the chest, or from a bone of their own
+
+    def is_winged(bone: int) -> bool:
+        """A wing's first bone, or one that carries both wings and nothing else."""
+        ours = [chain[0] for branches in wings for chain in branches.chains if lineage[chain[0], bone]]
+        return bool(ours) and tree.counts[bone] <= tree.counts[ours].sum() + 1
+
     starts = [
         bone
         for bone in tree.children[chest]
-        if not any(lineage[chain[0], bone] for chain in (*arms.chains, *legs.chains))
-        and not any(
-            tree.chain(bone)[-1] == chain[-1] and tree.counts[bone] <= 2 * tree.counts[chain[0]] + 1 for chain in spread
-        )
+        if not any(lineage[chain[0], bone] for chain in (*arms.chains, *legs.chains)) and not is_winged(bone)
     ]
     if not starts:
         return

@@ -39,6 +39,7 @@ _SHIFT_COST = 0.003  # against the mean square by which the paws are out of reac
 _TOUCHING = 0.01  # above its lowest point, the say of a paw's skin in where it touches falls to a third
 
 _RISE, _HIPS = 1, 2  # the joints after the world's: the trunk slides, then turns
+_FIXED = [0, 1, 4, 5]  # of their coordinates: both slides along the ground, the roll and the yaw
 
 
 class Gait:
@@ -124,7 +125,7 @@ class Gait:
             # A leg zigzags: the hock bends the other way than the knee.
             hinges += [Hinge(*two, (-1) ** n * stance.hinge(limb, side)) for n, two in enumerate(pairwise(joints[1:]))]
         body = articulate(parents, pivots, rotations, hinges, ranges, costs, _MOST_FLEXION, sliding=[_RISE])
-        body.lowest[:, [0, 1, 4, 5]] = body.highest[:, [0, 1, 4, 5]] = 0.0
+        body.lowest[:, _FIXED] = body.highest[:, _FIXED] = 0.0
         for hinge in hinges:
             three, column = [parents[hinge.joint], hinge.joint, hinge.end], np.searchsorted(body.freedoms, hinge.joint)
             rest, posed = np.diff(proxy.tree.heads[bones][three], axis=0), np.diff(pivots[:, three], axis=1)
