@@ -10,13 +10,17 @@ from scipy.spatial.transform import Rotation
 
 from supple import Character, Motion, RetargetSettings, finish, retarget_motion
 from supple.core.arrays import smoothstep
+from supple.geometry.scenery import Scenery
 from supple.humanoid.body_parts import find_parts
 from supple.humanoid.contacts import footfalls
 from supple.humanoid.stance import Stance
+from supple.posing.timeline import Timeline
 from supple.rig.rotations import rigid_transforms, transform_points
 from supple.tools.retarget.footing import check_footing
 from supple.tools.retarget.mapping import match_bones
 from supple.tools.retarget.online import OnlineRetarget
+from supple.tools.retarget.proxy import Proxy
+from supple.tools.retarget.tails import lift_tail
 from tests.backend.test_retarget import laid_out
 from tests.shapes import tube
 
@@ -164,6 +168,16 @@ def test_a_tail_that_the_source_lacks_bends_too():
     links = [replace(link, source="") if link.part == "tail" else link for link in match_bones(dog, dragon)]
     result = finish(retarget_motion(dog, motion, dragon, links=links, device="cpu"))
     assert abs(skin_of(dragon, whole(dragon, result.bones, result.transforms), parts["tail"])[..., 2].min()) < 0.01
+
+
+def test_a_long_tail_stays_out_of_the_floor_from_one_window_of_frames_to_the_next():
+    dragon, parts = animal(DRAGON.replace("175 55", "400 55"))
+    swing = Rotation.from_rotvec(np.outer(-0.8 - 0.3 * np.sin(np.arange(300) / 2), [1, 0, 0])).as_matrix()
+    tail, proxy = dragon.skeleton.heads[parts["tail"]], Proxy(Stance.of(dragon), set(range(len(dragon.skeleton.names))))
+    posed = np.tile(np.eye(4), (300, len(proxy.bones), 1, 1))
+    posed[:, proxy.below("tail")] = rigid_transforms(swing, tail, tail)[:, None]
+    lifted = finish(lift_tail(proxy, posed, Scenery(0.0, [], 1.0, tail), Timeline(300, 30.0)))
+    assert -2e-3 < skin_of(dragon, whole(dragon, proxy.bones, lifted), parts["tail"])[..., 2].min() < 0.01
 
 
 def test_the_plain_copy_follows_the_footfalls_and_bends_no_joint_backwards():

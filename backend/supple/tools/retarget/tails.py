@@ -20,7 +20,7 @@ _SCHEDULE = Schedule(ease=0.1, damping=0.1, settled=0.01, most_steps=3)
 _PASSES = 5  # each measures the skin anew, for another part of it is lowest after a bend
 _RANGE = 1.5  # radians, of each joint about each axis
 _STRENGTH = 1e4  # far above what a bend costs
-_NEAR = 0.15  # skin that is further from the ground does not reach it within one pass
+_NEAR = 0.15  # skin that is further from the ground is left alone, until something bends
 _CLEARANCE = 0.002  # that is aimed for, so that a pass which falls a little short is still enough
 _POINTS = 3  # of each bone in each frame
 _LEVER = 1.5  # skin that is nearer to the root than this many times its depth cannot be swung out
@@ -85,7 +85,8 @@ def _clearances(
     gaps, normals = scenery.gaps(frames, points)
     gaps, points = gaps / leg, points / leg
     levers = np.linalg.norm(points - joints.pivots[frames, 1], axis=1)
-    near = np.flatnonzero((gaps < _NEAR) & (levers > -_LEVER * gaps))
+    is_bent = coordinates.any(1)[frames]  # without its limits, it would spring back
+    near = np.flatnonzero(((gaps < _NEAR) | is_bent & np.isfinite(gaps)) & (levers > -_LEVER * gaps))
     near = near[ranks(frames[near] * len(joints.parents) + owners[skin[near]], -gaps[near]) < _POINTS]
     frames, skin, points, gaps, normals = frames[near], skin[near], points[near], gaps[near], normals[near]
     still = np.eye(len(joints.parents))[np.zeros(len(near), int)]
