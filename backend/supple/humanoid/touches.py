@@ -11,7 +11,7 @@ from scipy.special import softmax
 from ..core.arrays import Bools, Floats, Ints, runs, smoothstep, unit
 from ..rig.clip import Clip, Contact
 from ..rig.rotations import transform_points, turn_vectors
-from .parts import ARM, SIDES, limb_bones, pair
+from .parts import ARM, SIDES, pair
 from .regions import Region, Regions
 from .stance import Stance
 
@@ -33,6 +33,7 @@ _AT_REST, _ON_THE_HEAD = _Rule(0.03, 0.06, 0.2, 0.45), _Rule(0.12, 0.14, 0.5, 0.
 _HOLDING_HANDS, _ON_A_PARTNER = _Rule(0.08, 0.14, 0.2), _Rule(0.05, 0.1, 0.2, 0.45)
 _FAR = 0.33  # from the middle of a hand, beyond which none of it touches
 _HANGING = np.cos(np.radians(30))  # of both bones of an arm, from straight down
+_CLASP = 0.22  # between the wrists of two hands that hold each other by the fingers
 _STEADYING = 0.4  # seconds over which the nearer of two places is chosen
 _SOFTNESS = 0.015  # skin that is this much further than the nearest still counts towards the place of a touch
 # A grip: hands this near keep their places on each other so well, for so many seconds, while they move this far.
@@ -95,9 +96,13 @@ class Toucher:
         """(F,) gaps; infinite while it is no touch."""
         frames, region, size = np.arange(len(self.clip.transforms)), other.regions.named[on], self.regions.size
         palms, gaps = self.palms[:, SIDES.index(hand[-1])], np.full(len(frames), np.inf)
-        if not len(near := np.flatnonzero(_distances(palms, region, other.poses(frames)) < _FAR * size)):
+        if len(near := np.flatnonzero(_distances(palms, region, other.poses(frames)) < _FAR * size)):
+            gaps[near] = self.nearness(hand, other, on, near).gaps
+        if other is not self and on.startswith("hand"):  # capture loses the angles of hands that clasp
+            wrists = np.linalg.norm(self._joint(hand, frames) - other._joint(on, frames), axis=1)
+            gaps = np.minimum(gaps, (wrists / size - _CLASP).clip(0.0))
+        if np.isinf(gaps).all():
             return gaps
-        gaps[near] = self.nearness(hand, other, on, near).gaps
         rule, fps = self._rule(other, on), self.clip.fps
         is_touch = gaps < rule.ends
         if rule is _AT_REST:  # whether a hanging hand meets the thigh, a stand-in cannot tell
@@ -117,10 +122,12 @@ class Toucher:
             return _ON_A_PARTNER
         return _ON_SKIN if not self.regions.is_stand_in else _ON_THE_HEAD if on == "head" else _AT_REST
 
+    def _joint(self, part: str, frames: Ints) -> Floats:
+        bone = (stance := self.regions.stance).parts[part]
+        return transform_points(self.clip.transforms[frames.clip(max=len(self.palms) - 1), bone], stance.joints[bone])
+
     def _is_hanging(self, side: str) -> Bools:
-        stance = self.regions.stance
-        arm = limb_bones(stance.parts, ARM, side)
-        joints = transform_points(self.clip.transforms[:, arm], stance.joints[arm])
+        joints = np.stack([self._joint(f"{part}.{side}", np.arange(len(self.palms))) for part in ARM], 1)
         is_hanging: Bools = (unit(np.diff(joints, axis=1))[..., 2] < -_HANGING).all(1)
         return is_hanging
 

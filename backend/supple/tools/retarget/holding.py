@@ -15,7 +15,9 @@ from ...core.progress import Job, span
 from ...geometry.scenery import Scenery
 from ...posing.limits import Separations
 from ...posing.tasks import Task
+from ...rig.deformer import SkinnedPoints
 from ...rig.rotations import transform_points
+from .avoiding import Encounters, find_encounters, patches
 from .proxy import Proxy
 from .puppet import ENDS, MIDDLES, PELVIS, Puppet
 from .supports import BEARERS
@@ -26,8 +28,9 @@ from .tuning import (
     MOST_DRIFT,
     NEAR_THE_FLOOR,
     OUT_OF_REACH,
+    PARTNER_STRENGTH,
     PASSES,
-    PASSES_ON_A_SET,
+    PASSES_AMONG_OBSTACLES,
     PATCH,
     PATH_STILLNESS,
     PLANTED_SLACK,
@@ -69,7 +72,10 @@ class Holder:
             tasks.append(touch_task(touch, puppet, other, firmness, is_first, reaching))
         separations = Separations.joined([self._walls, *self._clearing(needed)])
         self._walls = separations.take(separations.normals[:, 2] < 0.5)  # once left, they are not seen again
-        yield from puppet.improve(tasks, [separations.limit(puppet.joints, FLOOR_STRENGTH)], needed, reaching)
+        limits = [separations.limit(puppet.joints, FLOOR_STRENGTH)]
+        for other in (each for each in partners.values() if each is not puppet and not is_first):
+            limits += [self._avoiding(other, needed).limit(puppet.joints, PARTNER_STRENGTH)]
+        yield from puppet.improve(tasks, limits, needed, reaching)
 
     def result(self) -> Floats:
         """Where nothing could meet every goal, the body at least rises out of the floor."""
@@ -85,10 +91,12 @@ class Holder:
         if scenery.is_bare:
             gaps = self._skin.posed(puppet.posed[frames], which, slice(2, 3))[..., 0] - scenery.floor
             return gaps / puppet.leg, np.broadcast_to(UP, (*gaps.shape, 3))
-        points, cells = self._skin.posed(puppet.posed[frames], which), self._skin.points[which] // (PATCH * puppet.leg)
-        _, firsts, patches = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+        points, (firsts, patch) = (
+            self._skin.posed(puppet.posed[frames], which),
+            patches(self._skin.take(which), puppet.leg),
+        )
         is_near = scenery.is_near(points[:, firsts].reshape(-1, 3), 2 * PATCH * puppet.leg)
-        is_near = is_near.reshape(len(points), -1)[:, patches.ravel()]
+        is_near = is_near.reshape(len(points), -1)[:, patch]
         gaps, normals = np.full(is_near.shape, puppet.leg), np.tile(UP, (*is_near.shape, 1))
         gaps[is_near], normals[is_near] = scenery.gaps(puppet.frames[frames][np.nonzero(is_near)[0]], points[is_near])
         return gaps.clip(max=puppet.leg) / puppet.leg, normals
@@ -129,7 +137,6 @@ class Holder:
 
     def _clearing(self, needed: Bools) -> Iterator[Separations]:
         """For each joint's skin: what is nearest to the ground, and what is deepest in a wall."""
-        puppet = self.puppet
         for joint in np.flatnonzero(self._skins.any(1)).tolist():
             gaps, normals = self._gaps(self._skins[joint])
             is_ground = normals[..., 2] >= 0.5
@@ -140,22 +147,31 @@ class Holder:
                 own = np.where(kind, gaps, np.inf)
                 near = np.flatnonzero(own.min(1) < NEAR_THE_FLOOR)
                 worst = own[near].argmin(1)
-                points = self._uncorrected(joint, near, np.flatnonzero(self._skins[joint])[worst])
-                ways, moved = normals[near, worst], transform_points(puppet.corrections[near, joint], points) - points
-                targets = (moved * ways).sum(1) - own[near, worst] + ~is_ground[near, worst] * 2 * PLANTED_SLACK
-                yield Separations.from_plane(puppet.joints, joint, near, points, ways, targets)
+                left = own[near, worst] - ~is_ground[near, worst] * 2 * PLANTED_SLACK
+                points = np.flatnonzero(self._skins[joint])[worst]
+                yield self._separations(joint, self._skin, Encounters(near, points, left, normals[near, worst]))
 
-    def _uncorrected(self, joint: int, frames: Ints, points: Ints) -> Floats:
-        """(f, 3) where some of a joint's points were. All of an end's move as its pivot does."""
-        puppet, skin = self.puppet, self._skin
-        if joint in ENDS:
-            return puppet.pivots[frames, joint]
-        return transform_points(puppet.transforms[frames, skin.owners[points]], skin.points[points]) / puppet.leg
+    def _avoiding(self, other: Puppet, needed: Bools) -> Separations:
+        separations, skin = [Separations.none(self.puppet.joints)], self.puppet.proxy.whole_skin
+        if len(other.proxy.stance.figure.triangles):
+            found = find_encounters(self.puppet, other, joints := self.puppet.skins(skin).argmax(0))
+            needed[found.frames[found.gaps < 0], joints[found.points[found.gaps < 0]]] = True
+            for joint in np.unique(joints[joints > 0]).tolist():
+                separations.append(self._separations(joint, skin, found.take(joints[found.points] == joint)))
+        return Separations.joined(separations)
+
+    def _separations(self, joint: int, skin: SkinnedPoints, near: Encounters) -> Separations:
+        """That some of a joint's points close no more than their gaps. All of an end's move as its pivot does."""
+        puppet, frames = self.puppet, near.frames
+        points = transform_points(puppet.transforms[frames, skin.owners[near.points]], skin.points[near.points])
+        points = puppet.pivots[frames, joint] if joint in ENDS else points / puppet.leg
+        moved = ((transform_points(puppet.corrections[frames, joint], points) - points) * near.normals).sum(1)
+        return Separations.from_plane(puppet.joints, joint, frames, points, near.normals, moved - near.gaps)
 
 
 def hold_contacts(holders: Mapping[str, Holder], *, is_on_a_set: bool) -> Job[None]:
     """By the characters' names. Partners take turns, each reaching for where the others are by then."""
-    passes = PASSES_ON_A_SET if is_on_a_set else PASSES
+    passes = PASSES_AMONG_OBSTACLES if is_on_a_set or len(holders) > 1 else PASSES
     turns = [(number, firmness, holder) for number, firmness in enumerate(passes) for holder in holders.values()]
     for turn, (number, firmness, holder) in enumerate(turns):
         improving = holder.improve(firmness, not number, {name: each.puppet for name, each in holders.items()})

@@ -1,17 +1,18 @@
 """From plain copies to performances: on their set, with each other, and with their contacts held."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ...core.arrays import UP, Floats, Ints, runs
+from ...core.arrays import UP, Bools, Floats, Ints, runs
 from ...core.progress import Job, span
 from ...geometry.obstacles import Obstacle
 from ...geometry.scenery import Scenery
 from ...humanoid.touches import Toucher
 from ...posing.timeline import Timeline
-from ...rig.clip import CONTACT_PARTS, Contact, contact_mask
+from ...rig.clip import CONTACT_PARTS, Contact
 from ...rig.rotations import transform_points
 from .copying import Copy
 from .footholds import follow_set
@@ -47,17 +48,11 @@ def perform(roles: Mapping[str, Role], obstacles: Sequence[Obstacle], *, holds: 
     first = next(iter(roles.values())).copy
     stance, hips = first.proxy.stance, transform_points(first.clip.transforms[0, 0], first.proxy.tree.heads[0])
     scenery = Scenery(stance.floor, obstacles, SET_REACH * stance.leg_length, hips + stance.leg_length * UP)
-    sources = {name: Toucher(role.copy.performer.stance, role.copy.performer.clip) for name, role in roles.items()}
+    touches = _touches(roles) if holds else {}
     plans, start = {}, 0.0 if scenery.is_bare else 0.2
     for number, (name, role) in enumerate(roles.items()):
-        partners = {other: source for other, source in sources.items() if other != name}
-        planning = _plan(role, sources[name], partners, scenery, holds)
+        planning = _plan(role, touches.get(name, []), scenery, holds)
         plans[name] = yield from span(planning, start * number / len(roles), start * (number + 1) / len(roles))
-    for name, plan in plans.items():
-        proxies = {other: role.copy.proxy for other, role in roles.items()} | {"": roles[name].copy.proxy}
-        touches = [each for each in plan.goals.touches if can_touch(each.contact, proxies)]
-        plans[name] = replace(plan, goals=replace(plan.goals, touches=touches))
-
     if holds:
         plans = yield from span(_held(roles, plans, scenery), start, 1.0)
     performances = []
@@ -77,7 +72,42 @@ class _Plan:
     missed: list[Contact] = field(default_factory=list)
 
 
-def _plan(role: Role, source: Toucher, partners: Mapping[str, Toucher], scenery: Scenery, holds: bool) -> Job[_Plan]:
+def _touches(roles: Mapping[str, Role]) -> dict[str, list[Touch]]:
+    """Of each character, as listed or found. Two hands that hold each other are a touch of both."""
+    sources = {name: Toucher(role.copy.performer.stance, role.copy.performer.clip) for name, role in roles.items()}
+    partners = {name: {other: sources[other] for other in roles if other != name} for name in roles}
+    found = {name: [] if roles[name].is_listed else sources[name].touches(partners[name]) for name in roles}
+    holds = [(name, each) for name in roles for each in found[name] if each.partner and each.on.startswith("hand")]
+    for name, hold in holds:
+        found[hold.partner].append(replace(hold, part=hold.on, on=hold.part, partner=name))
+    touches = {}
+    for name, role in roles.items():
+        contacts = (
+            [each for each in role.copy.clip.contacts if each.on] if role.is_listed else _tidied(found[name], role)
+        )
+        read = [read_touch(contact, sources[name], partners[name]) for contact in contacts]
+        if None in read:
+            role.notes.append(
+                "A touch in the list of contacts is not one of a hand on a body of this take: it is left out"
+            )
+        proxies = {other: each.copy.proxy for other, each in roles.items()} | {"": role.copy.proxy}
+        touches[name] = [touch for touch in read if touch and can_touch(touch.contact, proxies)]
+    return touches
+
+
+def _tidied(touches: list[Contact], role: Role) -> list[Contact]:
+    """Joined where they overlap, and without the frames on which their hand bears weight."""
+    masks = defaultdict[Contact, Bools](lambda: np.zeros(len(role.copy.clip.transforms), bool))
+    for touch in touches:
+        masks[replace(touch, first=0, last=0)][touch.frames] = True
+    return [
+        replace(kind, first=run.start, last=run.stop - 1)
+        for kind, mask in masks.items()
+        for run in runs(mask & ~role.copy.clip.planted(kind.part))
+    ]
+
+
+def _plan(role: Role, touches: list[Touch], scenery: Scenery, holds: bool) -> Job[_Plan]:
     copy, transforms, contacts = role.copy, role.copy.clip.transforms, list(role.copy.clip.contacts)
     count, leg, is_loop = len(transforms), copy.proxy.stance.leg_length, copy.clip.is_loop
     seats = [] if role.is_listed else find_seats(copy.performer, copy.ground)
@@ -95,14 +125,9 @@ def _plan(role: Role, source: Toucher, partners: Mapping[str, Toucher], scenery:
         levels[support.frames, list(BEARERS).index(support.joint)] = support.level * leg
     if not role.is_listed:
         contacts += [seat for seat in seats if np.isfinite(levels[seat.first, -1])]
-        for touch in source.touches(partners) if holds else ():  # a hand that bears weight stays where it is
-            is_free = contact_mask([replace(touch, on="")], count, touch.part) & ~copy.clip.planted(touch.part)
-            contacts += [replace(touch, first=run.start, last=run.stop - 1) for run in runs(is_free)]
+        contacts += [touch.contact for touch in touches]
         contacts.sort(key=lambda contact: (contact.first, CONTACT_PARTS.index(contact.part)))
-    touches = [read_touch(contact, source, partners) for contact in contacts if contact.on and holds]
-    if None in touches:
-        role.notes.append("A touch in the list of contacts is not one of a hand on a body of this take: it is left out")
-    return _Plan(transforms, contacts, Goals(levels, list(filter(None, touches))), is_loop)
+    return _Plan(transforms, contacts, Goals(levels, touches), is_loop)
 
 
 def _held(roles: Mapping[str, Role], plans: Mapping[str, _Plan], scenery: Scenery) -> Job[dict[str, _Plan]]:

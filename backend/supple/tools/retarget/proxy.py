@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ...core.arrays import Bools, Floats, Ints, unit
 from ...core.linalg.sparse import row_argmax
+from ...geometry.surface import even_samples
 from ...humanoid.parts import SIDES, joined_parents
 from ...humanoid.regions import Regions, skin_samples
 from ...humanoid.stance import Stance
@@ -43,6 +44,16 @@ class Proxy:
     @cached_property
     def regions(self) -> Regions:
         return Regions(self.stance)
+
+    @cached_property
+    def surface(self) -> tuple[SkinnedPoints, SkinnedPoints]:
+        """Samples of a skin with faces that are finer than a finger is thick, and their normals."""
+        figure = self.stance.figure
+        samples = even_samples(figure, self.regions.spacing)
+        weights = samples.interpolation @ figure.carried_by(self.carriers.clip(0), len(self.bones))
+        vectors = samples.interpolation @ figure.vertices, unit(samples.area_vectors)
+        points, normals = (SkinnedPoints.linear(each, sparse.csr_array(weights)) for each in vectors)
+        return points, normals
 
     @cached_property
     def whole_skin(self) -> SkinnedPoints:

@@ -7,13 +7,22 @@ import numpy as np
 from scipy import ndimage
 
 from ...core.arrays import Bools, Floats, Ints, unit
+from ...humanoid.regions import Regions
 from ...humanoid.touches import WIDEST_GAP, Toucher, nearness, palms
 from ...posing.tasks import Link
 from ...rig.clip import Contact
 from ...rig.rotations import transform_points
 from .proxy import Proxy
 from .puppet import ENDS, Puppet
-from .tuning import HANDS_WEIGHT, RESTING_WEIGHT, TOUCH_CLEARANCE, TOUCH_OUT_OF_REACH, TOUCH_SECONDS, TOUCH_SOFTNESS
+from .tuning import (
+    CLASP_TIGHTNESS,
+    HANDS_WEIGHT,
+    RESTING_WEIGHT,
+    TOUCH_CLEARANCE,
+    TOUCH_OUT_OF_REACH,
+    TOUCH_SECONDS,
+    TOUCH_SOFTNESS,
+)
 
 _HANDS = ("hand.L", "hand.R")
 _CELLS, _AT_ONCE = 64, 100  # along a side of a depth map; frames
@@ -47,8 +56,11 @@ def read_touch(contact: Contact, source: Toucher, partners: Mapping[str, Toucher
         return None
     near, seconds = source.nearness(contact.part, other, on, frames), TOUCH_SECONDS * source.clip.fps
     if on in _HANDS:
-        theirs = other.palms[np.arange(count).clip(max=len(other.palms) - 1), _HANDS.index(on)]
-        across = (source.palms[:, _HANDS.index(contact.part)] - theirs) / source.regions.size
+        ours, theirs = (
+            _grip(each.regions, each.poses(np.arange(count)), hand, contact)
+            for each, hand in ((source, contact.part), (other, on))
+        )
+        across = (ours - theirs) / np.mean([source.regions.size, other.regions.size])
         approach = unit(ndimage.gaussian_filter1d(across, seconds, axis=0, mode="nearest"))
         places = np.stack([across, approach], 1)[frames]
     else:
@@ -67,8 +79,9 @@ def touch_misses(touch: Touch, ours: Puppet, theirs: Puppet) -> tuple[Floats, Fl
         our_poses, their_poses = (each.proxy.whole(each.posed[touch.frames[rows]]) for each in (ours, theirs))
         first, second = touch.places[rows].swapaxes(0, 1)
         if on in _HANDS:
-            point = palms(regions, our_poses)[:, _HANDS.index(contact.part)]
-            place, normals = palms(theirs.proxy.regions, their_poses)[:, _HANDS.index(on)] + size * first, second
+            point, normals = _grip(regions, our_poses, contact.part, contact), second
+            place = _grip(theirs.proxy.regions, their_poses, on, contact)
+            place = place + size * first * (CLASP_TIGHTNESS if contact.partner else 1.0)
         else:
             place, normals = region.cast(second, their_poses)
             point = hand.foremost(first, our_poses, -normals / (TOUCH_SOFTNESS * size))
@@ -76,8 +89,8 @@ def touch_misses(touch: Touch, ours: Puppet, theirs: Puppet) -> tuple[Floats, Fl
         parts.append((point, place, normals, overlaps(points, skin, normals, 1.2 * regions.spacing)))
     points, places, normals, depths = map(np.concatenate, zip(*parts, strict=True))
     depths = np.where(np.isfinite(depths), depths, 0.0)
-    steps = (depths + np.maximum(touch.gaps, TOUCH_CLEARANCE) * size) * (contact.on != "prop")
-    if on in _HANDS and (contact.partner or regions.is_stand_in):  # fingers that clasp may overlap
+    steps = (depths + np.maximum(touch.gaps, TOUCH_CLEARANCE) * size) * (not _is_hold(contact))
+    if on in _HANDS and regions.is_stand_in:  # it has no skin to keep apart
         steps = steps.clip(max=0.0)
     return places - points + steps[:, None] * normals, places
 
@@ -91,8 +104,9 @@ def touch_task(touch: Touch, ours: Puppet, theirs: Puppet, firmness: float, is_f
         misses /= 2  # the partner comes the other half of the way
     if anchor in ENDS:
         places, reaching[frames, anchor] = ours.places[frames, anchor], True
-    ease = 1 + (not is_first) * np.square(misses / TOUCH_OUT_OF_REACH).sum(1, keepdims=True) ** 2
-    weight = HANDS_WEIGHT if _touched(touch.contact) in _HANDS else RESTING_WEIGHT
+    can_give_up = not (is_first or touch.contact.partner)  # a partner can come nearer
+    ease = 1 + can_give_up * np.square(misses / TOUCH_OUT_OF_REACH).sum(1, keepdims=True) ** 2
+    weight = HANDS_WEIGHT if _touched(touch.contact) in _HANDS and not touch.contact.partner else RESTING_WEIGHT
     goals, offsets, weights = np.zeros((3, len(ours.frames), 3))
     goals[frames] = transform_points(np.linalg.inv(ours.corrections[frames, anchor]), places)
     offsets[frames], weights[frames] = ours.places[frames, joint] + misses - places, max(firmness, 0.1) * weight / ease
@@ -103,6 +117,14 @@ def touch_task(touch: Touch, ours: Puppet, theirs: Puppet, firmness: float, is_f
 def touch_gaps(touch: Touch, ours: Puppet, theirs: Puppet) -> Floats:
     """(f,) how much further apart the two skins are than in the source."""
     regions, contact = ours.proxy.regions, touch.contact
+    if contact.partner and contact.on in _HANDS:
+        our_wrist, their_wrist = (
+            _grip(each.proxy.regions, each.proxy.whole(each.posed[touch.frames]), hand, contact)
+            for each, hand in ((ours, contact.part), (theirs, contact.on))
+        )
+        apart = np.linalg.norm(our_wrist - their_wrist, axis=1) / np.mean([regions.size, theirs.proxy.regions.size])
+        further: Floats = apart - np.linalg.norm(touch.places[:, 0], axis=1)
+        return further
     if contact.on == "prop":
         misses: Floats = np.linalg.norm(touch_misses(touch, ours, theirs)[0], axis=1) / regions.size
         return misses
@@ -138,6 +160,20 @@ def _anchor(contact: Contact, puppet: Puppet) -> int:
     region = puppet.proxy.regions.named[_touched(contact)]
     chest = puppet.proxy.stance.parts.get("chest", region.bone) if contact.on == "trunk" else region.bone
     return int(puppet.carriers[puppet.proxy.carriers[chest]])
+
+
+def _grip(regions: Regions, transforms: Floats, hand: str, contact: Contact) -> Floats:
+    """(f, 3) by which a hand is joined to another: its palm, or its wrist if that is a partner's."""
+    if not contact.partner:
+        return palms(regions, transforms)[:, _HANDS.index(hand)]
+    return transform_points(
+        transforms[:, regions.stance.parts[hand]], regions.stance.joints[regions.stance.parts[hand]]
+    )
+
+
+def _is_hold(contact: Contact) -> bool:
+    """It is kept by the distance between two hands, whatever their skins do."""
+    return contact.on == "prop" or (bool(contact.partner) and contact.on in _HANDS)
 
 
 def _touched(contact: Contact) -> str:

@@ -31,7 +31,13 @@ MOST_DRIFT = 0.14  # a foot that the source shuffles further than this has to fo
 SCHEDULE = Schedule(ease=0.1, damping=0.1, settled=0.06, most_steps=4)
 ANIMAL_SCHEDULE = replace(SCHEDULE, ease=SCHEDULE.ease / 2)  # its paws are down for half as long
 PASSES = (0.003, 0.04, 1.0)  # shares of the weights. Each pass measures the skin anew, and eases what is out of reach
-PASSES_ON_A_SET = (0.003, 0.04, 0.3, 1.0, 1.0)  # leaving one face of a set can bring the skin to another
+PASSES_AMONG_OBSTACLES = (
+    0.003,
+    0.04,
+    0.3,
+    1.0,
+    1.0,
+)  # leaving one face of a set or a partner can bring the skin to another
 NEAR_THE_FLOOR = 0.2  # skin that is higher does not reach it within one pass
 FLOOR_STRENGTH = 1e5  # above the pull of an eased task, for sinking shows more than a miss
 PLANTED_SLACK = 0.001  # by which a planted end's limit lies under its task, so that the two do not compete
@@ -52,7 +58,7 @@ SEATED_BEHIND = 0.24  # hips that are further from the ankles cannot be held up 
 # The set
 SET_REACH = 0.4  # the furthest that skin is pushed out of it
 FOOTHOLD_REACH = 0.25  # the furthest that a foot is set down from where the clip has it
-PATCH = 0.1  # of skin, which is looked at closely only if one of its points is near the set
+PATCH = 0.1  # of skin, which is looked at closely only if one of its points is near the set or a partner
 STEP_CLEARANCE = 0.015  # of a foot from an edge
 FOLLOWING_SECONDS = 0.2  # over which the hips follow the ground: a third of a step, which leaves no bob of its own
 FOLLOWING_WEIGHT = 3e3
@@ -60,3 +66,6 @@ FOLLOWING_WEIGHT = 3e3
 # Partners
 PARTNER_GAP, PARTNER_CELL = 0.03, 0.06  # between two bodies; of the depth maps that measure it
 PARTNER_SECONDS = 0.35  # over which they make room
+PARTNER_CLEARANCE, PARTNER_REACH = 0.01, 0.1  # between their skins; the deepest overlap that is seen
+CLASP_TIGHTNESS = 0.8  # share of the distance between two wrists that is asked for, as the skins then push them apart
+PARTNER_STRENGTH = 3e3  # enough to move an arm, but not to drag a planted foot
