@@ -14,16 +14,19 @@ from bpy.types import Object
 from supple.core.arrays import Floats
 from supple.core.progress import finish
 from supple.rig.clip import contact_mask
+from supple.tools.retarget.settings import RetargetSettings
+from supple.tools.retarget.solve import retarget_motion
 from supple_addon.blender.actions import animated_range
 from supple_addon.blender.disk import quiet
-from supple_addon.blender.objects import character_meshes
-from supple_addon.blender.sampling import set_scene_fps
+from supple_addon.blender.objects import ObjectRef, character_meshes
+from supple_addon.blender.sampling import scene_fps, set_scene_fps
+from supple_addon.read.clips import clip_frames, read_clip
 from supple_addon.results.clips import clips_of, find_clip, play_clip
 from supple_addon.results.contacts import stored_contacts
 from supple_addon.tools.retarget.jobs import retarget_job
 from tools.rendering import render_frame, set_stage, tile, world_points
 
-from .common import ASSETS, load_yardstick, open_character, run_benchmarks
+from .common import ASSETS, load_yardstick, open_character, run_benchmarks, standing
 
 ANIMALS = {
     "horse.glb": ("Walk", "Trot", "Run"),
@@ -52,16 +55,17 @@ def heights(rig: Object, times: Floats | None = None) -> tuple[Floats, float]:
 
 
 @cache
-def source_heights(source: str, gait: str, count: int, fps: int, is_loop: bool) -> Floats:
-    """(4, F) at the times of a result's frames. A loop is stretched to close."""
-    rig, yardstick = open_character(source), load_yardstick()
+def source_heights(source: str, gait: str, fps: int) -> Floats:
+    """(4, F) at the times of a result's frames, for a cycle is cut and stretched to close."""
+    rig = open_character(source)
     play_clip(rig, find_clip(rig, gait))
-    first, last = (frame / yardstick.frame_rate() for frame in yardstick.frame_range(rig))
-    return heights(rig, np.linspace(0, last - first, count) if is_loop else np.arange(count) / fps)[0]
+    figure = standing(rig)
+    motion = finish(read_clip(ObjectRef.to(rig), figure, clip_frames(rig), scene_fps()))
+    copy = finish(retarget_motion(figure, motion, figure, RetargetSettings(contacts=False), fps=fps))
+    return heights(rig, copy.source_frames / motion.fps)[0]
 
 
-def retargeted(source: str, gait: str, target: str, fps: int) -> tuple[Object, bool]:
-    """The target's rig, and whether the result is a loop."""
+def retargeted(source: str, gait: str, target: str, fps: int) -> Object:
     rig = open_character(target)
     set_scene_fps(fps)
     own = set(bpy.data.actions)
@@ -69,7 +73,10 @@ def retargeted(source: str, gait: str, target: str, fps: int) -> tuple[Object, b
         bpy.ops.supple.import_clip(filepath=str(ASSETS / "characters" / source))
     performer = rig.supple_retarget.source
     play_clip(performer, next(clip for clip in clips_of(performer) if clip not in own and clip.name.startswith(gait)))
-    return rig, finish(retarget_job(performer, rig, "cpu")).figures["loop"]
+    finish(retarget_job(performer, rig, "cpu"))
+    for mesh in character_meshes(performer):
+        mesh.hide_render = True
+    return rig
 
 
 def paws(fps: int = 30) -> None:
@@ -80,16 +87,16 @@ def paws(fps: int = 30) -> None:
     rows = []
     for source, target in permutations(ANIMALS, 2):
         for gait in ANIMALS[source]:
-            rig, is_loop = retargeted(source, gait, target, fps)
+            rig = retargeted(source, gait, target, fps)
             (ours, lowest), contacts = heights(rig), stored_contacts(rig.animation_data.action)
             gaps, count = np.abs(ours), ours.shape[1]
             planted = np.array([contact_mask(contacts, count, *parts) for parts in _PAWS])
-            is_down = source_heights(source, gait, count, fps, is_loop) < _DOWN
+            is_down = source_heights(source, gait, fps) < _DOWN
             held = gaps[planted].max() if planted.any(1).all() else np.inf
             rows.append([held, gaps.min(1).max(), gaps[is_down].mean(), max(0.0, -lowest)])
             counts, figures = " ".join(map(str, planted.sum(1))), " | ".join(f"{each:.2f}" for each in rows[-1])
             print(f"| {source} {gait} | {target} | {counts} of {count} | {figures} |", flush=True)
-    print(f"{len(rows)} runs at {fps} fps; the worst of each: {np.round(np.max(rows, axis=0), 2)} (target 1 cm)")
+    print(f"{len(rows)} runs at {fps} fps; the worst of each: {np.max(rows, axis=0).round(2).tolist()} (target 1 cm)")
 
 
 def rates() -> None:
@@ -104,7 +111,7 @@ def strips() -> None:
         rows = []
         for target in (each for each in ANIMALS if each != source):
             for gait in ANIMALS[source]:
-                rig, _ = retargeted(source, gait, target, 30)
+                rig = retargeted(source, gait, target, 30)
                 first, last = animated_range(rig) or (0, 0)
                 frames = np.linspace(first, last, 6, endpoint=False).round().astype(int).tolist()
                 set_stage(world_points(character_meshes(rig), frames), (320, 170), (1.0, -0.25, 0.0))

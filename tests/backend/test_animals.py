@@ -207,11 +207,14 @@ def test_the_report_counts_front_paws():
         ("11110", [0.04, 0, 0, 0, 0.1], 0.0, "01110"),  # still coming down
         ("11011", [0, 0, 0, 0, 0], 2.0, "11111"),  # never left
         ("11000", [0, 0, 0, 0, 0.1], 0.5, "11110"),  # skates
+        ("11000", [0, 0, 0, 0, 0.1], -2.5, "11100"),  # skates further than a leg can reach
         ("11000", [0, 0, 0, 0, 0.1], 1.2, "11000"),  # is dragged forwards
         ("00000", [0.3, 0.15, 0.03, 0.06, 0.2], 2.0, "00100"),  # strikes between two frames
         ("00000", [0.05, 0.04, 0.03, 0.04, 0.05], 2.0, "00000"),  # passes over
     ],
 )
 def test_footfalls(planted, clearance, speed, expected):
-    found = footfalls(np.array(list(planted)) == "1", np.array(clearance), np.full(5, speed), np.ones(5), 30.0)
+    forwards = np.outer(np.arange(5) / 30, [0, -1, 0])
+    points = speed * forwards + np.outer(clearance, [0, 0, 1])
+    found = footfalls(np.array(list(planted)) == "1", points[:, None], forwards, 30.0)
     assert "".join(str(int(each)) for each in found) == expected

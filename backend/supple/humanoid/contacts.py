@@ -12,8 +12,8 @@ _LEAPING = 0.5  # upwards: a foot this fast has left the floor, or has yet to la
 _TREMBLE = 0.025  # a part that comes down this near to where it lifted a moment ago has not left
 _SHORTEST_HOLD = 0.25  # seconds, for anything but a foot on the floor
 _DOWN = 0.012  # above its lowest: a paw that is keyed by hand does not keep one level
-_TOUCHING = 0.004  # above the floor
-_LONGEST_SKATE = 0.1  # that a leg can make up for by reaching
+_TOUCHING = 0.006  # above the floor
+_LONGEST_SKATE = 0.2  # in one step, that a leg can make up for by reaching
 _BRIEF = 0.12  # seconds: a galloping paw is down no longer
 
 
@@ -58,19 +58,17 @@ def find_planted(
     return planted
 
 
-def footfalls(planted: Bools, clearance: Floats, speed: Floats, pace: Floats, fps: float) -> Bools:
-    """(F,) a paw's planted frames, corrected by its (F,) height above the floor, its speed and the body's.
+def footfalls(planted: Bools, points: Floats, hips: Floats, fps: float) -> Bools:
+    """(F,) a paw's planted frames, corrected by its (F, N, 3) points and the (F, 3) hips, with the floor at 0.
 
     Speed alone misleads: a paw comes down at the speed of the ground, skates where it is keyed by hand, and in a gallop
     is down for a frame or two.
     """
-    planted = planted.copy()
+    planted, clearance = planted.copy(), points[..., 2].min(1)
     for run in runs(planted):  # less where it is still landing, or has left
         near = np.flatnonzero(clearance[run] < max(clearance[run].min(), 0.0) + _DOWN) + run.start
         planted[run.start : near[0]] = planted[near[-1] + 1 : run.stop] = False
-    for skate in runs(~planted & (clearance < _TOUCHING) & (speed < pace)):  # a faster one is dragged to its next step
-        is_beside = planted[max(skate.start - 1, 0) : skate.stop + 1].any()
-        planted[skate] = is_beside and speed[skate].sum() / fps < _LONGEST_SKATE
+    planted = _with_skates(planted, points, hips)
     for gap in runs(~planted):
         is_brief = gap.start and gap.stop < len(planted) and gap.stop - gap.start <= _BRIEF * fps
         planted[gap] = is_brief and (clearance[gap] < _DOWN).all()
@@ -83,3 +81,24 @@ def footfalls(planted: Bools, clearance: Floats, speed: Floats, pace: Floats, fp
         if dip.stop - dip.start <= 2 * _BRIEF * fps and not planted[dip].any():
             planted[dip] = strikes[dip]
     return planted
+
+
+def _with_skates(planted: Bools, points: Floats, hips: Floats) -> Bools:
+    """A step lasts while the paw is on the floor, unless it overtakes the body: then it is dragged to the next."""
+    heights, frames = points[..., 2], np.arange(len(points) - 1)
+    slips = np.diff(points[..., :2], axis=0)[frames, np.maximum(heights[1:], heights[:-1]).argmin(1)]
+    travel, path = np.diff(hips[:, :2], axis=0), np.vstack([np.zeros(2), slips.cumsum(0)])
+    stays, is_touching = ((slips - travel) * travel).sum(1) < 0, heights.min(1) < _TOUCHING
+    stays &= np.linalg.norm(travel, axis=1) > 0.25 * np.linalg.norm(slips, axis=1)  # a body that stands may scrape
+    grown = planted.copy()
+    for run in runs(planted):
+        first, last = run.start, run.stop - 1
+        while True:
+            longer = [(first - 1, last)] * bool(first and stays[first - 1] and is_touching[first - 1])
+            longer += [(first, last + 1)] * bool(last < len(stays) and stays[last] and is_touching[last + 1])
+            skates = [np.linalg.norm(np.ptp(path[start : end + 1], axis=0)) for start, end in longer]
+            if min(skates, default=np.inf) > _LONGEST_SKATE:
+                break
+            first, last = longer[int(np.argmin(skates))]
+        grown[first : last + 1] = True
+    return grown

@@ -62,9 +62,8 @@ class Ground:
                 points, self.floor, height, fps, is_foot=is_foot, sole=sole, judged=judged.get(part, False)
             )
             if is_foot and self._stance.four_legged:
-                pace = self._speeds(self._performer.joints[:, [self._stance.parts["hips"]]])
-                clearance = (self._lowest(part) - self.floor) / height
-                planted = footfalls(planted, clearance, self._speeds(points), pace, fps)
+                hips = self._performer.joints[:, self._stance.parts["hips"]]
+                planted = footfalls(planted, (points - self.floor * UP) / height, hips / height, fps)
             contacts += [Contact(part, run.start, run.stop - 1) for run in runs(planted)]
         return sorted(contacts, key=lambda contact: (contact.first, CONTACT_PARTS.index(contact.part)))
 
