@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -213,8 +215,12 @@ def _reading(path: Path) -> Iterator[None]:
 
 def _append(path: Path) -> float:
     """Link a .blend's first scene's objects into this one, and return its frame rate."""
-    with bpy.data.libraries.load(str(path)) as (available, loaded):
-        loaded.scenes, loaded.actions = [name for name in available.scenes if name != SOURCES][:1], available.actions
+    with tempfile.TemporaryDirectory() as folder:
+        is_open = bpy.data.filepath and path.resolve() == Path(bpy.data.filepath).resolve()
+        readable = shutil.copy(path, folder) if is_open else path  # Blender appends from any file but its own
+        with bpy.data.libraries.load(str(readable)) as (available, loaded):
+            loaded.scenes = [name for name in available.scenes if name != SOURCES][:1]
+            loaded.actions = available.actions
     if not loaded.scenes:
         raise RuntimeError("it has no scene")
     scene = loaded.scenes[0]

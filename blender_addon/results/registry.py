@@ -8,6 +8,8 @@ from bpy.types import Action, Object, PropertyGroup
 
 from supple.core.progress import Job
 from supple.core.settings import Settings
+from supple.rig.character import Character
+from supple.rig.clip import Clip
 
 from ..blender.runner import Report
 from ..blender.sampling import scene_fps
@@ -30,7 +32,8 @@ class Tool:
     inputs: Callable[[Object, SuppleStage], Inputs] = lambda *_: {}  # all but the clip that its output depends on
     # On a result, or else on what plays; again or anew; on a device.
     run: Callable[[Object, Action | None, SuppleStage | None, str], Job[Report]] | None = None
-    apply: "Callable[[Binding, Playback, str], Job[Stage]] | None" = None  # to a clip that is not written yet
+    # To a clip that is not written yet, on a device, among partners with theirs.
+    apply: "Callable[[Binding, Playback, str, Sequence[tuple[Character, Clip]]], Job[Stage]] | None" = None
     release: Callable[[Object, SuppleStage], list[str]] | None = None  # undo what lies beyond the action; gives notes
     key_group: str = ""  # of the curves of the shape keys that it adds
     is_offered: bool = False  # a clip without it lists it as off

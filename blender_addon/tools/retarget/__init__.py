@@ -6,7 +6,7 @@ from bpy.types import Object
 
 from ...blender.properties import STORED
 from ...results.registry import Feature, Tool, rig_inputs
-from . import bone_list, contact_list, operators, panel, preview, root_bone, smpl
+from . import bone_list, contact_list, operators, panel, partner_list, preview, root_bone, smpl
 from .jobs import denoise_job, rerun_job, retarget_inputs
 from .settings import SuppleBoneLink, SuppleRetargetSettings
 from .takes import DENOISE, RETARGET
@@ -16,7 +16,11 @@ FEATURE = Feature(
     classes=(
         SuppleBoneLink,
         SuppleRetargetSettings,
-        *(cls for module in (operators, panel, bone_list, contact_list, root_bone, smpl) for cls in module.CLASSES),
+        *(
+            cls
+            for module in (operators, panel, bone_list, contact_list, partner_list, root_bone, smpl)
+            for cls in module.CLASSES
+        ),
     ),
     properties=[(Object, "supple_retarget", PointerProperty(type=SuppleRetargetSettings, **STORED))],
     tools=[

@@ -16,6 +16,7 @@ from ...blender.runner import JobOperator, Report, StageOperator, SuppleOperator
 from ...files.motion_files import import_notes
 from ...files.scenes import add_clip
 from ...read.joints import joint_empties
+from ...read.surroundings import company_of
 from ...results.removing import can_remove, remove_tool
 from .jobs import check_job, denoise_job, retarget_job
 from .preview import is_previewing, preview_job, stop_preview
@@ -26,10 +27,11 @@ FOOTING = "footing"  # the topic of its reports
 
 
 def offered_source(context: bpy.types.Context) -> Object | None:
-    """Another selected armature or joint, or else the source that the character names."""
+    """Another selected armature or joint that is no partner, or else the source that the character names."""
     target = selected_rig(context)
     selected, named = context.view_layer.objects.selected, target.supple_retarget.source
-    others = (rig for obj in selected if (rig := rig_of(obj)) and rig != target)
+    company = company_of(target)
+    others = (rig for obj in selected if (rig := rig_of(obj)) and rig not in company)
     joints = (
         obj
         for obj in selected

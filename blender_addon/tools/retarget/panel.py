@@ -7,7 +7,6 @@ from ...blender.runner import draw_job_button, latest_reports
 from ...read.surroundings import draw_set
 from ...results.removing import can_remove
 from ...results.staleness import draw_staleness
-from . import partner_list
 from .bone_list import draw_bone_list
 from .operators import FOOTING
 from .preview import is_previewing
@@ -70,4 +69,4 @@ class SUPPLE_PT_retarget_advanced(CharacterPanel):
             self.layout.prop(settings, "tolerance")
 
 
-CLASSES = (SUPPLE_PT_retarget, SUPPLE_PT_retarget_advanced, *partner_list.CLASSES)
+CLASSES = (SUPPLE_PT_retarget, SUPPLE_PT_retarget_advanced)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ...core.arrays import Bools, Floats, Ints, unit
+from ...core.arrays import Bools, Floats, Ints, smoothstep, unit
 from ...humanoid.regions import Regions
 from ...humanoid.touches import WIDEST_GAP, Toucher, nearness, palms
 from ...posing.tasks import Link
@@ -15,6 +15,7 @@ from ...rig.rotations import transform_points
 from .proxy import Proxy
 from .puppet import ENDS, Puppet
 from .tuning import (
+    APPROACH_WEIGHT,
     CLASP_TIGHTNESS,
     HANDS_WEIGHT,
     RESTING_WEIGHT,
@@ -65,9 +66,10 @@ def read_touch(contact: Contact, source: Toucher, partners: Mapping[str, Toucher
         places = np.stack([across, approach], 1)[frames]
     else:
         places = ndimage.gaussian_filter1d(np.stack([near.on_hand, near.on_region], 1), seconds, axis=0, mode="nearest")
-    # A stand-in's gap is a guess, and so is that of a touch that the user has added where the source has none.
-    is_known = not (source.regions.is_stand_in or other.regions.is_stand_in) and near.gaps.min() < WIDEST_GAP
-    return Touch(contact, frames, (np.minimum(near.gaps, WIDEST_GAP) - near.gaps.min()) * is_known, places)
+    # Where the source comes nearest, the skins meet. Its other gaps count unless they are a stand-in's guess at a body.
+    is_known = on in _HANDS or not (source.regions.is_stand_in or other.regions.is_stand_in)
+    gaps = np.minimum(near.gaps, WIDEST_GAP)
+    return Touch(contact, frames, (gaps - gaps.min()) * is_known, places)
 
 
 def touch_misses(touch: Touch, ours: Puppet, theirs: Puppet) -> tuple[Floats, Floats]:
@@ -96,21 +98,29 @@ def touch_misses(touch: Touch, ours: Puppet, theirs: Puppet) -> tuple[Floats, Fl
 
 
 def touch_task(touch: Touch, ours: Puppet, theirs: Puppet, firmness: float, is_first: bool, reaching: Bools) -> Link:
-    """Marks in (F, J) `reaching` the joints that it moves."""
-    joint, frames = ENDS[2 + _HANDS.index(touch.contact.part)], touch.frames
+    """With its approach and release. Marks in (F, J) `reaching` the joints that it moves."""
+    contact, frames = touch.contact, touch.frames
+    joint, anchor = ENDS[2 + _HANDS.index(contact.part)], 0 if contact.partner else _anchor(contact, ours)
     misses, places = (each / ours.leg for each in touch_misses(touch, ours, theirs))
-    anchor = 0 if touch.contact.partner else _anchor(touch.contact, ours)
-    if touch.contact.partner and touch.contact.on.startswith("hand") and firmness < 1:
+    if contact.partner and contact.on in _HANDS and firmness < 1:
         misses /= 2  # the partner comes the other half of the way
     if anchor in ENDS:
         places, reaching[frames, anchor] = ours.places[frames, anchor], True
-    can_give_up = not (is_first or touch.contact.partner)  # a partner can come nearer
-    ease = 1 + can_give_up * np.square(misses / TOUCH_OUT_OF_REACH).sum(1, keepdims=True) ** 2
-    weight = HANDS_WEIGHT if _touched(touch.contact) in _HANDS and not touch.contact.partner else RESTING_WEIGHT
-    goals, offsets, weights = np.zeros((3, len(ours.frames), 3))
-    goals[frames] = transform_points(np.linalg.inv(ours.corrections[frames, anchor]), places)
-    offsets[frames], weights[frames] = ours.places[frames, joint] + misses - places, max(firmness, 0.1) * weight / ease
     reaching[frames, joint] = True
+    can_give_up = not (is_first or contact.partner)  # a partner can come nearer
+    ease = 1 + can_give_up * np.square(misses / TOUCH_OUT_OF_REACH).sum(1, keepdims=True) ** 2
+    weight = HANDS_WEIGHT if _touched(contact) in _HANDS and not contact.partner else RESTING_WEIGHT
+
+    goals, weights = ours.pivots[:, anchor].copy(), np.zeros((len(ours.frames), 1))
+    goals[frames] = transform_points(np.linalg.inv(ours.corrections[frames, anchor]), places)
+    corrections = np.zeros_like(goals)
+    corrections[frames] = (ours.places - ours.pivots)[frames, joint] + misses - (places - goals[frames])
+    weights[frames] = max(firmness, 0.1) * weight / ease
+    # Before and after, the hand has a fading share of the correction on the nearest frame of the touch.
+    away, (nearest,) = ndimage.distance_transform_edt(~ours.timeline.mask(frames), return_indices=True)
+    fades = 1 - smoothstep(0.0, ours.timeline.reach, away)[:, None]
+    weights += (away[:, None] > 0) * APPROACH_WEIGHT / weight * weights[nearest] * np.sqrt(fades)
+    offsets = ours.pivots[:, joint] - goals + fades * corrections[nearest]
     return Link(joint, ours.pivots[:, joint], goals, weights, offsets, anchors=anchor)
 
 

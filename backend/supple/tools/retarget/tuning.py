@@ -23,6 +23,7 @@ KNEE_WEIGHT = 1e5  # less, for a knee and its foot cannot both be just anywhere
 # Of the squared speed at which a foot leaves its path. A straight leg would otherwise clear the floor with a kick.
 PATH_STILLNESS = (300.0, 300.0, 0.0)
 HANDS_WEIGHT = 3e4  # leaves a millimetre of a clap that lasts one frame
+APPROACH_WEIGHT = 100.0  # of a hand on its way to a touch, which the smoothing alone would make in a rush
 RESTING_WEIGHT = 1e3  # of a hand on the body: less, so that the smoothing evens out the bumps of its skin
 OUT_OF_REACH = (0.05, 0.05, 0.006)  # a task that misses by this is eased: hovering over a spot shows less than skating
 MOST_DRIFT = 0.14  # a foot that the source shuffles further than this has to follow
