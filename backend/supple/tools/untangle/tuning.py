@@ -34,7 +34,7 @@ ARM_MOMENT = 0.004  # of a human arm's skin about its shoulder: the unit of cost
 LEAST_MOMENT = 0.001  # or a wrist would bend right back to spare the arm a centimetre
 LEAST_SPREAD, LEAST_SHARE, JOINT_SPACING = 0.055, 0.004, 0.05  # for a joint that is no known part to be worth turning
 MOST_JOINTS = 40  # a program's cost grows with their cube
-ROOT_COST, ROOT_RANGE = 1000.0, 0.15  # of a squared length: four times what the whole body's flesh weighs
+ROOT_COST, ROOT_RANGE = 1000.0, 0.1  # of a squared length: four times what the whole body's flesh weighs
 
 # Tasks, as costs of a squared length
 PLACE_WEIGHT, HEIGHT_WEIGHT = 3000.0, 40_000.0  # of a planted foot: it may shift as a whole, but not leave the floor
