@@ -12,9 +12,9 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
-from ...core.arrays import Bools, Floats, Ints
+from ...core.arrays import Bools, Floats, Ints, unit
 from .segments import Segments
-from .tuning import DEEPEST_FOLD, FAR_BY_SKELETON, FAR_ON_SKIN, LAYER_GAP, NEAR_ON_SKIN, SHELL_LINK, TOUCH_GAP
+from .tuning import DEEPEST_FOLD, FAR_BY_SKELETON, FAR_ON_SKIN, LAYER_GAP, NEAR_ON_SKIN, SHELL_LINK, SOCKET, TOUCH_GAP
 
 
 class SkeletonWays:
@@ -78,8 +78,19 @@ def find_folds(
     distances = np.minimum(_along_skin(joints, samples, sample_sites, sites, segments), by_skeleton)
     allowed = DEEPEST_FOLD * np.maximum(FAR_ON_SKIN - distances, 0.0) / (FAR_ON_SKIN - NEAR_ON_SKIN)
     allowed[(distances < NEAR_ON_SKIN) | joints.fold_over[segments][:, segments]] = np.inf
+    in_socket = _in_sockets(joints, sites, segments)[:, None] & joints.is_trunk[segments]
+    allowed[in_socket | in_socket.T] = np.inf
     may_collide = np.isfinite(allowed) | (by_skeleton > 0.8 * far) & (segments[:, None] != segments)
     return Folds(ways, far, sites, segments, allowed.astype(np.float32), may_collide)
+
+
+def _in_sockets(joints: Segments, sites: Floats, segments: Ints) -> Bools:
+    """(N,) the top of each arm. A separate shell has a stub there, which no turn takes out of the chest."""
+    heads, is_within = joints.tree.heads, np.zeros(len(sites), bool)
+    for elbow in joints.of_kind("forearm"):
+        arm = joints.parents[elbow]
+        is_within |= (segments == arm) & ((sites - heads[arm]) @ unit(heads[elbow] - heads[arm]) < SOCKET)
+    return is_within
 
 
 def _along_skin(joints: Segments, samples: Floats, sample_sites: Ints, sites: Floats, segments: Ints) -> Floats:

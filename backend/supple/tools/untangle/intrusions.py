@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ...core.arrays import UP, Floats, Ints, Table, unit
+from ...core.arrays import Bools, Floats, Ints, Table, unit
 from ...core.linalg.tensors import to_array
 from ...geometry.closest import TriangleSoup
 from ...geometry.obstacles import Obstacle
@@ -62,7 +62,7 @@ class Ground:
         is_prop = np.array([bool(piece.name) and body.segments.kinds[piece.segment] != "foot" for piece in body.pieces])
         is_own = body.piece_segments != body.segments.world
         self._minds_floor = is_prop & is_own
-        probes, self._pieces = _probes(body, is_own if obstacles else self._minds_floor)
+        probes, self._pieces = _probes(body, is_own & bool(obstacles), is_prop & is_own)
         self._probes, self._shares = detector.deformer(probes), probes @ body.shares
 
         joints = transform_points(poses.to_world[:, None], poses.joints.pivots)
@@ -70,30 +70,35 @@ class Ground:
         middle = joints[len(joints) // 2]
         self._scenery = Scenery(floor, obstacles, SET_REACH * self._size, middle[middle[:, 2].argmax()])
 
-    def gaps(self, frames: Ints, points: Floats) -> tuple[Floats, Floats]:
-        """How far (f, n, 3) points are above what is under them, or how deep in it; and the (f, n, 3) ways out."""
-        to_world = self._poses.to_world[frames, None]
-        points, near = transform_points(to_world, points), NEAR_GROUND * self._size
-        gaps, normals = np.full(points.shape[:2], np.inf), np.tile(UP, (*points.shape[:2], 1))
+    def gaps(self, frames: Ints, points: Floats, near: float) -> tuple[tuple[Ints, Ints], Floats, Floats]:
+        """Those of (f, n, 3) points that may be `near` the ground, with their gaps and their ways out.
+
+        A gap is how far a point is above what is under it; or, negative, how deep it is in that.
+        """
+        to_world = self._poses.to_world[frames]
+        places = to_world[:, :3, :3] @ points.swapaxes(1, 2) + to_world[:, :3, 3:]
         # Most of a body is far above all that lies under it.
-        tops = np.array([self._top(each) for each in points])
-        if (is_low := points[..., 2] < tops[:, None] + near).any():
-            gaps[is_low], normals[is_low] = self._scenery.gaps(frames[np.nonzero(is_low)[0]], points[is_low])
-        return gaps / self._scales[frames, None], unit(turn_vectors(to_world.swapaxes(-1, -2), normals))
+        tops = np.array([self._top(each) for each in places])
+        rows, columns = np.nonzero(places[:, 2] < tops[:, None] + near * self._size)
+        if not len(rows):
+            return (rows, columns), np.zeros(0), np.zeros((0, 3))
+        gaps, normals = self._scenery.gaps(frames[rows], places[rows, :, columns])
+        gaps = gaps / self._scales[frames[rows]]
+        is_near = gaps < near
+        rows, columns, gaps, normals = rows[is_near], columns[is_near], gaps[is_near], normals[is_near]
+        return (rows, columns), gaps, unit(turn_vectors(to_world[rows].swapaxes(1, 2), normals))
 
     def intrusions(self, frames: Ints, corrections: Floats, transforms: Floats) -> Intrusions:
         """Under (f, J, 4, 4) corrections, which give the (f, B, 4, 4) transforms."""
         world, points = self._body.segments.world, np.zeros((len(frames), 0, 3))
-        gaps, normals, slides = points[..., 0], points, corrections[:, world, None, :3, 3]
         if len(self._pieces):
             points = to_array(self._probes(transforms, self._poses.key_values[frames])).swapaxes(0, 1)
-            gaps, normals = self.gaps(frames, points - slides)
-        rows, probes = inside = np.nonzero(gaps < -SET_TOLERANCE)
-        points, normals, depths, pieces = points[inside], normals[inside], -gaps[inside], self._pieces[probes]
+        slides = corrections[:, world, None, :3, 3]
+        (rows, probes), gaps, normals = self.gaps(frames, points - slides, -SET_TOLERANCE)
+        points, depths, pieces = points[rows, probes], -gaps, self._pieces[probes]
         exits = points - slides[rows, 0] + depths[:, None] * normals
         exits = transform_points(self._poses.to_world[frames[rows]], exits)
-        is_on_floor = np.abs(exits[:, 2] - self._scenery.floor) < 0.1 * SET_TOLERANCE * self._size
-        groups = (rows * len(self._body.pieces) + pieces) * 2 + is_on_floor
+        groups = (rows * len(self._body.pieces) + pieces) * 2 + self._is_level_with_floor(exits)
         chosen = spread_choice(groups, depths, points, np.ones(len(depths), bool))
         obstacles = self._obstacles_at(exits[chosen])
         segments = np.column_stack([self._body.piece_segments[pieces], np.full(len(pieces), world)])
@@ -110,16 +115,22 @@ class Ground:
         return found.take((obstacles != FLOOR) | self._minds_floor[found.pieces])
 
     def _top(self, points: Floats) -> float:
-        """Of all that lies under or over the box round (n, 3) points."""
-        low, high = points[:, :2].min(0), points[:, :2].max(0)
+        """Of all that lies under or over the box round (3, n) points."""
+        if not (self.names and points.size):
+            return self._scenery.floor
+        low, high = points[:2].min(1), points[:2].max(1)
         is_over = ((self._lows[:, :2] <= high) & (self._highs[:, :2] >= low)).all(1)
         return float(self._highs[is_over, 2].max(initial=self._scenery.floor))
+
+    def _is_level_with_floor(self, points: Floats) -> Bools:
+        is_level: Bools = np.abs(points[:, 2] - self._scenery.floor) < 0.1 * SET_TOLERANCE * self._size
+        return is_level
 
     def _obstacles_at(self, points: Floats) -> Ints:
         """On which each of (n, 3) points in the world lies."""
         obstacles = np.full(len(points), FLOOR)
         if len(points) and self.names:
-            is_floor = np.abs(points[:, 2] - self._scenery.floor) < 0.1 * SET_TOLERANCE * self._size
+            is_floor = self._is_level_with_floor(points)
             for some, reach in ((is_floor, SET_TOLERANCE), (~is_floor, SET_REACH)):
                 if some.any():
                     which, triangles, _ = self._soup.closest(points[some], reach * self._size)
@@ -127,14 +138,14 @@ class Ground:
         return obstacles
 
 
-def _probes(body: CollisionModel, wanted: Floats) -> tuple[sparse.csr_array, Ints]:
-    """(n, V) points on the (P,) wanted pieces, and their pieces: the samples, and a prop's corners, which are sharp."""
+def _probes(body: CollisionModel, sampled: Bools, cornered: Bools) -> tuple[sparse.csr_array, Ints]:
+    """(n, V) points and their pieces: the samples of some (P,) pieces, and the vertices of others, which are sharp."""
     of_vertices = np.zeros(len(body.vertices), int)
     of_vertices[body.triangles] = body.site_pieces[body.triangle_sites, None]
-    corners = np.flatnonzero(wanted[of_vertices] & (of_vertices >= body.segments.world))
+    corners = np.flatnonzero(cornered[of_vertices])
     cells = np.column_stack([of_vertices[corners], body.vertices[corners] // SET_TOLERANCE])
     corners = corners[np.unique(cells, axis=0, return_index=True)[1]]
-    samples = np.flatnonzero(wanted[body.sample_pieces])
+    samples = np.flatnonzero(sampled[body.sample_pieces])
     rows = body.sampling[samples], sparse.eye_array(len(of_vertices), format="csr")[corners]
     return sparse.csr_array(sparse.vstack(rows)), np.append(body.sample_pieces[samples], of_vertices[corners])
 

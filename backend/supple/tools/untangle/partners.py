@@ -13,7 +13,6 @@ from ...rig.character import Character
 from ...rig.deformer import SkinnedPoints
 from .folds import Folds, SkeletonWays
 from .model import CollisionModel, prepare_collisions
-from .pieces import Piece
 
 _ASIDE = np.array([4.0, 0.0, 0.0])  # from one body to the next at rest, so that they never pass for layers
 
@@ -40,7 +39,7 @@ def with_partners(body: CollisionModel, partners: Sequence[Character]) -> Job[Co
 
     world, own = body.segments.world, len(body.sites)
     pieces = body.pieces + [
-        Piece(world, piece.bone, piece.name, partner=model.character.name)
+        replace(piece, segment=world, is_held=False, partner=model.character.name)
         for model in models[1:]
         for piece in model.pieces
     ]

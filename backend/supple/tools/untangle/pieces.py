@@ -6,6 +6,7 @@ import numpy as np
 
 from ...core.arrays import Bools, Ints
 from ...rig.character import Character
+from ...rig.clip import TOUCHED_PARTS
 from .segments import Segments
 
 
@@ -13,6 +14,7 @@ from .segments import Segments
 class Piece:
     segment: int  # that carries it
     bone: str  # the first of that segment, or of the partner's
+    part: str = ""  # of the body, as a contact names it; empty for a prop
     name: str = ""  # of a prop
     is_held: bool = False  # a prop in a hand; others are worn
     partner: str = ""  # whose it is, if not the character's own
@@ -23,13 +25,15 @@ def find_pieces(character: Character, segments: Segments, carriers: Ints) -> tup
 
     `carriers` is (V,): the segment of each vertex.
     """
-    pieces = [Piece(segment, name) for segment, name in enumerate(segments.tree.names)]
+    parts = {segment: part for part, segment in segments.of_parts.items() if part in TOUCHED_PARTS}
+    parts |= dict.fromkeys(np.flatnonzero(segments.is_trunk).tolist(), "trunk")
+    pieces = [Piece(segment, name, parts.get(segment, "")) for segment, name in enumerate(segments.tree.names)]
     of_vertices, is_prop = np.full(len(carriers), -1), character.is_prop
     meshes = np.zeros_like(carriers) if character.meshes is None else character.meshes
     for mesh, segment in np.unique(np.column_stack([meshes, carriers])[is_prop], axis=0).tolist():
         of_vertices[is_prop & (meshes == mesh) & (carriers == segment)] = len(pieces)
         name = character.mesh_names[mesh] if character.mesh_names else "a prop"
-        pieces.append(Piece(segment, pieces[segment].bone, name, segments.kinds[segment] == "hand"))
+        pieces.append(Piece(segment, pieces[segment].bone, name=name, is_held=segments.kinds[segment] == "hand"))
     return pieces, of_vertices
 
 

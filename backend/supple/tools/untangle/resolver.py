@@ -34,6 +34,7 @@ from .tuning import (
     ROOT_AFTER,
     SEPARATION_STRENGTH,
     SET_STRENGTH,
+    TOUCH_MARGIN,
     WIDEST_MARGIN,
 )
 
@@ -93,7 +94,9 @@ class Resolver:
             if field and number == 0:
                 efforts += yield from span(self._advice(field, penetrations), start, start)
             directions, sides = choose_directions(self._segments, penetrations, efforts, timeline.fps)
-            margins = np.minimum(margin * MARGIN_GROWTH ** failures[tabu.limbs(penetrations)], WIDEST_MARGIN)
+            margins = np.minimum(
+                margin * MARGIN_GROWTH ** failures[tabu.limbs(penetrations)], self._widest(penetrations)
+            )
             failures[tabu.limbs(penetrations)] += 1
             separations = Separations.joined(
                 [
@@ -141,6 +144,18 @@ class Resolver:
         of_fold = FOLD_IN_CLIP if self._timeline.count > 1 else FOLD_IN_POSE
         own = np.where(is_hip_or_knee[:, None], of_fold, (SEPARATION_STRENGTH, MOST_SHORTFALL))
         return np.where((second == segments.world)[:, None], (SET_STRENGTH, MOST_SHORTFALL), own).T
+
+    def _widest(self, penetrations: Penetrations) -> Floats:
+        """(G,) margins. One that parts a hand from what it touches would stay as a gap."""
+        frames, pairs, widest = (
+            penetrations.frames,
+            np.sort(penetrations.segments),
+            np.full(len(penetrations), WIDEST_MARGIN),
+        )
+        for touch in self._touches:
+            touching = np.sort(np.column_stack(np.broadcast_arrays(touch.joint, np.take(touch.anchors, frames))))
+            widest[(touching == pairs).all(1) & (touch.weights[frames, 0] > 0)] = TOUCH_MARGIN
+        return widest
 
     def _no_angles(self) -> Floats:
         return np.zeros((self._timeline.count, len(self._joints.freedoms)))

@@ -97,7 +97,7 @@ class Scanner:
         """Of what was found under these angles."""
         body, poses, penetrations, intrusions = self.detector.body, self.poses, found.penetrations, found.intrusions
         names = dict(enumerate(self.ground.names)) | {FLOOR: "the floor"}
-        others = [*body.pieces, *(Piece(body.segments.world, "", names[key]) for key in sorted(names))]
+        others = [*body.pieces, *(Piece(body.segments.world, "", name=names[key]) for key in sorted(names))]
         intruding = np.column_stack([intrusions.pieces, len(body.pieces) + intrusions.obstacles - FLOOR])
         pairs = np.concatenate([penetrations.pieces, intruding])
         depths = np.maximum(np.append(penetrations.depths, intrusions.depths), 1e-6) * body.character.size

@@ -25,7 +25,7 @@ from .resolver import Resolver
 from .scanning import Collisions, Found, Scanner
 from .settings import UntangleSettings
 from .tasks import keeping_solver
-from .touches import Touches
+from .touches import Touches, find_grips, meant_touches
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ def find_collisions(
     def find(on: torch.device) -> Job[Collisions]:
         detector = Detector(body, on, shape_keys.offsets if shape_keys else None)
         angles = np.zeros(poses.joints.lowest.shape)
-        gripping = Touches(detector, poses, motion.contacts, motion.fps).gripping
+        grips = motion.contacts or find_grips(body, poses, motion.fps)
+        gripping = Touches(detector, poses, grips, Timeline(len(poses), motion.fps)).gripping
         scanner = Scanner(detector, poses, Ground(detector, motion, poses, obstacles), gripping)
         return scanner.summarise((yield from scanner.scan(np.arange(len(poses)), angles)), angles)
 
@@ -97,13 +98,12 @@ def untangle_motion(
     is_free = [character.skeleton.names[bone] not in locked for bone in [*body.segments.bones, body.segments.bones[0]]]
     movable, offsets = timeline.mask(chosen)[:, None] & is_free, shape_keys.offsets if shape_keys else None
 
+    contacts = motion.contacts or meant_touches(body, motion) + find_grips(body, poses, motion.fps)
+
     def solve(on: torch.device) -> Job[UntangleResult]:
         network = _load_field(field, body, on, settings.method, notes)
         detector = Detector(body, on, offsets)
-        ground, touches = (
-            Ground(detector, motion, poses, obstacles),
-            Touches(detector, poses, motion.contacts, motion.fps),
-        )
+        ground, touches = Ground(detector, motion, poses, obstacles), Touches(detector, poses, contacts, timeline)
         scanner = plain = Scanner(detector, poses, ground, touches.gripping)
         if settings.clearance:
             scanner = replace(plain, detector=Detector(body, on, offsets, settings.clearance / 100))
@@ -112,7 +112,7 @@ def untangle_motion(
         after: Found | None = before
         if len(before):
             solver = yield from span(keeping_solver(detector, motion, poses, timeline, ground), 0.12, 0.14)
-            holds = yield from span(touches.tasks(timeline), 0.14, 0.15)
+            holds = yield from span(touches.tasks(), 0.14, 0.15)
             resolver = Resolver(scanner, solver, holds, movable, timeline.mask(_without_ramps(chosen, timeline)))
             found = before.only(lambda entries: entries.frames < timeline.count)
             if network and settings.method == "FIELD":

@@ -52,16 +52,17 @@ def keeping_solver(
     # Without a set, the body stands on whatever its lowest point has lately been on.
     floor = ndimage.minimum_filter1d(levels[:, ~is_held].min(1), int(clip.fps) | 1, mode="nearest")
     heights, ups = levels - floor[:, None], np.broadcast_to(axes[:, None, 2], sites.shape).astype(np.float32)
-    known = np.ones_like(is_held) if ground.names else is_held
-    for start in range(0, count, detector.batch) if known.any() else ():
+    known = np.flatnonzero(is_held | bool(ground.names))
+    heights[:, known] = NEAR_GROUND
+    for start in range(0, count, detector.batch) if len(known) else ():
         yield Progress(start / count, "Finding the ground")
         some = np.arange(start, min(start + detector.batch, count))
-        at = np.ix_(some, known)
-        heights[at], ups[at] = ground.gaps(some, sites[at])
+        (rows, columns), gaps, normals = ground.gaps(some, sites[np.ix_(some, known)], NEAR_GROUND)
+        heights[some[rows], known[columns]], ups[some[rows], known[columns]] = gaps, normals
 
     segments = np.where(is_held, -1, body.piece_segments[pieces])  # of the sites on the body itself
     ends = {end: some for end in body.segments.ends if len(some := np.flatnonzero(segments == end))}
-    lows = {end: np.minimum(heights[:, some].min(1), 1.0) for end, some in ends.items()}
+    lows = {end: heights[:, some].min(1) for end, some in ends.items()}
     paths = {end: transform_points(to_world[:, None], sites[:, some]) for end, some in ends.items()}
     tasks = _touches(body, sites, segments, clip.fps) + _reaches(poses, sites, segments, clip.fps)
     contact_parts = body.segments.contact_parts if any(not contact.on for contact in clip.contacts) else {}

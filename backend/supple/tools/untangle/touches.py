@@ -1,7 +1,7 @@
 """Keeping a hand with what it touches: its own body, the other hand, a prop that both hold, or a partner."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -10,12 +10,60 @@ from scipy.spatial import KDTree
 from ...core.arrays import Bools, Floats, Ints, runs, smoothstep
 from ...core.progress import Job, Progress
 from ...geometry.surface import far_apart
+from ...humanoid.stance import Stance
+from ...humanoid.touches import find_touches
 from ...posing.tasks import Task
 from ...posing.timeline import Timeline
-from ...rig.clip import Contact
+from ...rig.clip import Clip, Contact
+from ...rig.rotations import transform_points, turn_vectors
 from .body_clip import BodyClip
 from .detector import Detector
-from .tuning import CONTACT_EASE, CONTACT_WEIGHT, LOST_GAP, LOST_PLACE, SAMPLE_SPACING
+from .model import CollisionModel
+from .tuning import (
+    CONTACT_EASE,
+    CONTACT_WEIGHT,
+    FACING_WEIGHT,
+    GRIP_REACH,
+    LASTING,
+    LOST_GAP,
+    LOST_PLACE,
+    SAMPLE_SPACING,
+)
+
+_OTHER_HAND = {"hand.L": "hand.R", "hand.R": "hand.L"}
+
+
+def meant_touches(body: CollisionModel, clip: Clip) -> list[Contact]:
+    """Of a clip without contacts. Most of what a hand meets there is a collision, so only the unmistakable counts."""
+    character, count = body.character, len(clip.transforms)
+    if count == 1 or not body.segments.of_kind("hand"):
+        return []
+    standing = character.standing(np.eye(4))
+    if not (stance := Stance.of(standing)):
+        return []
+    bones = [character.skeleton.names.index(name) for name in standing.skeleton.names]
+    return [
+        touch
+        for touch in find_touches(stance, replace(clip, transforms=clip.transforms[:, bones]))
+        if touch.on in ("hand.R", "prop") or (touch.on == "head" and touch.last - touch.first >= LASTING * clip.fps)
+    ]
+
+
+def find_grips(body: CollisionModel, poses: BodyClip, fps: float) -> list[Contact]:
+    """Where one hand stays on a prop that the other carries. It may slide along it."""
+    grips, segments, window = [], body.segments, np.clip(round(LASTING * fps), 1, len(poses))
+    for part, other in _OTHER_HAND.items():
+        hand, carrier = segments.of_parts.get(part), segments.of_parts.get(other)
+        is_prop = (body.is_held & (body.piece_segments == carrier))[body.site_pieces]
+        if not is_prop.any() or not (is_hand := body.site_pieces == hand).any():
+            continue
+        ours, theirs = poses.transforms[:, segments.bones[[hand, carrier]]].swapaxes(0, 1)
+        palms = transform_points(ours, body.folds.sites[is_hand].mean(0))
+        palms = turn_vectors(np.linalg.pinv(theirs[:, :3, :3]), palms - theirs[:, :3, 3])  # on the prop at rest
+        is_near = KDTree(body.folds.sites[is_prop]).query(palms)[0] < GRIP_REACH
+        is_grip = ndimage.binary_opening(is_near, np.ones(window))
+        grips += [Contact(part, run.start, run.stop - 1, "prop") for run in runs(is_grip)]
+    return grips
 
 
 @dataclass(frozen=True)
@@ -24,17 +72,14 @@ class Touch:
 
     contact: Contact  # the first of them
     hand: int  # a segment
-    touched: Ints  # segments
+    anchor: int  # another, which carries what it touches
+    skin: Ints  # the samples of that; none for a grip, or for a partner who is not there
     during: Bools  # (F,)
-
-    @property
-    def is_on_skin(self) -> bool:
-        return not self.contact.partner and self.contact.on != "prop"
 
 
 @dataclass(frozen=True)
 class Meeting:
-    """Where a hand is nearest to what it touches, on each of F frames that were looked at."""
+    """Where a hand is nearest to what it touches, on the frames in and around the touch."""
 
     points: Floats  # (F, 3)
     anchors: Ints  # (F,) the segment that it meets
@@ -42,96 +87,95 @@ class Meeting:
 
 
 class Touches:
-    def __init__(self, detector: Detector, poses: BodyClip, contacts: Sequence[Contact], fps: float) -> None:
-        self._detector, self._poses, self._ease = detector, poses, CONTACT_EASE * fps
-        segments, found = poses.segments, dict[tuple[str, str, str], Touch]()
-        for contact in contacts:
-            hand, touched = segments.of_parts.get(contact.part), self._segments_of(contact)
-            if hand and len(touched) and (detector.body.sample_pieces == hand).any():
-                new = Touch(contact, hand, touched, np.zeros(len(poses), bool))
-                found.setdefault((contact.part, contact.on, contact.partner), new).during[contact.frames] = True
-        self.touches = [touch for touch in found.values() if touch.during.any()]
-        self._meetings: list[Meeting] = []
-        self._tasks: list[list[Task]] = []
+    def __init__(self, detector: Detector, poses: BodyClip, contacts: Sequence[Contact], timeline: Timeline) -> None:
+        self._detector, self._body, self._poses, self._timeline = detector, detector.body, poses, timeline
+        found = dict[tuple[str, str, str], Touch | None]()
+        for contact in (contact for contact in contacts if contact.on):
+            if (key := (contact.part, contact.on, contact.partner)) not in found:
+                found[key] = self._touch(contact)
+            if touch := found[key]:
+                touch.during[contact.frames] = True
+        self._touches = [touch for touch in found.values() if touch and touch.during.any()]
+        self._held: list[tuple[Meeting, Task]] = []
 
     @property
     def gripping(self) -> Bools:
         """(F,) both hands hold one prop."""
-        grips = (self._nearness(touch) > 0 for touch in self.touches if touch.contact.on == "prop")
-        return np.any([np.zeros(len(self._poses), bool), *grips], 0)
+        grips = (self._nearness(touch) > 0 for touch in self._touches if touch.contact.on == "prop")
+        gripping: Bools = np.any([np.zeros(len(self._poses), bool), *grips], 0)
+        return gripping
 
-    def tasks(self, timeline: Timeline) -> Job[list[Task]]:
-        """Each hand keeps its place on what it touches. A grip keeps its turn too."""
-        self._meetings = yield from self._meet(np.zeros(self._poses.joints.lowest.shape))
-        self._tasks = []
-        for touch, meeting in zip(self.touches, self._meetings, strict=True):
+    def tasks(self) -> Job[list[Task]]:
+        """Each hand keeps its place on what it touches, and less firmly its facing."""
+        tasks, meetings = [], (yield from self._meet(np.zeros(self._poses.joints.lowest.shape)))
+        for touch, meeting in zip(self._touches, meetings, strict=True):
             # By ratios, for it is against far smaller weights that this one must come and go.
-            nearness = self._nearness(touch, timeline.is_loop)[:, None]
-            weights, points = (nearness > 0) * CONTACT_WEIGHT**nearness, [meeting.points]
-            if touch.contact.on == "prop":
-                points = list(self._corners(touch.hand).swapaxes(0, 1))
-            self._tasks.append([Task(touch.hand, each, each, weights, anchors=meeting.anchors) for each in points])
-        return [task for tasks in self._tasks for task in tasks]
+            nearness = self._nearness(touch)[:, None]
+            weights = (nearness > 0) * CONTACT_WEIGHT**nearness
+            place = Task(touch.hand, meeting.points, meeting.points, weights, anchors=meeting.anchors)
+            weights = weights if touch.contact.on == "prop" else weights * FACING_WEIGHT / CONTACT_WEIGHT
+            corners = self._corners(touch.hand)
+            tasks += [place, *(replace(place, points=each, goals=each, weights=weights) for each in corners)]
+            self._held.append((meeting, place))
+        return tasks
 
     def lost(self, angles: Floats) -> Job[list[Contact]]:
         """The stretches that have opened or slipped under the clip's (F, D) angles."""
-        if not self._tasks:
+        if not self._held or not angles.any():
             return []
-        lost, joints = list[Contact](), self._poses.joints
-        for touch, tasks, before, after in zip(
-            self.touches, self._tasks, self._meetings, (yield from self._meet(angles)), strict=True
-        ):
-            frames, is_lost = np.flatnonzero(touch.during), np.zeros_like(touch.during)
-            pose = joints.configure(frames, angles[frames])
-            slips = np.max([np.linalg.norm(task.linearise(joints, frames, pose)[0], axis=1) for task in tasks], 0)
-            is_lost[frames] = slips > LOST_PLACE / (1 if touch.is_on_skin else 2)
-            is_lost |= touch.during & (after.gaps > before.gaps + LOST_GAP)
-            part, on, partner = touch.contact.part, touch.contact.on, touch.contact.partner
-            lost += [Contact(part, run.start, run.stop - 1, on, partner) for run in runs(is_lost)]
+        lost, joints, meetings = list[Contact](), self._poses.joints, (yield from self._meet(angles))
+        for touch, (before, place), after in zip(self._touches, self._held, meetings, strict=True):
+            frames, is_lost = np.flatnonzero(touch.during), touch.during & (after.gaps > before.gaps + LOST_GAP)
+            slips = place.linearise(joints, frames, joints.configure(frames, angles[frames]))[0]
+            is_lost[frames] |= np.linalg.norm(slips, axis=1) > (LOST_PLACE if len(touch.skin) else LOST_PLACE / 2)
+            lost += [replace(touch.contact, first=run.start, last=run.stop - 1) for run in runs(is_lost)]
         return sorted(lost, key=lambda contact: contact.first)
 
-    def _segments_of(self, contact: Contact) -> Ints:
-        segments = self._poses.segments
+    def _touch(self, contact: Contact) -> Touch | None:
+        """None if the body lacks one of the two parts."""
+        body, of_parts = self._body, self._body.segments.of_parts
+        is_touched = np.array([(piece.part, piece.partner) == (contact.on, contact.partner) for piece in body.pieces])
+        skin, hand = np.flatnonzero(is_touched[body.sample_pieces]), of_parts.get(contact.part)
         if contact.partner:
-            return np.array([segments.world])
-        if contact.on == "trunk":
-            return np.flatnonzero(segments.is_trunk)
-        other_hand = "hand.L" if contact.part == "hand.R" else "hand.R"
-        part = other_hand if contact.on == "prop" else contact.on
-        return np.array([segments.of_parts[part]] if part in segments.of_parts else [], int)
+            anchor: int | None = body.segments.world
+        elif contact.on == "prop":
+            anchor = of_parts.get(_OTHER_HAND.get(contact.part, ""))
+        else:
+            anchor = int(body.sample_pieces[skin[0]]) if len(skin) else None
+        if hand is None or anchor is None or not (body.sample_pieces == hand).any():
+            return None
+        return Touch(contact, hand, anchor, skin, np.zeros(len(self._poses), bool))
 
-    def _nearness(self, touch: Touch, is_loop: bool = True) -> Floats:
+    def _nearness(self, touch: Touch) -> Floats:
         """(F,) 1 during a touch, falling to 0 before and after it."""
-        laps = 3 if is_loop else 1
+        laps = 3 if self._timeline.is_loop else 1
         away = ndimage.distance_transform_edt(~np.tile(touch.during, laps)).reshape(laps, -1)[laps // 2]
-        return 1 - smoothstep(0.0, self._ease + 1, away)
+        return 1 - smoothstep(0.0, CONTACT_EASE * self._timeline.fps + 1, away)
 
     def _corners(self, hand: int) -> Floats:
-        """(F, 3, 3) points that are far apart on a hand."""
-        body = self._detector.body
-        samples = body.sampling[np.flatnonzero(body.sample_pieces == hand)] @ body.vertices
-        transforms = self._poses.transforms[:, body.segments.bones[hand]]
-        corners: Floats = samples[far_apart(samples, 3)] @ transforms[:, :3, :3].swapaxes(1, 2)
-        return corners + transforms[:, None, :3, 3]
+        """(3, F, 3) points that are far apart on a hand."""
+        sites = self._body.folds.sites[self._body.site_pieces == hand]
+        transforms = self._poses.transforms[:, self._body.segments.bones[hand]]
+        return transform_points(transforms, sites[far_apart(sites, 3), None])
 
     def _meet(self, angles: Floats) -> Job[list[Meeting]]:
-        body, count = self._detector.body, len(self._poses)
+        body, count = self._body, len(self._poses)
         meetings = [
-            Meeting(np.zeros((count, 3)), np.full(count, touch.touched[0]), np.zeros(count)) for touch in self.touches
+            Meeting(np.zeros((count, 3)), np.full(count, touch.anchor), np.zeros(count)) for touch in self._touches
         ]
-        wanted = np.reshape([self._nearness(touch) > 0 for touch in self.touches], (-1, count))
+        wanted = np.array([self._nearness(touch) > 0 for touch in self._touches], bool).reshape(-1, count)
         for frames, _, transforms in self._poses.batches(np.flatnonzero(wanted.any(0)), angles, self._detector.batch):
             yield Progress(frames[0] / count, "Measuring the touches")
             samples = self._detector.samples(transforms, self._poses.key_values[frames])
-            for touch, meeting, is_wanted in zip(self.touches, meetings, wanted, strict=True):
-                others = np.flatnonzero(np.isin(body.sample_pieces, touch.touched) & touch.is_on_skin)
-                for column, frame in zip(np.flatnonzero(is_wanted[frames]), frames[is_wanted[frames]], strict=True):
+            for touch, meeting, is_wanted in zip(self._touches, meetings, wanted[:, frames], strict=True):
+                for column, frame in zip(np.flatnonzero(is_wanted), frames[is_wanted], strict=True):
                     hand = samples[body.sample_pieces == touch.hand, column]
                     meeting.points[frame] = hand.mean(0)
-                    if len(others):
-                        tree = KDTree(samples[others, column], balanced_tree=False, compact_nodes=False)
+                    if len(touch.skin):
+                        tree = KDTree(samples[touch.skin, column], balanced_tree=False, compact_nodes=False)
                         gaps, nearest = tree.query(hand)
                         shares = np.exp((gaps.min() - gaps) / SAMPLE_SPACING)
                         meeting.points[frame], meeting.gaps[frame] = shares @ hand / shares.sum(), gaps.min()
-                        meeting.anchors[frame] = body.sample_pieces[others[nearest[gaps.argmin()]]]
+                        piece = body.sample_pieces[touch.skin[nearest[gaps.argmin()]]]
+                        meeting.anchors[frame] = body.piece_segments[piece]
         return meetings

@@ -12,6 +12,7 @@ LAYER_GAP, TOUCH_GAP = 0.025, 0.01  # what is this near at rest is clothes or ha
 NEAR_ON_SKIN, FAR_ON_SKIN = 0.14, 0.32  # an armpit lies within the first, and nothing folds beyond the second
 DEEPEST_FOLD = 0.03  # the overlap that is allowed at NEAR_ON_SKIN
 FAR_BY_SKELETON = 0.447  # heights: further than skin folds over at a knee or a hip
+SOCKET = 0.03  # so much of an upper arm beyond its joint lies in the trunk, however it is turned
 SHELL_LINK = 0.018  # samples this near are joined, though they be of separate shells
 ALLOWANCE_USED = 0.7  # share of a fold's allowance that a solve takes, to be safely within it
 
@@ -40,9 +41,12 @@ ROOT_COST, ROOT_RANGE = 1000.0, 0.1  # of a squared length: four times what the 
 PLACE_WEIGHT, HEIGHT_WEIGHT = 3000.0, 40_000.0  # of a planted foot: it may shift as a whole, but not leave the floor
 STILL_WEIGHT = 15_000.0  # of its squared speed, for a slide shows most
 TOUCH_WEIGHT = 60.0  # of a hand on what it rests on, which gives way to any collision
-CONTACT_WEIGHT = 10_000.0  # of a hand in a touch or a hold: the trunk would rather bend than let it go
+CONTACT_WEIGHT = 30_000.0  # of a hand in a touch or a hold: the trunk would rather bend than let it go
+FACING_WEIGHT = 600.0  # of each corner of that hand, so that it does not swivel on the spot
 CONTACT_EASE = 0.12  # seconds before and after one, in which the hand comes to be held
 LOST_GAP, LOST_PLACE = 0.008, 0.04  # a touch that opens by this much, or slips this far, is reported
+GRIP_REACH = 0.055  # a hand whose middle stays this near the other's prop holds it too
+LASTING = 0.4  # seconds: a grip or a hand on the head that is briefer may only be a collision
 REACH_WEIGHT = 140.0  # of a wrist or ankle, times the cost of the elbow or knee above it
 REACH_SECONDS = 0.15  # a move of it that takes this long costs as much again
 TOUCHING = 0.012, 0.03  # from surely to surely not
@@ -56,6 +60,7 @@ MOST_SHORTFALL = 0.006  # a separation that falls this far short will not open
 # against the smoothing, and one frame that is given up takes its neighbours with it.
 FOLD_IN_POSE, FOLD_IN_CLIP = (900.0, MOST_SHORTFALL), (3000.0, 0.015)
 FIRST_MARGIN, MARGIN_GROWTH, WIDEST_MARGIN = 0.0012, 1.6, 0.008  # a separation asks for more at each failure
+TOUCH_MARGIN = 0.002  # the widest between a hand and what it touches
 MOST_ROUNDS, LAST_TRY = 22, 16  # the rounds in between take back what was done for penetrations that never opened
 ROOT_AFTER = 2  # sides that a leg has tried in vain before the root helps it out of the body
 
