@@ -24,6 +24,8 @@ class Figure(Character):
     triangles: Ints = field(init=False, default_factory=lambda: np.zeros((0, 3), np.int64))
     dual_quaternion: Bools | None = field(init=False, default=None)
     props: Bools | None = field(init=False, default=None)
+    mesh_names: tuple[str, ...] = field(init=False, default=())
+    meshes: Ints | None = field(init=False, default=None)
 
     def __init__(
         self,

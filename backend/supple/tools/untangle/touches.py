@@ -34,7 +34,10 @@ _OTHER_HAND = {"hand.L": "hand.R", "hand.R": "hand.L"}
 
 
 def meant_touches(body: CollisionModel, clip: Clip) -> list[Contact]:
-    """Of a clip without contacts. Most of what a hand meets there is a collision, so only the unmistakable counts."""
+    """Of a clip without contacts: hands that meet, and one that stays on the head.
+
+    Whatever else a hand meets there may be a collision, and hands that move as one may only be swinging together.
+    """
     character, count = body.character, len(clip.transforms)
     if count == 1 or not body.segments.of_kind("hand"):
         return []
@@ -45,7 +48,7 @@ def meant_touches(body: CollisionModel, clip: Clip) -> list[Contact]:
     return [
         touch
         for touch in find_touches(stance, replace(clip, transforms=clip.transforms[:, bones]))
-        if touch.on in ("hand.R", "prop") or (touch.on == "head" and touch.last - touch.first >= LASTING * clip.fps)
+        if touch.on == "hand.R" or (touch.on == "head" and touch.last - touch.first >= LASTING * clip.fps)
     ]
 
 
