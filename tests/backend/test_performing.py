@@ -151,6 +151,13 @@ def test_a_sit_lands_on_a_seat_that_was_built_for_another_size(size):
     assert over[:, 2].min() == pytest.approx(0.44, abs=0.008) and points[:, 2].min() == pytest.approx(0, abs=0.005)
 
 
+@pytest.mark.parametrize("top", [1.33, 1.43])
+def test_a_still_hand_rests_on_a_counter_that_is_near(top):
+    result = run(still({"upper_arm.L": (0, 0, 0)}), obstacles=[block((0.7, -0.3, 0), (1.2, 0.3, top))])
+    assert [contact.part for contact in result.contacts if "hand" in contact.part] == ["hand.L"]
+    assert skin(DOLL, result, "hand.L")[10, :, 2].min() == pytest.approx(top, abs=0.005)
+
+
 def test_a_sit_with_nothing_under_it_is_said_so():
     result = run(still(SIT, path=(0, 0, -0.39)), obstacles=[block((3, 3, 0), (4, 4, 0.44))])
     assert "nothing to sit on" in result.notes[0] and posed_joints(result, DOLL)[10, 0, 2] == pytest.approx(

@@ -12,11 +12,12 @@ from ...core.linalg.smoothing import envelope
 from ...core.progress import Job, span
 from ...geometry.scenery import Scenery
 from ...posing.tasks import Task
+from ...rig.clip import Contact
 from ...rig.rotations import rigid_transforms
 from .proxy import Proxy
 from .puppet import ENDS, LIMBS, PELVIS, Puppet
-from .supports import Support
-from .tuning import FOLLOWING_SECONDS, FOLLOWING_WEIGHT, FOOTHOLD_REACH, LEAST_STEP, STEP_CLEARANCE
+from .supports import BEARERS, Support
+from .tuning import FOLLOWING_SECONDS, FOLLOWING_WEIGHT, FOOTHOLD_REACH, LEAST_STEP, RESTING_REACH, STEP_CLEARANCE
 
 _AROUND = np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
 _SOLE, _SEAT = 0.1, 0.09  # the height of what makes a footprint; the radius of a seat's
@@ -59,6 +60,17 @@ def follow_set(
     moved[..., :3, 3] += body[:, None]
     posed = yield from span(_stepping(Puppet(proxy, moved, fps), holds, body, scenery), 0.0, 1.0)
     return posed, [replace(hold.support, level=0.0) for hold in holds]
+
+
+def on_the_set(puppet: Puppet, rests: Sequence[Contact], scenery: Scenery) -> list[Contact]:
+    """Those of some hands and knees that have a top of the set just above or below them."""
+    skins, kept = puppet.skins(puppet.proxy.skin), []
+    for rest in rests:
+        if (skin := skins[next(joint for joint, parts in BEARERS.items() if rest.part in parts)]).any():
+            points = puppet.proxy.skin.posed(puppet.posed[[(rest.first + rest.last) // 2]], skin)[0]
+            low = points[points[:, 2] < points[:, 2].min() + _SOLE * puppet.leg]
+            kept += [rest] * bool(abs(np.median(scenery.ground(low)) - low[:, 2].min()) < RESTING_REACH * puppet.leg)
+    return kept
 
 
 def _footprint(puppet: Puppet, skin: Floats, support: Support, floor: float) -> Floats:

@@ -15,11 +15,11 @@ from ...posing.timeline import Timeline
 from ...rig.clip import CONTACT_PARTS, Contact
 from ...rig.rotations import transform_points
 from .copying import Copy
-from .footholds import follow_set
+from .footholds import follow_set, on_the_set
 from .footing import Footing, measure_footing
 from .holding import Goals, Holder, hold_contacts
 from .puppet import PELVIS, Puppet
-from .supports import BEARERS, find_seats, find_supports
+from .supports import BEARERS, find_rests, find_seats, find_supports
 from .tails import lift_tail
 from .touching import Touch, can_touch, read_touch, touch_gaps
 from .tuning import MISSED_TOUCH, SET_REACH
@@ -115,6 +115,11 @@ def _plan(role: Role, touches: list[Touch], scenery: Scenery, holds: bool) -> Jo
     if holds and not scenery.is_bare:
         following = follow_set(copy.proxy, transforms, supports, scenery, copy.clip.fps, role.notes)
         transforms, supports = yield from following
+        if not role.is_listed:
+            rests = find_rests(copy.performer, copy.ground, contacts + [touch.contact for touch in touches])
+            rests = on_the_set(Puppet(copy.proxy, transforms, copy.clip.fps), rests, scenery)
+            supports += [replace(each, level=0.0) for each in find_supports(copy.performer, copy.ground, rests)]
+            contacts += rests
         if is_loop and np.abs(_travel(transforms) - _travel(copy.clip.transforms))[2, 3] > 0.02 * leg:
             role.notes.append("The set is not level at the clip's two ends, so the result is no loop")
             is_loop = False

@@ -1,7 +1,7 @@
 """What a performance rests on: when each foot, hand and knee and the seat bear weight, and at what height."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -9,12 +9,12 @@ from scipy import ndimage
 
 from ...core.arrays import Floats, runs, unit
 from ...humanoid.contacts import ON_THE_FLOOR, SLOW
-from ...humanoid.parts import SIDES, pair
+from ...humanoid.parts import LEG, SIDES, limb_bones, pair
 from ...rig.clip import Contact, contact_mask
 from .ground import Ground
 from .performer import Performer
 from .puppet import ENDS, MIDDLES, PELVIS
-from .tuning import LEAST_STEP, SEAT_DEPTH, SEATED_BEHIND, SEATED_SECONDS, SEATED_THIGH
+from .tuning import KNEELING, LEAST_STEP, SEAT_DEPTH, SEATED_BEHIND, SEATED_SECONDS, SEATED_THIGH
 
 # Each joint of the puppet that can rest on something, and its contact parts.
 BEARERS = {
@@ -65,6 +65,20 @@ def find_seats(performer: Performer, ground: Ground) -> list[Contact]:
     seated = ndimage.binary_opening(is_still & is_raised, np.ones(max(1, round(SEATED_SECONDS * fps))))
     seated = ndimage.binary_propagation(seated & (is_behind | dangles), mask=seated)
     return [Contact("seat", run.start, run.stop - 1) for run in runs(seated)]
+
+
+def find_rests(performer: Performer, ground: Ground, contacts: Sequence[Contact]) -> list[Contact]:
+    """Where a free hand, or a knee that kneels, is still in the air. Only a set can say if it rests on something."""
+    parts, count, fps, rests = performer.stance.parts, len(performer.joints), performer.clip.fps, []
+    for side in SIDES if count > 1 and not performer.stance.four_legged else ():
+        thigh, shin = unit(np.diff(performer.joints[:, limb_bones(parts, LEG, side)], axis=1))[..., 2].T
+        for part, is_able in ((f"hand.{side}", True), (f"knee.{side}", (thigh < -KNEELING) & (shin > -KNEELING))):
+            speeds = np.linalg.norm(np.gradient(ground.points[part], axis=0), axis=-1).min(1) * fps
+            is_free = ~contact_mask([replace(each, on="") for each in contacts], count, part)
+            is_still = is_able & is_free & (speeds < SLOW * performer.height)
+            resting = ndimage.binary_opening(is_still, np.ones(max(1, round(SEATED_SECONDS * fps))))
+            rests += [Contact(part, run.start, run.stop - 1) for run in runs(resting)]
+    return rests
 
 
 def _hips(performer: Performer) -> Floats:

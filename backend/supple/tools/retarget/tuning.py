@@ -54,12 +54,14 @@ MISSED_TOUCH = 0.035  # three centimetres on a human: a wider gap shows
 LEAST_STEP = 0.03  # lower than a kerb, and more than one stance of a capture differs from the next
 SEAT_DEPTH = 0.11  # from the hip joints down to what they sit on
 SEATED_THIGH, SEATED_SECONDS = 0.75, 0.5  # the most that a seated thigh points down, as a sine; the shortest sit
+KNEELING = 0.5  # a kneeling thigh points further down than this, as a sine, and its shin less far
 SEATED_BEHIND = 0.24  # hips that are further from the ankles cannot be held up by the legs alone
 
 # The set
 SET_REACH = 0.4  # the furthest that skin is pushed out of it
 FOOTHOLD_REACH = 0.25  # the furthest that a foot is set down from where the clip has it
 PATCH = 0.1  # of skin, which is looked at closely only if one of its points is near the set or a partner
+RESTING_REACH = 0.12  # a still hand or knee that is this near to a top of the set rests on it
 STEP_CLEARANCE = 0.015  # of a foot from an edge
 FOLLOWING_SECONDS = 0.2  # over which the hips follow the ground: a third of a step, which leaves no bob of its own
 FOLLOWING_WEIGHT = 3e3
