@@ -55,14 +55,14 @@ def heights(rig: Object, times: Floats | None = None) -> tuple[Floats, float]:
 
 
 @cache
-def source_heights(source: str, gait: str, fps: int) -> Floats:
+def source_heights(source: str, gait: str, count: int, fps: int) -> Floats:
     """(4, F) at the times of a result's frames, for a cycle is cut and stretched to close."""
     rig = open_character(source)
     play_clip(rig, find_clip(rig, gait))
     figure = standing(rig)
     motion = finish(read_clip(ObjectRef.to(rig), figure, clip_frames(rig), scene_fps()))
     copy = finish(retarget_motion(figure, motion, figure, RetargetSettings(contacts=False), fps=fps))
-    return heights(rig, copy.source_frames / motion.fps)[0]
+    return heights(rig, np.linspace(copy.source_frames[0], copy.source_frames[-1], count) / motion.fps)[0]
 
 
 def retargeted(source: str, gait: str, target: str, fps: int) -> Object:
@@ -91,7 +91,7 @@ def paws(fps: int = 30) -> None:
             (ours, lowest), contacts = heights(rig), stored_contacts(rig.animation_data.action)
             gaps, count = np.abs(ours), ours.shape[1]
             planted = np.array([contact_mask(contacts, count, *parts) for parts in _PAWS])
-            is_down = source_heights(source, gait, fps) < _DOWN
+            is_down = source_heights(source, gait, count, fps) < _DOWN
             held = gaps[planted].max() if planted.any(1).all() else np.inf
             rows.append([held, gaps.min(1).max(), gaps[is_down].mean(), max(0.0, -lowest)])
             counts, figures = " ".join(map(str, planted.sum(1))), " | ".join(f"{each:.2f}" for each in rows[-1])
