@@ -11,6 +11,7 @@ from supple import Contact, Motion, RetargetSettings, SuppleError, finish, retar
 from supple.core.arrays import smoothstep
 from supple.posing.articulation import articulate
 from supple.posing.tasks import Link
+from supple.rig.clip import contact_mask
 from supple.rig.deformer import SkinnedPoints
 from supple.tools.retarget.solve import Casting, retarget_together
 from tests.bipeds import biped, doll, perform, posed_joints, walk
@@ -204,3 +205,22 @@ def test_stout_partners_make_room_and_a_shorter_clip_keeps_its_length():
     assert (len(ours), len(theirs)) == (20, 15) and 0 < ours[10, :, 1].min() - theirs[10, :, 1].max() < 0.06
     with pytest.raises(SuppleError, match="has a partner"):
         together([first, second], targets, root_motion="IN_PLACE")
+
+
+def test_partners_stay_in_step_when_one_begins_with_a_t_pose():
+    first, second = facing({}, 3.0)
+    posed = replace(
+        first,
+        transforms=np.concatenate(
+            [still({"upper_arm.L": (0, 0, 0), "upper_arm.R": (0, 0, 0)}).transforms[:1], first.transforms[1:]]
+        ),
+    )
+    results = together([posed, second], [scaled(DOLL, 1, name) for name in "AB"], contacts=False)
+    assert [result.source_frames[[0, -1]].tolist() for result in results] == [[1, 19]] * 2
+
+
+def test_a_step_lasts_while_a_toe_flutters_under_a_steady_ankle():
+    motion = still(
+        {"foot.L": np.outer(0.5 + 0.35 * (np.arange(20) > 11) * (np.arange(20) % 2), [1, 0, 0])}, path=(0, 0, 0.05)
+    )
+    assert contact_mask(run(motion).contacts, 20, "heel.L", "toe.L").all()

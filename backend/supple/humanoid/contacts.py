@@ -11,6 +11,7 @@ _STILL = 0.04  # a foot above the floor must be this still to be on a stair
 _LEAPING = 0.5  # upwards: a foot this fast has left the floor, or has yet to land, however low it is
 _TREMBLE = 0.025  # a part that comes down this near to where it lifted a moment ago has not left
 _SHORTEST_HOLD = 0.25  # seconds, for anything but a foot on the floor
+_FLUTTER = 0.04  # the height of a toe that is on the floor, at the worst of its noise
 _DOWN = 0.012  # above its lowest: a paw that is keyed by hand does not keep one level
 _TOUCHING = 0.006  # above the floor
 _LONGEST_SKATE = 0.2  # in one step, that a leg can make up for by reaching
@@ -56,6 +57,23 @@ def find_planted(
             places = points[gap.start - 1 : gap.stop + 1]
             planted[gap] = np.linalg.norm(places - places[0], axis=-1).max(0).min() < _TREMBLE * height
     return planted
+
+
+def whole_steps(planted: Bools, is_aloft: Bools, points: Floats, fps: float) -> Bools:
+    """(F,) a foot's planted frames, completed by all its (F, N, 3) points, with the floor at 0.
+
+    A step lasts while any of the foot is slow, for a captured toe can flutter under a steady ankle. And while the body
+    `is_aloft`, with nothing else planted, a foot need not be quite still to be on raised ground.
+    """
+    if len(points) < 2:
+        return planted
+    is_slow, lowest = slowest_speeds(points, 1.0, fps) < SLOW, points[..., 2].min(1)
+    rises = np.abs(np.gradient(points[..., 2], axis=0)).min(1) * fps
+    is_low = is_slow & (lowest < _FLUTTER) & (rises < _LEAPING)
+    resting = ndimage.binary_opening(is_slow & (rises < SLOW), np.ones(max(2, round(_SHORTEST_HOLD * fps))))
+    steps: Bools = ndimage.binary_propagation(planted, mask=planted | is_low)
+    steps |= ndimage.binary_propagation(resting & is_aloft, mask=resting)
+    return steps
 
 
 def footfalls(planted: Bools, points: Floats, hips: Floats, fps: float) -> Bools:

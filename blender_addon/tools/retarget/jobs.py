@@ -219,7 +219,7 @@ def _check(ref: ObjectRef, clip: ClipFrames) -> Job[Report]:
     yield from span(load_torch(), 0.9, 0.9)
     from supple.tools.retarget.footing import check_footing
 
-    footing = check_footing(character, motion, *[obstacles] * bool(obstacles))
+    footing = check_footing(character, motion, obstacles)
     figures = {"action": clip.name, "frames": len(clip.frames)} | footing_figures(
         footing, round(clip.frames[footing.worst_frame])
     )

@@ -27,7 +27,7 @@ class Encounters(Table):
 
 def find_encounters(ours: Puppet, theirs: Puppet, joints: Ints) -> Encounters:
     """The deepest of `ours.proxy.whole_skin`, whose points go with these (N,) joints."""
-    none = Encounters(*np.zeros((2, 0), int), np.zeros(0), np.zeros((0, 3)))
+    none = Encounters(np.zeros(0, int), np.zeros(0, int), np.zeros(0), np.zeros((0, 3)))
     found = Encounters.joined([none, *_encounters(ours, theirs)])
     return found.take(ranks(found.frames * (joints.max() + 1) + joints[found.points], -found.gaps) < _EACH)
 

@@ -26,6 +26,7 @@ from .settings import RetargetSettings
 from .transfer import PoseTransfer
 from .treadmill import find_treadmill
 
+_OPEN_SEAM = 0.1  # legs: closing a cycle that lifts a foot by more would take it off the floor
 _GOING_SOMEWHERE = 0.2  # legs in a cycle: a loop that travels less has no direction
 _NEARLY_STRAIGHT = np.radians(15)  # between a loop's travel and the hips' mean heading; more is a diagonal step
 
@@ -57,8 +58,13 @@ def copy_pose(
     performer = prepare(partial(find_cycle, name=motion.name, notes=notes) if settings.make_loop else None)
     treadmill = None if has_own_place else find_treadmill(performer)
     if treadmill and not performer.clip.is_loop:  # if it nearly is one, holding its feet would pull its ends apart
-        performer = prepare(whole_cycle)
-        treadmill = find_treadmill(performer)
+        closed, ends = (
+            prepare(whole_cycle),
+            pair(mapping.source, "foot") + pair(mapping.source, "hand") * mapping.four_legged,
+        )
+        lift = np.abs(closed.joints[0] - performer.joints[0])[ends, 2].max() / performer.stance.leg_length
+        if lift < _OPEN_SEAM and (on_belt := find_treadmill(closed)):
+            performer, treadmill = closed, on_belt
     belt = treadmill.travel if treadmill else np.zeros((len(performer.joints), 3))
     performer = performer.moved(belt)
     ground, stance = Ground(performer), Stance(target, mapping.target, target.skeleton.heads, mapping.four_legged)

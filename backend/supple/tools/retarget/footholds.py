@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from ...core.arrays import UP, Floats, interpolate, smoothstep, unit
 from ...core.linalg.smoothing import envelope
-from ...core.progress import Job, span
+from ...core.progress import Job
 from ...geometry.scenery import Scenery
 from ...posing.tasks import Task
 from ...rig.clip import Contact
@@ -26,7 +26,7 @@ _STEEPEST = np.radians(40)  # that an ankle follows
 _SCALES = np.geomspace(0.5, 2.0, 81)  # of the set that a clip was made on, over what the character's size would make it
 # Costs of a foothold, as lengths to shift it by: of being all in a riser, all over an edge, and a leg too high or low.
 _IN_A_RISER, _OVER_AN_EDGE, _ANOTHER_LEVEL = 4.0, 0.4, 2.0
-_NO_SEAT = 0.5  # share of a seat's height below which there is only the floor to sit on
+_UNFOUNDED = 0.5  # share of a raised support's height that the set must lack for it to have nothing to rest on
 
 
 @dataclass(frozen=True)
@@ -44,21 +44,23 @@ def follow_set(
     skins, leg = puppet.skins(proxy.skin), puppet.leg
     supports = [support for support in supports if skins[support.joint].any()]
     prints = np.array([_footprint(puppet, skins[each.joint], each, scenery.floor) for each in supports])
-    if not len(prints):
-        return transforms, []
+    if not len(prints):  # it still belongs on the ground that is under it
+        under = leg * puppet.pivots[:, PELVIS] * [1, 1, 0] + scenery.floor * UP
+        rises = ndimage.gaussian_filter1d(
+            scenery.ground(under) - scenery.floor, FOLLOWING_SECONDS * fps, mode="nearest"
+        )
+        return _moved(transforms, np.outer(rises, UP)), []
     shifts, holds, rise = _registration(puppet, supports, prints, scenery, notes), list[Foothold](), 0.0
     for support, footprint, shift in zip(supports, prints, shifts, strict=True):
         hold = _foothold(support, footprint, np.append(shift, rise), scenery, leg)
-        lowered = (rise - hold.move[2]) / leg
-        if support.joint == PELVIS and support.level and lowered > _NO_SEAT * support.level:
+        is_unfounded = support.level > 0 and (rise - hold.move[2]) / leg > _UNFOUNDED * support.level
+        if is_unfounded and support.joint == PELVIS:
             notes.append("The set has nothing to sit on where the clip sits: move the seat under the hips")
-            continue
-        holds.append(hold)
-        rise = hold.move[2] if support.joint in ENDS[:2] else rise
+        elif not (is_unfounded and _is_spare(support, supports, len(transforms))):
+            holds.append(hold)
+            rise = hold.move[2] if support.joint in ENDS[:2] else rise
     body = _body_moves(holds, len(transforms), fps)
-    moved = transforms.copy()
-    moved[..., :3, 3] += body[:, None]
-    posed = yield from span(_stepping(Puppet(proxy, moved, fps), holds, body, scenery), 0.0, 1.0)
+    posed = yield from _stepping(Puppet(proxy, _moved(transforms, body), fps), holds, body, scenery)
     return posed, [replace(hold.support, level=0.0) for hold in holds]
 
 
@@ -71,6 +73,20 @@ def on_the_set(puppet: Puppet, rests: Sequence[Contact], scenery: Scenery) -> li
             low = points[points[:, 2] < points[:, 2].min() + _SOLE * puppet.leg]
             kept += [rest] * bool(abs(np.median(scenery.ground(low)) - low[:, 2].min()) < RESTING_REACH * puppet.leg)
     return kept
+
+
+def _moved(transforms: Floats, moves: Floats) -> Floats:
+    moved = transforms.copy()
+    moved[..., :3, 3] += moves[:, None]
+    return moved
+
+
+def _is_spare(support: Support, supports: Sequence[Support], count: int) -> bool:
+    """Others bear the body all the while, so it may be a foot that is only held up."""
+    is_borne = np.zeros(count, bool)
+    for other in supports:
+        is_borne[other.frames] |= other is not support and (other.level < support.level or other.joint == PELVIS)
+    return bool(is_borne[support.frames].all())
 
 
 def _footprint(puppet: Puppet, skin: Floats, support: Support, floor: float) -> Floats:

@@ -1,20 +1,23 @@
 """Measuring how well a character stands on the floor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
-from ...core.arrays import Bools, Floats
+from ...core.arrays import UP, Bools, Floats
 from ...core.errors import SuppleError
+from ...geometry.obstacles import Obstacle
 from ...geometry.scenery import Scenery
 from ...humanoid.contacts import find_planted
 from ...humanoid.parts import ARM, LEG, SIDES
 from ...humanoid.stance import Stance
 from ...rig.character import Character
 from ...rig.clip import Clip
+from ...rig.rotations import transform_points
 from .proxy import Proxy
-from .tuning import SOLE
+from .tuning import SET_REACH, SOLE
 
 
 @dataclass(frozen=True)
@@ -60,12 +63,19 @@ def measure_footing(
     return Footing(sum(slides) / count, sum(gaps) / count, float(depths.max()), int(badness.argmax()), len(slides))
 
 
-def check_footing(figure: Character, motion: Clip) -> Footing:
+def check_footing(figure: Character, motion: Clip, obstacles: Sequence[Obstacle] = ()) -> Footing:
     """Of any clip on its own character."""
     if not (stance := Stance.of(figure)):
         raise SuppleError(f"No arms and legs found in {figure.name!r}: only bodies with four limbs can be checked")
     proxy = Proxy(stance, set(range(len(stance.joints))))
-    return measure_footing(proxy, motion.transforms[:, proxy.bones], motion.fps)
+    transforms = motion.transforms[:, proxy.bones]
+    return measure_footing(proxy, transforms, motion.fps, scenery=scenery_round(proxy, transforms, obstacles))
+
+
+def scenery_round(proxy: Proxy, transforms: Floats, obstacles: Sequence[Obstacle]) -> Scenery:
+    """The body's floor and a set, in which it starts with its head in the air."""
+    leg, hips = proxy.stance.leg_length, transform_points(transforms[0, 0], proxy.tree.heads[0])
+    return Scenery(proxy.stance.floor, obstacles, SET_REACH * leg, hips + leg * UP)
 
 
 def _heights(proxy: Proxy, transforms: Floats, scenery: Scenery | None) -> Floats:

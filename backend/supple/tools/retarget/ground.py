@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ...core.arrays import UP, Bools, Floats, runs, unit
-from ...humanoid.contacts import ON_THE_FLOOR, SLOW, find_planted, footfalls, slowest_speeds
+from ...humanoid.contacts import SLOW, find_planted, footfalls, slowest_speeds, whole_steps
 from ...humanoid.parts import ARM, LEG, SIDES, limb_bones
 from ...humanoid.soles import PAWS, paw_skin
 from ...humanoid.stance import swing
@@ -47,14 +47,9 @@ class Ground:
                     corrections[part] = swing(self._frames[part][:, 2], normal)
         return corrections
 
-    def level(self, run: slice, *parts: str) -> float:
-        """The height of what those parts rest on during some frames: 0 for the floor, more for a stair."""
-        heights = np.min([self.points[part][run, :, 2].min(1) for part in parts], axis=0) - self.floor
-        return 0.0 if heights.min() < ON_THE_FLOOR * self._performer.height else float(np.median(heights))
-
     def find_contacts(self, judged: dict[str, Bools]) -> list[Contact]:
         """`judged` has (F,) frames on which some parts count as planted, whatever their speed."""
-        height, fps, contacts = self._performer.height, self._performer.clip.fps, []
+        height, fps, masks = self._performer.height, self._performer.clip.fps, dict[str, Bools]()
         for part, points in self.points.items():
             is_foot = part.startswith(("heel", "toe")) or (self._stance.four_legged and part.startswith("hand"))
             sole = np.minimum(*(self._lowest(f"{end}.{part[-1]}") for end in ("heel", "toe")))
@@ -64,8 +59,20 @@ class Ground:
             if is_foot and self._stance.four_legged:
                 hips = self._performer.joints[:, self._stance.parts["hips"]]
                 planted = footfalls(planted, (points - self.floor * UP) / height, hips / height, fps)
-            contacts += [Contact(part, run.start, run.stop - 1) for run in runs(planted)]
+            masks[part] = planted
+        if not self._stance.four_legged:
+            self._complete_steps(masks)
+        contacts = [Contact(part, run.start, run.stop - 1) for part, mask in masks.items() for run in runs(mask)]
         return sorted(contacts, key=lambda contact: (contact.first, CONTACT_PARTS.index(contact.part)))
+
+    def _complete_steps(self, masks: dict[str, Bools]) -> None:
+        """Add what only the foot as a whole shows, or the body's need of something to stand on."""
+        height, fps, is_aloft = self._performer.height, self._performer.clip.fps, ~np.any([*masks.values()], 0)
+        for heel, toe in ((f"heel.{side}", f"toe.{side}") for side in SIDES):
+            points, is_down = np.concatenate([self.points[heel], self.points[toe]], 1), masks[heel] | masks[toe]
+            more = whole_steps(is_down, is_aloft, (points - self.floor * UP) / height, fps) & ~is_down
+            is_on_toes = self._lowest(toe) < self._lowest(heel)
+            masks[heel], masks[toe] = masks[heel] | more & ~is_on_toes, masks[toe] | more & is_on_toes
 
     def _lowest(self, part: str) -> Floats:
         lowest: Floats = self.points[part][..., 2].min(1)

@@ -9,12 +9,25 @@ import numpy as np
 from ...core.arrays import Floats, unit
 from ...core.linalg.smoothing import envelope
 from ...humanoid.parts import SIDES, pair
+from ...humanoid.stance import Stance
+from ...learned.fitting.fit import FittedBody
 from ...rig.rotations import transform_points
 from .copying import Copy, move_to_character
+from .mapping import Mapping
+from .performer import calibration_frames
 from .touching import overlaps
 from .tuning import PARTNER_CELL, PARTNER_GAP, PARTNER_SECONDS
 
 _AT_ONCE = 200  # frames
+
+
+def late_starts(bodies: Sequence[FittedBody], mappings: Sequence[Mapping]) -> list[int]:
+    """How many frames to leave out of each, so that they stay in step though only some begin with a T-pose."""
+    seconds = 0.0
+    for body, mapping in zip(bodies, mappings, strict=True) if len(bodies) > 1 else ():
+        stance = Stance(body.figure, mapping.source, body.figure.skeleton.heads, mapping.four_legged)
+        seconds = max(seconds, calibration_frames(body.figure.joints(body.motion), stance.leg_length) / body.motion.fps)
+    return [min(round(seconds * body.motion.fps), len(body.motion.transforms) - 1) for body in bodies]
 
 
 def share_space(copies: Sequence[Copy], *, from_character: bool) -> list[Copy]:

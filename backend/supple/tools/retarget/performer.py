@@ -83,7 +83,7 @@ def prepare_performer(
     """`cut` finds the cycle to make a loop of, in a clip that is none yet."""
     stance = Stance(figure, parts, figure.skeleton.heads, four_legged)
     rotations, joints = nearest_rotations(motion.transforms[..., :3, :3]), figure.joints(motion)
-    first = _calibration_frames(joints, stance.leg_length)
+    first = calibration_frames(joints, stance.leg_length)
     upright = _uprighting(stance, joints[first:])
     rotations, joints = upright @ rotations, joints @ upright.T
     if not stance.looks_like_a_body:
@@ -111,7 +111,7 @@ def prepare_performer(
     return Performer(stance, clip, upright @ figure.origin, np.minimum(frames, last))
 
 
-def _calibration_frames(joints: Floats, leg: float) -> int:
+def calibration_frames(joints: Floats, leg: float) -> int:
     """How many frames at the start are a T-pose, or the jump out of one."""
     moves = np.linalg.norm(np.diff(joints[:8] - joints[:8].mean(1, keepdims=True), axis=0), axis=-1).mean(1)
     if len(moves) < 5:

@@ -6,23 +6,22 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ...core.arrays import UP, Bools, Floats, Ints, runs
+from ...core.arrays import Bools, Floats, Ints, runs
 from ...core.progress import Job, span
 from ...geometry.obstacles import Obstacle
 from ...geometry.scenery import Scenery
 from ...humanoid.touches import Toucher
 from ...posing.timeline import Timeline
 from ...rig.clip import CONTACT_PARTS, Contact
-from ...rig.rotations import transform_points
 from .copying import Copy
 from .footholds import follow_set, on_the_set
-from .footing import Footing, measure_footing
+from .footing import Footing, measure_footing, scenery_round
 from .holding import Goals, Holder, hold_contacts
 from .puppet import PELVIS, Puppet
 from .supports import BEARERS, find_rests, find_seats, find_supports
 from .tails import lift_tail
 from .touching import Touch, can_touch, read_touch, touch_gaps
-from .tuning import MISSED_TOUCH, SET_REACH
+from .tuning import MISSED_TOUCH
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,7 @@ class Role:
 def perform(roles: Mapping[str, Role], obstacles: Sequence[Obstacle], *, holds: bool) -> Job[list[Performance]]:
     """`roles` are by character, and share the first one's floor. Without `holds` they are only measured."""
     first = next(iter(roles.values())).copy
-    stance, hips = first.proxy.stance, transform_points(first.clip.transforms[0, 0], first.proxy.tree.heads[0])
-    scenery = Scenery(stance.floor, obstacles, SET_REACH * stance.leg_length, hips + stance.leg_length * UP)
+    scenery = scenery_round(first.proxy, first.clip.transforms, obstacles)
     touches = _touches(roles) if holds else {}
     plans, start = {}, 0.0 if scenery.is_bare else 0.2
     for number, (name, role) in enumerate(roles.items()):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import torch
 
 from ...core.arrays import Floats, Ints
@@ -19,7 +20,7 @@ from ...rig.clip import Clip, Contact
 from .copying import copy_pose
 from .footing import Footing
 from .mapping import BoneLink, Mapping, match_bones, resolve
-from .partners import share_space
+from .partners import late_starts, share_space
 from .performing import Role, perform
 from .root_motion import with_root_motion
 from .settings import RetargetSettings
@@ -91,35 +92,44 @@ def retarget_together(
 ) -> Job[list[RetargetResult]]:
     """The parts of one take, whose sources share a space and start together. The targets share the first one's."""
     _check(cast, fps := fps or cast[0].motion.fps)
-    first, shared_notes = cast[0].settings, list[str]()
     yield Progress(0.0, "Matching the skeletons")
+    notes: list[str] = []
+    return (yield from on_device(device, lambda on: _retarget(cast, fps, obstacles, on, notes), notes))
 
-    def solve(on: torch.device) -> Job[list[RetargetResult]]:
-        roles, methods, has_own_place = dict[str, Role](), list[str](), len(cast) > 1 or bool(obstacles)
-        for number, each in enumerate(cast):
-            notes, settings = list(shared_notes), replace(each.settings, placement="CLIP") if cast[1:] else first
-            body, mapping = yield from span(
-                _read(each, on, notes), *(0.2 * n / len(cast) for n in (number, number + 1))
-            )
-            yield Progress(0.2 * (number + 1) / len(cast), "Copying the pose")
-            copy = copy_pose(
-                body, each.target, mapping, settings, fps, each.contacts, on, notes, has_own_place=has_own_place
-            )
-            roles[each.target.name] = Role(copy, notes, each.contacts is not None)
-            methods.append(body.method)
-        if len(cast) > 1:
-            copies = share_space([role.copy for role in roles.values()], from_character=first.placement == "CHARACTER")
-            roles = {name: replace(roles[name], copy=copy) for name, copy in zip(roles, copies, strict=True)}
-        performances = yield from span(perform(roles, obstacles, holds=first.contacts), 0.3, 0.95)
-        results = []
-        for each, role, method, done in zip(cast, roles.values(), methods, performances, strict=True):
-            copy = replace(role.copy, clip=replace(role.copy.clip, is_loop=done.is_loop))
-            bones, transforms = with_root_motion(copy, done.transforms, each.settings, role.notes)
-            about = done.is_loop, done.contacts, done.footing, list(dict.fromkeys(role.notes)), method, done.missed
-            results.append(RetargetResult(bones, transforms, copy.performer.source_frames, *about))
-        return results
 
-    return (yield from on_device(device, solve, shared_notes))
+def _retarget(
+    cast: Sequence[Casting], fps: float, obstacles: Sequence[Obstacle], device: torch.device, shared_notes: list[str]
+) -> Job[list[RetargetResult]]:
+    first, notes, read = cast[0].settings, [list(shared_notes) for _ in cast], []
+    for number, each in enumerate(cast):
+        start, stop = 0.2 * np.array([number, number + 1]) / len(cast)
+        read.append((yield from span(_read(each, device, notes[number]), start, stop)))
+    bodies, mappings = zip(*read, strict=True)
+    skips, copies, has_own_place = late_starts(bodies, mappings), [], len(cast) > 1 or bool(obstacles)
+    for each, body, mapping, skip, own in zip(cast, bodies, mappings, skips, notes, strict=True):
+        yield Progress(0.2, "Copying the pose")
+        motion, planted = replace(body.motion, transforms=body.motion.transforms[skip:]), body.planted
+        rest = replace(body, motion=motion, planted=None if planted is None else planted[skip:])
+        settings = replace(each.settings, placement="CLIP") if len(cast) > 1 else first
+        copies.append(
+            copy_pose(
+                rest, each.target, mapping, settings, fps, each.contacts, device, own, has_own_place=has_own_place
+            )
+        )
+    if len(cast) > 1:
+        copies = share_space(copies, from_character=first.placement == "CHARACTER")
+    roles = {
+        each.target.name: Role(copy, own, each.contacts is not None)
+        for each, copy, own in zip(cast, copies, notes, strict=True)
+    }
+    performances = yield from span(perform(roles, obstacles, holds=first.contacts), 0.3, 0.95)
+    results = []
+    for each, role, body, skip, done in zip(cast, roles.values(), bodies, skips, performances, strict=True):
+        copy = replace(role.copy, clip=replace(role.copy.clip, is_loop=done.is_loop))
+        bones, transforms = with_root_motion(copy, done.transforms, each.settings, role.notes)
+        about = done.is_loop, done.contacts, done.footing, list(dict.fromkeys(role.notes)), body.method, done.missed
+        results.append(RetargetResult(bones, transforms, copy.performer.source_frames + skip, *about))
+    return results
 
 
 def _check(cast: Sequence[Casting], fps: float) -> None:
