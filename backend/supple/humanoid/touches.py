@@ -31,7 +31,7 @@ WIDEST_GAP = 0.06
 _CLAP, _ON_SKIN = _Rule(WIDEST_GAP, WIDEST_GAP), _Rule(0.025, 0.04)
 _AT_REST, _ON_THE_HEAD = _Rule(0.03, 0.06, 0.2, 0.45), _Rule(0.12, 0.14, 0.5, 0.35)
 _HOLDING_HANDS, _ON_A_PARTNER = _Rule(0.08, 0.14, 0.2), _Rule(0.05, 0.1, 0.2, 0.45)
-_FAR = 0.33  # from the middle of a hand, beyond which none of it touches
+_FAR = 0.22  # from a palm to its fingertips, and from one of a few samples of a region to the next
 _HANGING = np.cos(np.radians(30))  # of both bones of an arm, from straight down
 _CLASP = 0.22  # between the wrists of two hands that hold each other by the fingers
 _STEADYING = 0.4  # seconds over which the nearer of two places is chosen
@@ -86,33 +86,33 @@ class Toucher:
                         contacts.append(Contact(hand, run.start, run.stop - 1, *places[place]))
         if self.regions.named:
             is_grip = self._gripping()
-            contacts = [each for each in contacts if each.on != "hand.R" or not is_grip[each.frames].all()]
-            for contact in contacts:
-                is_grip[contact.frames] &= (contact.on, contact.partner) != ("hand.R", "")
+            of_arms = [each for each in contacts if not each.partner and each.on.startswith(("hand", "forearm"))]
+            within = [each for each in of_arms if is_grip[each.frames].all()]
+            contacts = [each for each in contacts if each not in within]
+            for contact in (each for each in of_arms if each not in within):
+                is_grip[contact.frames] = False
             contacts += [Contact("hand.L", run.start, run.stop - 1, "prop") for run in runs(is_grip)]
         return contacts
 
     def _touching(self, hand: str, other: "Toucher", on: str) -> Floats:
         """(F,) gaps; infinite while it is no touch."""
         frames, region, size = np.arange(len(self.clip.transforms)), other.regions.named[on], self.regions.size
-        palms, gaps = self.palms[:, SIDES.index(hand[-1])], np.full(len(frames), np.inf)
-        if len(near := np.flatnonzero(_distances(palms, region, other.poses(frames)) < _FAR * size)):
-            gaps[near] = self.nearness(hand, other, on, near).gaps
-        if other is not self and on.startswith("hand"):  # capture loses the angles of hands that clasp
-            wrists = np.linalg.norm(self._joint(hand, frames) - other._joint(on, frames), axis=1)
-            gaps = np.minimum(gaps, (wrists / size - _CLASP).clip(0.0))
-        if np.isinf(gaps).all():
-            return gaps
-        rule, fps = self._rule(other, on), self.clip.fps
-        is_touch = gaps < rule.ends
-        if rule is _AT_REST:  # whether a hanging hand meets the thigh, a stand-in cannot tell
-            is_touch &= ~self._is_hanging(hand[-1])
-        if len(frames) > 1:
-            carrier = other.poses(frames)[:, region.bone]
+        palms, rule, fps = self.palms[:, SIDES.index(hand[-1])], self._rule(other, on), self.clip.fps
+        shortest = np.ones(np.clip(round(rule.seconds * fps), 1, len(frames)))
+        # Whether a hanging hand meets the thigh, a stand-in cannot tell.
+        may_touch = ~self._is_hanging(hand[-1]) if rule is _AT_REST else frames >= 0
+        if len(frames) > 1 and rule.fastest < np.inf:
+            carrier = other.clip.transforms[frames.clip(max=len(other.palms) - 1), region.bone]
             local = turn_vectors(carrier.swapaxes(1, 2), palms - carrier[:, :3, 3])
             speeds = np.linalg.norm(np.gradient(local, axis=0), axis=1) * fps / size
-            is_touch &= ndimage.median_filter(speeds, round(0.2 * fps) | 1) < rule.fastest
-        is_touch = ndimage.binary_opening(is_touch, np.ones(np.clip(round(rule.seconds * fps), 1, len(frames))))
+            may_touch &= ndimage.median_filter(speeds, round(0.2 * fps) | 1) < rule.fastest
+        gaps, near = np.full(len(frames), np.inf), np.flatnonzero(ndimage.binary_opening(may_touch, shortest))
+        if len(near := near[_distances(palms[near], region, other.poses(near)) < (rule.ends + _FAR) * size]):
+            gaps[near] = self.nearness(hand, other, on, near).gaps
+        if rule is _HOLDING_HANDS:  # capture loses the angles of hands that clasp
+            wrists = np.linalg.norm(self._joint(hand, frames) - other._joint(on, frames), axis=1)
+            gaps = np.minimum(gaps, (wrists / size - _CLASP).clip(0.0))
+        is_touch = ndimage.binary_opening(gaps < rule.ends, shortest)
         return np.where(ndimage.binary_propagation(is_touch & (gaps < rule.begins), mask=is_touch), gaps, np.inf)
 
     def _rule(self, other: "Toucher", on: str) -> _Rule:
@@ -148,10 +148,12 @@ class Toucher:
 
         across = seen_from("hand.R", self.palms[:, 0] - self.palms[:, 1])
         hips = transform_points(transforms[:, parts["hips"]], self.regions.stance.joints[parts["hips"]])
-        is_steady = (play(across) < _GRIP_PLAY) & (np.linalg.norm(across, axis=1) < _GRIP_WIDTH)
+        widths = np.linalg.norm(across, axis=1)
         has_moved = play(seen_from("chest", self.palms[:, 1] - hips)) > _GRIP_TRAVEL
-        is_steady_near = ndimage.binary_dilation(is_steady, np.ones(window))
-        is_grip: Bools = ndimage.binary_propagation(is_steady & has_moved, mask=is_steady_near)
+        is_grip: Bools = (play(across) < _GRIP_PLAY) & (widths < _GRIP_WIDTH) & has_moved
+        if is_grip.any():  # wrists turn in a swing, so it lasts for as long as the hands come no further apart
+            _, (nearest,) = ndimage.distance_transform_edt(~is_grip, return_indices=True)
+            is_grip = ndimage.binary_propagation(is_grip, mask=widths < widths[nearest] + _GRIP_PLAY)
         return is_grip
 
 

@@ -44,7 +44,7 @@ class SkinnedPoints:
         """(f, n, axes) some of the points under (f, B, 4, 4) transforms, by linear skinning."""
         columns = transforms[..., axes, :].transpose(1, 3, 0, 2).astype(np.float32)
         posed: Floats = self.matrix[which] @ columns.reshape(self.matrix.shape[1], -1)
-        return posed.reshape(-1, *columns.shape[2:]).swapaxes(0, 1)
+        return posed.reshape(len(posed), *columns.shape[2:]).swapaxes(0, 1)
 
     def take(self, which: Bools | Ints) -> "SkinnedPoints":
         keys = self.key_offsets[:, which]
