@@ -13,7 +13,7 @@ import numpy as np
 from bpy.types import Object
 from scipy import sparse
 
-from supple.core.arrays import Floats
+from supple.core.arrays import Bools, Floats
 from supple.core.errors import SuppleError
 from supple.core.limits import check_size
 from supple.core.linalg.sparse import normalise_rows
@@ -67,6 +67,11 @@ class Binding:
     @cached_property
     def standing(self) -> Character:
         return self.character.standing(self.placement)
+
+    @cached_property
+    def colliding(self) -> Bools:
+        """(V,) the vertices of the meshes that Untangle does not ignore."""
+        return np.concatenate([np.full(part.groups.shape[0], not part.is_ignored) for part in self.parts])
 
     def found_again(self) -> "Binding":
         """After its file has been opened anew."""

@@ -82,7 +82,7 @@ def planned_stage(settings: FixSettings) -> Stage:
 
 def colliding_skin(binding: Binding, group: str) -> tuple[Character, Bools | None, Bools]:
     """The character without its ignored meshes, which of those vertices are excluded, and which of all were kept."""
-    kept = np.concatenate([np.full(part.groups.shape[0], not part.is_ignored) for part in binding.parts])
+    kept = binding.colliding
     if not kept.any():
         raise SuppleError(f"Every mesh of {binding.rig.name!r} is ignored: untick one under Untangle > Advanced")
     painted = binding.painted(group)
@@ -172,10 +172,12 @@ def free_limbs(
     return Freed(playback, before, after, results[0].used_field, notes, lost)
 
 
-def apply_untangle(binding: Binding, playback: Playback, device: str) -> Job[Stage]:
+def apply_untangle(
+    binding: Binding, playback: Playback, device: str, partners: Sequence[tuple[Character, Clip]] | None = None
+) -> Job[Stage]:
     """On all frames, with the other settings that the rig stores."""
     settings = replace(read_settings(FixSettings, binding.rig.get().supple_untangle), use_range=False)
-    return (yield from free_limbs(binding, playback, settings, device)).stage(settings)
+    return (yield from free_limbs(binding, playback, settings, device, partners=partners)).stage(settings)
 
 
 def _locked_joints(rig: Object) -> set[str]:
