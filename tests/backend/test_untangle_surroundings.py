@@ -139,6 +139,12 @@ def test_a_foot_on_a_step_and_a_seat_are_held_while_the_root_moves():
     )
 
 
+def test_a_block_round_the_head_is_solid_and_a_room_is_not():
+    hood, room = block([-0.3, -0.3, 1.5], [0.3, 0.3, 1.9], "Hood"), block([-3, -3, 0], [3, 3, 1.9], "Room")
+    assert "Hood" in {name for _, name in names(finish(find_collisions(DOLL, held({}), obstacles=[hood])))}
+    assert not finish(find_collisions(DOLL, held({}), obstacles=[room])).events
+
+
 def test_an_arm_leaves_a_partner():
     motion, theirs = held({}), held({"upper_arm.L": [0, 1.0, 0], "upper_arm.R": [0, -1.0, 0]}, (0.75, 0.12, 0))
     partners = [(replace(DOLL, name="Twin"), theirs)]

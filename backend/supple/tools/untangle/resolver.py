@@ -44,12 +44,18 @@ _STAGE = "Freeing the limbs"
 
 class Resolver:
     def __init__(
-        self, scanner: Scanner, solver: PoseSolver, touches: Sequence[Task], movable: Bools, wanted: Bools
+        self,
+        scanner: Scanner,
+        solver: PoseSolver,
+        touches: Sequence[Task],
+        movable: Bools,
+        wanted: Bools,
+        seated: Bools,
     ) -> None:
-        """`movable` is (F, J): which joints may move when. `wanted` is (F,): the frames that must end free."""
+        """`movable` is (F, J): which joints may move when. `wanted` frames must end free, and `seated` ones seated."""
         self._scanner, self._detector, self._poses = scanner, scanner.detector, scanner.poses
         self._solver = replace(solver, tasks=[*solver.tasks, *touches])
-        self._touches, self._movable, self._wanted = touches, movable, wanted
+        self._touches, self._movable, self._wanted, self._seated = touches, movable, wanted, seated
         self._segments, self._joints, self._timeline = self._poses.segments, self._poses.joints, solver.timeline
         self._turns = np.arange(len(self._segments)) != self._segments.world
 
@@ -169,13 +175,15 @@ class Resolver:
         return is_open
 
     def _needs_root(self, entries: Penetrations | Intrusions, failures: Ints) -> Bools:
-        """Only the root takes a trunk out of something. A limb tries alone first."""
+        """Only the root takes a trunk out of something. A limb tries alone first. Nobody rises but out of the set."""
         segments, (first, second) = self._segments, entries.segments.T
         # Within the body, the root helps only by working against a planted foot.
         has_leg = np.isin(segments.limbs[entries.segments], segments.limbs[segments.of_kind("foot")]).any(1)
         is_own = has_leg & (failures >= ROOT_AFTER)
         needs = np.where(second == segments.world, (segments.limbs[first] == 0) | (failures > 0), is_own)
-        return needs & (entries.obstacles != FLOOR) if isinstance(entries, Intrusions) else needs
+        may_move = entries.obstacles != FLOOR if isinstance(entries, Intrusions) else ~self._seated[entries.frames]
+        is_helped: Bools = needs & may_move
+        return is_helped
 
     def _free(self, separations: Separations, rooted: Bools) -> Bools:
         """(F, D) the joints between the segments of a separation, and those below them, around its frame.

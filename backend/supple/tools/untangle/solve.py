@@ -113,7 +113,8 @@ def untangle_motion(
         if len(before):
             solver = yield from span(keeping_solver(detector, motion, poses, timeline, ground), 0.12, 0.14)
             holds = yield from span(touches.tasks(), 0.14, 0.15)
-            resolver = Resolver(scanner, solver, holds, movable, timeline.mask(_without_ramps(chosen, timeline)))
+            wanted = timeline.mask(_without_ramps(chosen, timeline))
+            resolver = Resolver(scanner, solver, holds, movable, wanted, motion.planted("seat"))
             found = before.only(lambda entries: entries.frames < timeline.count)
             if network and settings.method == "FIELD":
                 angles, after = (yield from span(resolver.by_field(network, found.penetrations), 0.15, 0.9)), None
