@@ -92,9 +92,11 @@ def play_partners(bindings: list[Binding], playbacks: list[Playback], own: int) 
     """All but one of some characters, with clips that need not be written yet."""
     partners = []
     for number, (binding, playback) in enumerate(zip(bindings, playbacks, strict=True)):
-        if number != own:
+        if number != own and binding.parts and binding.colliding.any():
             poses, _ = yield from span(playback.play(), 0.0, 0.0)
-            partners.append((binding.character, playback.clip(binding.character.skeleton, poses)))
+            partners.append(
+                (binding.character.only(binding.colliding), playback.clip(binding.character.skeleton, poses))
+            )
     return partners
 
 

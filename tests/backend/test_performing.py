@@ -68,13 +68,17 @@ def test_a_links_derivatives():
     np.testing.assert_allclose(linearised(at)[1][0], np.transpose(slopes), atol=1e-4)
 
 
-def test_a_clap_meets_on_broad_shoulders_without_a_snap():
-    closed = np.sin(np.linspace(0, np.pi, 31)) ** 2
+@pytest.mark.parametrize(("claps", "shoulder"), [(1, 0.3), (3, 0.5)])
+def test_claps_meet_on_broad_shoulders_without_a_snap(claps, shoulder):
+    closed = np.sin(np.linspace(0, claps * np.pi, 31)) ** 2
     turns = {f"upper_arm.{side}": np.outer(0.7 + 1.1 * closed, [0, 0, -sign]) for side, sign in (("L", 1), ("R", -1))}
-    motion, (target, _) = perform(SOURCE, BONES, np.outer(np.arange(31), [1e-3, 0, 1e-3]), turns), biped(shoulder=0.3)
+    motion, (target, _) = (
+        perform(SOURCE, BONES, np.outer(np.arange(31), [1e-3, 0, 1e-3]), turns),
+        biped(shoulder=shoulder),
+    )
     result = run(motion, target)
-    (touch,) = (contact for contact in result.contacts if contact.on)
-    assert (touch.part, touch.on) == ("hand.L", "hand.R") and touch.first <= 15 <= touch.last and not result.missed
+    assert [(each.part, each.on) for each in result.contacts if each.on] == [("hand.L", "hand.R")] * claps
+    assert not result.missed
     ours, theirs = (
         joints[:, BONES["hand.L"], 0] - joints[:, BONES["hand.R"], 0]
         for joints in (posed_joints(result, target), SOURCE.joints(motion))

@@ -131,7 +131,7 @@ def _untangled(take: list[_Solved], device: str) -> Job[list[_Solved]]:
         start, stop = np.array([number, number + 1]) / len(take)
         partners = yield from span(play_partners(bindings, playbacks, number), start, start)
         stage = yield from span(
-            TOOLS["untangle"].apply(bindings[number], playbacks[number], device, *[partners] * bool(partners)),
+            TOOLS["untangle"].apply(bindings[number], playbacks[number], device, partners),
             start,
             stop,
         )

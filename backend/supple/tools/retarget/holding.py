@@ -69,7 +69,10 @@ class Holder:
         tasks = [*self._planting(firmness, is_first, needed), *self._swinging()]
         for touch in self.goals.touches:
             other = partners.get(touch.contact.partner, puppet)
-            tasks.append(touch_task(touch, puppet, other, firmness, is_first, reaching))
+            rivals = [each.frames for each in self.goals.touches if each.contact.part == touch.contact.part]
+            tasks.append(
+                touch_task(touch, puppet, other, firmness, puppet.timeline.mask(np.concatenate(rivals)), reaching)
+            )
         separations = Separations.joined([self._walls, *self._clearing(needed)])
         self._walls = separations.take(separations.normals[:, 2] < 0.5)  # once left, they are not seen again
         limits = [separations.limit(puppet.joints, FLOOR_STRENGTH)]

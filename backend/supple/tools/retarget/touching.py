@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from ...core.arrays import Bools, Floats, Ints, smoothstep, unit
 from ...humanoid.regions import Regions
@@ -88,17 +89,25 @@ def touch_misses(touch: Touch, ours: Puppet, theirs: Puppet) -> tuple[Floats, Fl
             place, normals = region.cast(second, their_poses)
             point = hand.foremost(first, our_poses, -normals / (TOUCH_SOFTNESS * size))
         points, skin = hand.posed(our_poses) - point[:, None], region.posed(their_poses) - place[:, None]
-        parts.append((point, place, normals, overlaps(points, skin, normals, 1.2 * regions.spacing)))
+        depths = overlaps(points, skin, normals, 1.2 * regions.spacing)
+        depths = np.where(np.isfinite(depths), depths, 0.0)
+        if on in _HANDS and not _is_hold(contact):  # a depth map overstates on the flanks of fingers
+            clear = points + depths[:, None, None] * normals[:, None]
+            spare = [KDTree(other).query(own)[0].min() for own, other in zip(clear, skin, strict=True)]
+            depths -= np.subtract(spare, regions.spacing / 2).clip(0.0)
+        parts.append((point, place, normals, depths))
     points, places, normals, depths = map(np.concatenate, zip(*parts, strict=True))
-    depths = np.where(np.isfinite(depths), depths, 0.0)
     steps = (depths + np.maximum(touch.gaps, TOUCH_CLEARANCE) * size) * (not _is_hold(contact))
     if on in _HANDS and regions.is_stand_in:  # it has no skin to keep apart
         steps = steps.clip(max=0.0)
     return places - points + steps[:, None] * normals, places
 
 
-def touch_task(touch: Touch, ours: Puppet, theirs: Puppet, firmness: float, is_first: bool, reaching: Bools) -> Link:
-    """With its approach and release. Marks in (F, J) `reaching` the joints that it moves."""
+def touch_task(touch: Touch, ours: Puppet, theirs: Puppet, firmness: float, busy: Bools, reaching: Bools) -> Link:
+    """With its approach and release. They leave alone the (F,) frames that are nearer to another `busy` one.
+
+    Marks in (F, J) `reaching` the joints that it moves.
+    """
     contact, frames = touch.contact, touch.frames
     joint, anchor = ENDS[2 + _HANDS.index(contact.part)], 0 if contact.partner else _anchor(contact, ours)
     misses, places = (each / ours.leg for each in touch_misses(touch, ours, theirs))
@@ -107,8 +116,12 @@ def touch_task(touch: Touch, ours: Puppet, theirs: Puppet, firmness: float, is_f
     if anchor in ENDS:
         places, reaching[frames, anchor] = ours.places[frames, anchor], True
     reaching[frames, joint] = True
-    can_give_up = not (is_first or contact.partner)  # a partner can come nearer
-    ease = 1 + can_give_up * np.square(misses / TOUCH_OUT_OF_REACH).sum(1, keepdims=True) ** 2
+    can_give_up = firmness == 1 and not contact.partner  # only in the last pass; and a partner can come nearer
+    ease = (
+        1
+        + can_give_up
+        * np.square(misses * ours.leg / (TOUCH_OUT_OF_REACH * ours.proxy.regions.size)).sum(1, keepdims=True) ** 2
+    )
     weight = HANDS_WEIGHT if _touched(contact) in _HANDS and not contact.partner else RESTING_WEIGHT
 
     goals, weights = ours.pivots[:, anchor].copy(), np.zeros((len(ours.frames), 1))
@@ -119,7 +132,8 @@ def touch_task(touch: Touch, ours: Puppet, theirs: Puppet, firmness: float, is_f
     # Before and after, the hand has a fading share of the correction on the nearest frame of the touch.
     away, (nearest,) = ndimage.distance_transform_edt(~ours.timeline.mask(frames), return_indices=True)
     fades = 1 - smoothstep(0.0, ours.timeline.reach, away)[:, None]
-    weights += (away[:, None] > 0) * APPROACH_WEIGHT / weight * weights[nearest] * np.sqrt(fades)
+    is_own = (away > 0) & (away <= ndimage.distance_transform_edt(~busy))
+    weights += is_own[:, None] * APPROACH_WEIGHT / weight * weights[nearest] * np.sqrt(fades)
     offsets = ours.pivots[:, joint] - goals + fades * corrections[nearest]
     return Link(joint, ours.pivots[:, joint], goals, weights, offsets, anchors=anchor)
 
