@@ -58,9 +58,9 @@ class Freed:
             lost += [
                 {"part": part, "on": on, "partner": partner, "first": first, "last": last} for first, last in stretches
             ]
-            listed = ", ".join(f"{first}-{last}" if last > first else str(first) for first, last in stretches)
-            touched = repr(partner) if partner else f"the {on}"
-            notes.append(f"Could not keep {part} on {touched} while freeing it, on frames {listed}")
+            listed = ", ".join(f"{first}-{last}" if last > first else str(first) for first, last in stretches[:8])
+            touched, more = f"{on} of {partner!r}" if partner else on, " and more" * (len(stretches) > 8)
+            notes.append(f"Freeing the limbs took {part} off {touched} at {listed}{more}")
         figures = after.figures | {"before": before.figures, "used_field": self.used_field, "lost_touches": lost}
         return Report(summary if before.count else "Nothing collides", notes, figures)
 

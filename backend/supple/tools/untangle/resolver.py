@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 
 from ...core.arrays import Bools, Floats, Ints, unit
 from ...core.progress import Job, span
@@ -34,12 +35,18 @@ from .tuning import (
     ROOT_AFTER,
     SEPARATION_STRENGTH,
     SET_STRENGTH,
+    TOUCH_GIVE,
     TOUCH_MARGIN,
     WIDEST_MARGIN,
 )
 
 _STRETCH = 1000  # frames
 _STAGE = "Freeing the limbs"
+
+
+def _joined_by(touch: Task, frames: Ints) -> Ints:
+    """(n, 2) the hand and what it touches, in ascending order."""
+    return np.sort(np.column_stack([np.full(len(frames), touch.joint), np.take(touch.anchors, frames)]))
 
 
 class Resolver:
@@ -54,7 +61,7 @@ class Resolver:
     ) -> None:
         """`movable` is (F, J): which joints may move when. `wanted` frames must end free, and `seated` ones seated."""
         self._scanner, self._detector, self._poses = scanner, scanner.detector, scanner.poses
-        self._solver = replace(solver, tasks=[*solver.tasks, *touches])
+        self._solver = solver
         self._touches, self._movable, self._wanted, self._seated = touches, movable, wanted, seated
         self._segments, self._joints, self._timeline = self._poses.segments, self._poses.joints, solver.timeline
         self._turns = np.arange(len(self._segments)) != self._segments.world
@@ -118,6 +125,7 @@ class Resolver:
             yield from span(self._improve(angles, free, where, limit), start, solved)
             recent = separations.take(where[separations.frames])
             unmet = recent.take(recent.slacks(self._joints, angles) < -self._firmness(recent)[1])
+            self._touches = [self._loosened(touch, unmet) for touch in self._touches]
             stuck = tabu.record(unmet, penetrations, sides)
             separations, failures[stuck] = (
                 separations.take(~(stuck[tabu.limbs(separations)] & tabu.is_allowed(separations))),
@@ -129,7 +137,21 @@ class Resolver:
         return angles, found
 
     def _improve(self, angles: Floats, free: Bools, where: Bools, limit: Limit) -> Job[None]:
-        return replace(self._solver, limits=[limit, *self._solver.limits]).improve(angles, free, where, _STAGE)
+        tasks, limits = [*self._solver.tasks, *self._touches], [limit, *self._solver.limits]
+        return replace(self._solver, tasks=tasks, limits=limits).improve(angles, free, where, _STAGE)
+
+    def _loosened(self, touch: Task, unmet: Separations) -> Task:
+        """A touch gives way around the frames on which it keeps its two sides, or their limbs, in each other.
+
+        A hold does not, for the partner may still make room.
+        """
+        limbs, pairs, touching = self._segments.limbs, unmet.segments, _joined_by(touch, unmet.frames)
+        in_limbs = (np.sort(limbs[pairs]) == np.sort(limbs[touching])).all(1) & limbs[pairs].all(1)
+        is_opposed = in_limbs | (np.sort(pairs) == touching).all(1) & (pairs[:, 1] != self._segments.world)
+        around = self._timeline.widen(self._timeline.mask(unmet.frames[is_opposed]))
+        mode = "wrap" if self._timeline.is_loop else "nearest"
+        eased = ndimage.uniform_filter1d(around.astype(float), self._timeline.reach | 1, mode=mode)
+        return replace(touch, weights=touch.weights * TOUCH_GIVE ** np.resize(eased, touch.weights.shape))
 
     def _efforts(self, penetrations: Penetrations, angles: Floats, rooted: Bools) -> Floats:
         """(G, directions) what it would take to open each penetration that way, the `rooted` ones with the root."""
@@ -153,14 +175,10 @@ class Resolver:
 
     def _widest(self, penetrations: Penetrations) -> Floats:
         """(G,) margins. One that parts a hand from what it touches would stay as a gap."""
-        frames, pairs, widest = (
-            penetrations.frames,
-            np.sort(penetrations.segments),
-            np.full(len(penetrations), WIDEST_MARGIN),
-        )
+        frames, pairs = penetrations.frames, np.sort(penetrations.segments)
+        widest = np.full(len(penetrations), WIDEST_MARGIN)
         for touch in self._touches:
-            touching = np.sort(np.column_stack(np.broadcast_arrays(touch.joint, np.take(touch.anchors, frames))))
-            widest[(touching == pairs).all(1) & (touch.weights[frames, 0] > 0)] = TOUCH_MARGIN
+            widest[(_joined_by(touch, frames) == pairs).all(1) & (touch.weights[frames, 0] > 0)] = TOUCH_MARGIN
         return widest
 
     def _no_angles(self) -> Floats:

@@ -43,6 +43,7 @@ STILL_WEIGHT = 15_000.0  # of its squared speed, for a slide shows most
 TOUCH_WEIGHT = 60.0  # of a hand on what it rests on, which gives way to any collision
 CONTACT_WEIGHT = 30_000.0  # of a hand in a touch or a hold: the trunk would rather bend than let it go
 FACING_WEIGHT = 600.0  # of each corner of that hand, so that it does not swivel on the spot
+TOUCH_GIVE = 0.1  # what is left of both each time that they keep a hand in what it touches
 CONTACT_EASE = 0.12  # seconds before and after one, in which the hand comes to be held
 LOST_GAP, LOST_PLACE = 0.008, 0.04  # a touch that opens by this much, or slips this far, is reported
 GRIP_REACH = 0.055  # a hand whose middle stays this near the other's prop holds it too
