@@ -11,10 +11,13 @@ from bpy.types import Object
 from ..blender.objects import kept_selection
 from ..blender.properties import read_settings
 from ..files import scenes
-from ..read.surroundings import add_partner
+from ..files.sources import file_origin
+from ..read.surroundings import add_partner, company_of, partners_of
 from ..tools.retarget.root_bone import add_root_bone
 from ..tools.retarget.settings import TRIM_SETTINGS, ClipSettings
 from .flags import add_set, add_settings, apply_flags, frame_range
+
+_FILE = "supple_partner_file"  # on a partner: where it came from, so that the same command finds it again
 
 
 def add_clip_settings(parser: argparse.ArgumentParser, *skipped: str) -> None:
@@ -35,11 +38,20 @@ def add_clip_settings(parser: argparse.ArgumentParser, *skipped: str) -> None:
 
 def apply_clip_settings(arguments: argparse.Namespace, rig: Object, *skipped: str) -> None:
     given = vars(arguments) | dict.fromkeys(skipped)
+    if getattr(arguments, "clips", True):  # an earlier clip's frames are not this one's
+        given["trim"] = False
     if arguments.trim:
         given |= zip(TRIM_SETTINGS, (True, *arguments.trim), strict=True)
     apply_flags(argparse.Namespace(**given), ClipSettings, rig.supple_retarget)
     if arguments.add_root:
         add_root_bone(rig)
+
+
+def start_take(rig: Object) -> list[Object]:
+    """A new CLIP is a new take, without the partners of the last. Returns those."""
+    partners = partners_of(rig)
+    company_of(rig)[0].supple_surroundings.partners.clear()
+    return partners
 
 
 @contextmanager
@@ -53,9 +65,12 @@ def borrowed_cast(
         return sources.enter_context(scenes.borrowed_clip(path, settings, keep=keep == ".blend"))
 
     with ExitStack() as sources:
+        known = start_take(rig)
         for its_clip, path in arguments.partner:
             with kept_selection():
-                partner = scenes.add_character(path)
+                earlier = next((each for each in known if each.get(_FILE) == file_origin(path)), None)
+                partner = known.pop(known.index(earlier)) if earlier else scenes.add_character(path)
+            partner[_FILE] = file_origin(path)
             prepare(partner)
             add_partner(rig, partner)
             partner.supple_retarget.source = borrow(its_clip, partner).rig

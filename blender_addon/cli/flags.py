@@ -118,7 +118,9 @@ def apply_untangle_choices(arguments: argparse.Namespace, rig: Object) -> None:
 
 def add_set(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--set", metavar="NAME", help="An object or collection in the character's file, to stand on and stay out of"
+        "--set",
+        metavar="NAME",
+        help="An object or collection in the character's file, to stand on and stay out of; '' for none",
     )
 
 
@@ -126,7 +128,7 @@ def apply_set(arguments: argparse.Namespace, rig: Object) -> None:
     if (name := arguments.set) is not None:
         obj: Any = bpy.context.scene.objects.get(name)
         collection: Any = bpy.data.collections.get(name)
-        if not (obj or collection):
+        if name and not (obj or collection):
             raise SuppleError(f"The file of {rig.name!r} has no object or collection {name!r}: check its name")
         rig.supple_surroundings.set_object, rig.supple_surroundings.set_collection = obj, collection
 

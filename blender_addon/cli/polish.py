@@ -39,7 +39,7 @@ from ..tools.retarget.settings import store_links
 from ..tools.retarget.takes import RETARGET
 from ..tools.untangle.jobs import learn_job
 from ..tools.untangle.settings import FixSettings
-from .casting import add_clip_settings, apply_clip_settings, borrowed_cast
+from .casting import add_clip_settings, apply_clip_settings, borrowed_cast, start_take
 from .flags import (
     ONE_NAME,
     add_character_arguments,
@@ -84,6 +84,7 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     if arguments.partner:
         report = yield from _polish_take(arguments, rig)
     elif arguments.clips:
+        start_take(rig)
         outputs.check_outputs(output, arguments.clips, per_clip=arguments.per_clip)
         outputs.check_outputs(output, [arguments.character] * arguments.per_clip, per_clip=True)
         ours = [arguments.character, *(output.with_suffix(suffix) for suffix in scenes.WRITABLE)]

@@ -21,10 +21,11 @@ from supple.io.vrm import humanoid_table
 from ..blender.actions import Assignment, animated_range, unnumbered
 from ..blender.disk import check_not_read_only, last_line, pass_on_interrupt, quiet, whole_file
 from ..blender.meshes import widen_sliders
-from ..blender.objects import character_meshes, kept_selection
+from ..blender.objects import character_meshes, kept_selection, lineage, rig_of
 from ..blender.sampling import scene_fps, set_scene_fps
 from ..read.characters import HUMANOID
 from ..read.joints import joint_empties
+from ..read.surroundings import company_of
 from ..results.clips import clips_of
 from ..results.reading import SOURCE_SUFFIX, plain_name
 from ..write.splats import add_splats
@@ -101,9 +102,13 @@ def add_clip(path: Path, layout: TrackSettings | None = None, smpl_model: Path |
 
 
 def add_character(path: Path) -> Object:
-    """Add a file's contents to the scene, and return its character."""
+    """Add a file's character to the scene, without what else the file holds."""
+    before = set(bpy.data.objects)
     if path.suffix.lower() in MOTION_SUFFIXES or (rig := add_clip(path)).type != "ARMATURE":
         raise SuppleError(f"{path.name!r} has no armature: give a file with a rigged character")
+    own = {each for obj in bpy.data.objects if rig_of(obj) == rig for each in lineage(obj)}
+    used_by = bpy.data.user_map(subset=list(set(bpy.data.objects) - before - own))
+    bpy.data.batch_remove([obj for obj, users in used_by.items() if not users & own])  # the rig's targets stay
     return rig
 
 
@@ -188,9 +193,9 @@ def save_file(path: Path, rig: Object | None = None, *, all_clips: bool = False)
 
 def save_result(path: Path, rig: Object, opened: Path | None = None, *, all_clips: bool = False) -> None:
     """Write a command's result. The scene's range becomes the clip's, unless both files are .blend."""
-    frames, scene = animated_range(rig), bpy.context.scene
+    frames, scene = [end for each in company_of(rig) for end in animated_range(each) or ()], bpy.context.scene
     if frames and not (opened and {opened.suffix.lower(), path.suffix.lower()} == {".blend"}):
-        scene.frame_start, scene.frame_end = round(frames[0]), round(frames[1])
+        scene.frame_start, scene.frame_end = round(min(frames)), round(max(frames))
     save_file(path, rig, all_clips=all_clips)
 
 

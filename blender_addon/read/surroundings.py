@@ -1,5 +1,6 @@
 """What a character shares its scene with: its set, and its partners."""
 
+import zlib
 from typing import Any
 
 import bpy
@@ -13,12 +14,15 @@ from supple.geometry.obstacles import Obstacle
 from supple.rig.character import Character
 from supple.rig.clip import Clip
 
+from ..blender.curves import editable_values
 from ..blender.objects import ObjectRef, is_enabled, lineage, rig_of
 from ..blender.properties import STORED
 from ..blender.shapes import rest_points
 from .characters import Binding
 from .obstacles import read_obstacles
 from .playback import Playback
+
+_NO_MESHES = ("SURFACE", "META", "FONT", "CURVE")
 
 
 def _is_other_rig(row: PropertyGroup, obj: Object) -> bool:
@@ -51,11 +55,8 @@ class SuppleSurroundings(PropertyGroup):
 
 
 def set_objects(rig: Object) -> list[Object]:
-    """The meshes of its set. Characters are no part of one."""
-    chosen = _with_set(rig)
-    objects = [chosen.set_object, *chosen.set_object.children_recursive] if chosen.set_object else []
-    objects += chosen.set_collection.all_objects if chosen.set_collection else []
-    return [obj for obj in dict.fromkeys(objects) if obj.type == "MESH" and is_enabled(obj) and not rig_of(obj)]
+    """The meshes of its set."""
+    return [obj for obj in _members(rig) if obj.type == "MESH"]
 
 
 def company_of(rig: Object) -> list[Object]:
@@ -81,6 +82,8 @@ def add_partner(rig: Object, partner: Object | None) -> None:
 def read_set(ref: ObjectRef, notes: list[str]) -> Job[list[Obstacle]]:
     """As it stands on the current frame."""
     chosen, objects = _with_set(ref.get()), set_objects(ref.get())
+    if unseen := [obj.name for obj in _members(ref.get()) if obj.is_instancer or obj.type in _NO_MESHES]:
+        notes.append(f"Only meshes count as a set, not {unseen[0]!r}: make its instances real, or convert it to a mesh")
     if not objects and (named := chosen.set_object or chosen.set_collection):
         raise SuppleError(f"The set {named.name!r} has no mesh that is shown: choose another, or none")
     if moving := [obj.name for obj in objects if any(each.animation_data for each in lineage(obj))]:
@@ -102,17 +105,26 @@ def play_partners(bindings: list[Binding], playbacks: list[Playback], own: int) 
 
 def surroundings_inputs(rig: Object) -> dict[str, object]:
     """What shows that they have changed."""
-    sums = (
-        np.abs(rest_points(obj) @ np.array(obj.matrix_world)[:3, :3].T + obj.matrix_world.translation).sum()
-        for obj in set_objects(rig)
-    )
-    return {"The set": sorted(f"{each:.6g}" for each in sums), "The list of partners": len(partners_of(rig))}
+    stamps = []
+    for obj in set_objects(rig):
+        modifiers = [editable_values(modifier) for modifier in obj.modifiers]
+        place = np.array(obj.matrix_world, np.float32).tobytes() + repr(modifiers).encode()
+        stamps.append(zlib.crc32(rest_points(obj).tobytes(), zlib.crc32(place)))
+    return {"The set": sorted(stamps), "The list of partners": len(partners_of(rig))}
 
 
 def draw_set(layout: bpy.types.UILayout, rig: Object) -> None:
     column = layout.column(align=True)
     for name in ("set_object", "set_collection"):
         column.prop(rig.supple_surroundings, name)
+
+
+def _members(rig: Object) -> list[Object]:
+    """Characters are no part of a set."""
+    chosen = _with_set(rig)
+    objects = [chosen.set_object, *chosen.set_object.children_recursive] if chosen.set_object else []
+    objects += chosen.set_collection.all_objects if chosen.set_collection else []
+    return [obj for obj in dict.fromkeys(objects) if is_enabled(obj) and not rig_of(obj)]
 
 
 def _with_set(rig: Object) -> Any:

@@ -29,10 +29,11 @@ def edited_contacts(action: Action | None) -> list[Contact] | None:
     return stored_contacts(action)
 
 
-def store_contacts(action: Action, contacts: Sequence[Contact], first_frame: int) -> None:
+def store_contacts(action: Action, contacts: Sequence[Contact], first_frame: int, cut: str = "") -> None:
+    """`cut` tells which frames of the source they are about."""
     record = action.supple_retargeted
     if edited_contacts(action) is None:
-        record.found_contacts = _describe(contacts)
+        record.found_contacts, record.found_cut = _describe(contacts), cut
     record.first_frame = first_frame
     record.contacts.clear()
     for contact in shifted(contacts, first_frame):
@@ -46,15 +47,18 @@ def forget_contact_edits(action: Action) -> None:
     action.supple_retargeted.found_contacts = ""
 
 
+def listed_frames(stretches: Sequence[tuple[int, int]], most: int = 6) -> str:
+    words = [f"{first}-{last}" if last > first else str(first) for first, last in stretches]
+    return ", ".join(words[:most]) + f", and {len(words) - most} more" * (len(words) > most)
+
+
 def missed_note(touches: Sequence[Contact]) -> list[str]:
     """None if there is no such touch. They are on the scene's frames."""
-    frames = defaultdict[str, list[str]](list)
+    frames = defaultdict[str, list[tuple[int, int]]](list)
     for touch in touches:
         place = f"{touch.on} of {touch.partner!r}" if touch.partner else touch.on
-        frames[f"{touch.part} on {place}"].append(f"{touch.first}-{touch.last}".removesuffix(f"-{touch.first}"))
-    listed = "; ".join(
-        f"{what} at {', '.join(when[:6])}{' and more' * (len(when) > 6)}" for what, when in frames.items()
-    )
+        frames[f"{touch.part} on {place}"].append((touch.first, touch.last))
+    listed = "; ".join(f"{what} at {listed_frames(when)}" for what, when in frames.items())
     return [f"Touches that could not be kept: {listed}"] * bool(touches)
 
 

@@ -60,6 +60,7 @@ class SuppleRetargeted(PropertyGroup):
     contacts: CollectionProperty(type=SuppleContact)
     active_contact: IntProperty(name="Contact", description="The selected contact")
     has_polished_hands: BoolProperty(description="Polish relaxed its hands, and running again keeps them so")
+    found_cut: StringProperty(description="The Trim and Make Loop that the contacts were found with")
     found_contacts: StringProperty(description="The contacts as they were found, to tell whether they were edited")
 
 

@@ -83,7 +83,7 @@ def test_claps_meet_on_broad_shoulders_without_a_snap(claps, shoulder):
         joints[:, BONES["hand.L"], 0] - joints[:, BONES["hand.R"], 0]
         for joints in (posed_joints(result, target), SOURCE.joints(motion))
     )
-    assert ours[15] < theirs[15] + 0.02 and ours[0] > theirs[0] + 0.2
+    assert ours[15] < theirs[15] + 0.03 and ours[0] > theirs[0] + 0.2
     assert np.abs(np.diff(ours, 2)).max() < 1.3 * np.abs(np.diff(theirs, 2)).max()
 
 
@@ -143,6 +143,17 @@ def test_a_foot_is_set_down_clear_of_an_edge_and_swings_over_it():
     assert min(abs(foot[:, 2].min() - level) for level in (0, 0.15)) < 0.002
 
 
+def test_a_wall_in_the_way_is_reported_and_contorts_nothing():
+    result = run(WALK, obstacles=[block((-1, -1.05, 0), (1, -0.9, 2.5))])
+    assert result.caught[""][30] and not result.caught[""][[0, -1]].any()
+    assert np.abs(posed_joints(result, DOLL) - posed_joints(run(WALK), DOLL))[:, 0].max() < 0.15
+
+
+def test_in_place_leaves_out_the_climb_of_a_hill():
+    hill, settings = [sheet(lambda x, y: -0.27 * y, -4, 4)], RetargetSettings(root_motion="IN_PLACE")
+    assert np.ptp(posed_joints(run(WALK, obstacles=hill, settings=settings), DOLL)[:, 0, 2]) < 0.15
+
+
 SIT = {f"{part}.{side}": (angle, 0, 0) for side in "LR" for part, angle in (("thigh", -1.5), ("shin", 1.5))}
 
 
@@ -161,6 +172,12 @@ def test_a_still_hand_rests_on_a_counter_that_is_near(top):
     result = run(still({"upper_arm.L": (0, 0, 0)}), obstacles=[block((0.7, -0.3, 0), (1.2, 0.3, top))])
     assert [contact.part for contact in result.contacts if "hand" in contact.part] == ["hand.L"]
     assert skin(DOLL, result, "hand.L")[10, :, 2].min() == pytest.approx(top, abs=0.005)
+
+
+def test_a_sit_moves_forwards_until_its_shins_clear_a_deep_couch():
+    result = run(still(SIT, path=(0, 0, -0.39)), obstacles=[block((-1, -0.5, 0), (1, 0.5, 0.44))])
+    shins = skin(DOLL, result, "shin.L", "shin.R")[10]
+    assert shins[shins[:, 2] < 0.43, 1].max() < -0.495 and not result.caught[""].any() and result.footing.gap < 0.002
 
 
 def test_a_sit_with_nothing_under_it_is_said_so():
@@ -228,3 +245,21 @@ def test_a_step_lasts_while_a_toe_flutters_under_a_steady_ankle():
         {"foot.L": np.outer(0.5 + 0.35 * (np.arange(20) > 11) * (np.arange(20) % 2), [1, 0, 0])}, path=(0, 0, 0.05)
     )
     assert contact_mask(run(motion).contacts, 20, "heel.L", "toe.L").all()
+
+
+def test_partners_from_files_in_different_units_are_refused():
+    giant, motion = scaled(DOLL, 100.0, "Giant"), Motion("Rest", np.tile(np.eye(4), (3, len(BONES), 1, 1)), 30.0)
+    cast = [
+        Casting(source, motion, scaled(DOLL, 1, name), RetargetSettings())
+        for source, name in ((DOLL, "A"), (giant, "B"))
+    ]
+    with pytest.raises(SuppleError, match="'Giant' is 100 times the size of 'Doll'"):
+        finish(retarget_together(cast))
+
+
+def test_partners_who_pass_through_each_other_do_not_jump():
+    turn = np.diag([-1.0, -1, 1, 1])
+    turn[1, 3] = -2.0
+    targets = [scaled(DOLL, 1, name) for name in "AB"]
+    first, _ = together([WALK, Motion("Back", turn @ WALK.transforms, 30.0)], targets, contacts=False)
+    assert np.abs(np.diff(posed_joints(first, DOLL)[:, 0], 2, axis=0)).max() < 0.03

@@ -37,6 +37,11 @@ def test_ground_that_falls_below_the_floor_replaces_it():
     assert ways[0] == pytest.approx([0.6, 0, 0.8])
 
 
+def test_a_sheet_overhead_is_a_roof():
+    roof = [sheet(lambda x, y: 2.4 + 0 * x, 0, 4)]
+    assert gaps(roof, (1, 0, 0.1), (1, 0, 1.8), (1, 0, 2.5))[0] == pytest.approx([0.1, 1.8, 0.1])
+
+
 def test_a_room_round_the_character_is_not_solid():
     room = [block((-6, -3, 0.5), (3, 3, 2.4))]
     assert gaps(room, (0, 0, 2.2), (0, 0, 0.45))[0] == pytest.approx([1.7, -0.05])

@@ -45,7 +45,7 @@ def test_a_set_is_stood_on_and_moving_it_makes_the_clip_stale(hero):
     bpy.ops.supple.retarget()
     result = Assignment.of(hero).action
     assert lowest(hero) == pytest.approx(0.2, abs=0.003) and not is_stale(result, hero)
-    platform.location.z += 0.1
+    platform.location.x += 1.0
     bpy.context.view_layer.update()
     assert is_stale(result, hero)
     platform.hide_viewport = platform.hide_render = True
@@ -75,6 +75,8 @@ def test_a_touch_that_is_added_to_the_list_is_held_or_reported(hero):
     bpy.context.scene.frame_set(2)
     assert (hero.pose.bones["hand.L"].head - hero.pose.bones["head"].head).length < 0.35
     assert "Touches that could not be kept: hand.L on shin.R at 11-13" in report.notes
+    hero.supple_retarget.trim = True
+    assert "another Trim" in finish(retarget_job(hero.supple_retarget.source, hero, "cpu")).notes[0]
 
 
 @pytest.fixture
@@ -127,6 +129,14 @@ def test_the_command_takes_a_partner_a_set_and_a_trim(tmp_path, capsys):
     assert [animated_range(rig) for rig in rigs] == [(1, 8)] * 2
     assert np.concatenate(list(map(lowest, rigs))) == pytest.approx(0.2, abs=0.003)
     assert np.subtract(*(skin_points(rig, [3])[0, :, 0].mean() for rig in rigs)) == pytest.approx(-1.5, abs=0.02)
+    assert "Platform.001" not in bpy.data.objects
+
+    words[2] = paths["out"]  # the same partner is found again, and the trim is not taken over
+    assert main(words) == 0 and animated_range(bpy.data.objects["Hero.001"]) == (1, 13)
+    assert sum(obj.type == "ARMATURE" for obj in bpy.context.scene.objects) == 2
+    assert main([*words[:5], "--set", ""]) == 0
+    assert not bpy.data.objects["Hero"].supple_surroundings.partners
+    assert lowest(bpy.data.objects["Hero"]) == pytest.approx(0, abs=0.003)
 
 
 def test_polish_relaxes_idle_hands_and_running_retarget_again_keeps_them():

@@ -11,7 +11,8 @@ from ..core.arrays import UP, Bools, Floats, Ints, places_within, unit
 from .closest import TriangleSoup
 from .obstacles import Obstacle
 
-_WALL = 0.5  # the Z of a normal below which a face is a wall
+WALL = 0.5  # the Z of a normal below which a face is a wall
+_HEADROOM = 5  # reaches: what is open underneath and higher than this above the floor is a roof, not a hill
 _MOST_CELLS = 512  # along a side of the grid that sorts triangles
 _AT_ONCE = 100_000
 _HAIR = 1e-4  # of the reach: faces this near each other touch
@@ -40,7 +41,7 @@ class Scenery:
         self._normals = unit(np.cross(*(self._corners[:, 1:] - self._corners[:, :1]).swapaxes(0, 1)))
         self._normals *= np.where(self._normals[:, 2:] < 0, -1, 1)
         self._faces = TriangleSoup(self._corners)
-        self._walls = TriangleSoup(self._corners[self._normals[:, 2] < _WALL])
+        self._walls = TriangleSoup(self._corners[self._normals[:, 2] < WALL])
         _, triangles, heights = self._crossings(air[None])
         self._is_hollow = np.bincount(self._pieces[triangles[heights > air[2]]], minlength=len(self._pieces)) % 2
 
@@ -62,6 +63,12 @@ class Scenery:
         if len(others := np.flatnonzero(~is_near)) and not self.is_bare:
             is_near[others[self._faces.closest(points[others], reach)[0]]] = True
         return is_near
+
+    def meets(self, points: Floats, reach: float) -> Bools:
+        """(n,) whether (n, 3) points are in the set or within reach of it. The floor does not count."""
+        meets = self._is_solid(points) & (points[:, 2] > self.floor)
+        meets[self._faces.closest(points, reach)[0]] = True
+        return meets
 
     def gaps(self, frames: Ints, points: Floats) -> tuple[Floats, Floats]:
         """How far (n, 3) points are above what is under them; or, negative, from the nearest way out. And that way.
@@ -105,6 +112,10 @@ class Scenery:
         places = np.arange(len(keys)) - np.searchsorted(keys, keys) - self._is_hollow[pieces]
         kept = places >= 0
         lines, triangles, heights, steps = lines[kept], triangles[kept], heights[kept], 1 - 2 * (places[kept] % 2)
+        is_last = np.diff(keys[kept], append=-1) != 0
+        roofs = np.flatnonzero(is_last & (steps > 0) & (heights > self.floor + _HEADROOM * self._reach))
+        lines, triangles = np.append(lines, lines[roofs]), np.append(triangles, triangles[roofs])
+        heights, steps = np.append(heights, heights[roofs] - self._reach), np.append(steps, -steps[roofs])
         has_ground = np.zeros(len(points), bool)
         has_ground[lines[(steps > 0) & (heights <= self.floor)]] = True
         floored = np.flatnonzero(~has_ground)

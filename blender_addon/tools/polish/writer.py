@@ -47,7 +47,7 @@ class Writer:
             stack = stack.with_stage(jiggle_stage(stack, baked, draft.figures["jiggle"]))
         with writing(replace(stack, name=name, is_named=True) if name else stack, notes) as result:
             if draft.origin:
-                store_contacts(result, draft.contacts, FIRST_FRAME)
+                store_contacts(result, draft.contacts, FIRST_FRAME, options.retarget.cut)
                 result.supple_retargeted.has_polished_hands = options.stages.relax_hands
             if baked:
                 self._names = self._names + write_jiggle(run.binding, result, baked, options.jiggle)

@@ -8,7 +8,7 @@ import numpy as np
 from bpy.types import Object
 
 from supple.baking.keyframes import needed_frames
-from supple.core.arrays import Floats
+from supple.core.arrays import Floats, runs
 from supple.core.errors import SuppleError
 from supple.core.progress import Job, span
 from supple.geometry.obstacles import Obstacle
@@ -23,7 +23,8 @@ from ...blender.sampling import centimetres
 from ...read.characters import Binding
 from ...read.clips import ClipFrames
 from ...read.surroundings import company_of
-from ...results.contacts import missed_note
+from ...results.contacts import listed_frames, missed_note
+from ...results.playing import stack_of
 from ...results.stack import Stage, shifted
 from ...write.keying import key_alone, thinned
 from ...write.posing import find_bases
@@ -60,13 +61,23 @@ def cast_of(source: Object, rig: Object, settings: ClipSettings, actions: list[s
         if not (its_source := source if each == rig else each.supple_retarget.source):
             raise SuppleError(f"The partner {each.name!r} has no source: choose one for it, or remove it from the list")
         own = settings if each == rig else replace(read_settings(ClipSettings, each.supple_retarget), **shared)
-        clips = source_clips(its_source, own, actions if each == rig else [])
+        clips = source_clips(its_source, own, actions if each == rig else _last_action(each) * bool(actions))
         cast.append(Member(ObjectRef.to(each), ObjectRef.to(its_source), clips, own))
     if len(cast) > 1 and any(len(member.clips) > 1 for member in cast):
         raise SuppleError(f"{rig.name!r} has a partner, so it can take one clip at a time: switch All Actions off")
     if len({member.source for member in cast}) < len(cast):
         raise SuppleError(f"{rig.name!r} and a partner have the same source: give each its own performer of the take")
     return cast
+
+
+def _last_action(rig: Object) -> list[str]:
+    """The one of its source that the clip which it plays was made from, if any."""
+    rows = result.supple_stack.stages if (result := stack_of(rig)) else ()
+    return [
+        row.action.name
+        for row in rows
+        if row.tool == RETARGET and row.action and row.target == rig.supple_retarget.source
+    ]
 
 
 def with_relaxed_hands(cast: list[Member]) -> list[Member]:
@@ -139,9 +150,11 @@ def _key(part: Part, result: "RetargetResult", frames: Floats | None) -> Job[Sta
     bases = yield from find_bases(binding.rig, driven, result.transforms, notes)
     first = FIRST_FRAME if frames is None else int(frames[round(float(result.source_frames[0]))].round())
     curves = thin(part, key_alone(binding.rig.get(), bases, first + np.arange(float(count))), result)
-    if take.contacts is not None and take.edited_frames not in (0, count):
-        notes.append("You edited the contacts of another cut of this clip: check their frames, or press Reset")
     notes += missed_note(shifted(result.missed, first))
+    for name, is_caught in result.caught.items():
+        if stretches := [(first + run.start, first + run.stop - 1) for run in runs(is_caught)]:
+            remedy = "run Untangle" if name else "move that part of the set, or trim the clip"
+            notes.append(f"The body is in {repr(name) if name else 'the set'} at {listed_frames(stretches)}: {remedy}")
     figures = {
         "frames": count,
         "loop": result.is_loop,

@@ -23,7 +23,7 @@ from ...read.characters import read_character
 from ...read.clips import ClipFrames, clip_frames, read_clip, read_standing
 from ...read.joints import joint_empties
 from ...read.playback import Playback
-from ...read.surroundings import play_partners, read_set, surroundings_inputs
+from ...read.surroundings import partners_of, play_partners, read_set, surroundings_inputs
 from ...results.contacts import store_contacts, stored_contacts
 from ...results.playing import stack_of
 from ...results.reading import original_of, read_stack, source_stack
@@ -33,7 +33,7 @@ from ...results.stack import ORIGINAL, Stack, Stage, shifted
 from ...results.staleness import clip_stamp
 from ...results.writing import writing
 from .casts import Member, Part, cast_of, describe, footing_figures, read_part, solve_parts, thin, with_relaxed_hands
-from .settings import ClipSettings, store_links, stored_links
+from .settings import SHARED_SETTINGS, ClipSettings, store_links, stored_links
 from .takes import (
     DENOISE,
     FIRST_FRAME,
@@ -105,7 +105,7 @@ def _retarget(cast: list[Member], target: ObjectRef, device: str, polished_hands
         rig.supple_retarget.source = member.source.get()
     rows, partners = list[dict[str, Any]](), list[dict[str, Any]]()
     for each in solved:
-        action, ref = _write(each.stack, each.result, FIRST_FRAME, each.notes), each.stack.obj
+        action, ref = _write(each.stack, each.result, FIRST_FRAME, each.notes, each.part.settings.cut), each.stack.obj
         action.supple_retargeted.has_polished_hands = polished_hands
         (rows if ref == target else partners).append({"action": action.name} | each.figures)
         notes += each.notes if ref == target else [f"{ref.name}: {note}" for note in each.notes]
@@ -164,9 +164,9 @@ def _denoise(stack: Stack, playback: Playback, clip: ClipFrames, fps: float, dev
     return Report(f"Denoised {action.name!r}. {describe(figures)}", notes, figures)
 
 
-def _write(stack: Stack, result: "RetargetResult", first_frame: int, notes: list[str]) -> Action:
+def _write(stack: Stack, result: "RetargetResult", first_frame: int, notes: list[str], cut: str = "") -> Action:
     with writing(stack, notes) as action:
-        store_contacts(action, result.contacts, first_frame)
+        store_contacts(action, result.contacts, first_frame, cut)
     return action
 
 
@@ -185,6 +185,8 @@ def retarget_inputs(rig: Object, row: SuppleStage) -> Inputs:
     inputs = (
         setting_inputs(ClipSettings, settings, "all_actions", "untangle") | rig_inputs(rig) | surroundings_inputs(rig)
     )
+    own = (setting_inputs(ClipSettings, each.supple_retarget, *SHARED_SETTINGS) for each in partners_of(rig))
+    inputs["A partner's setting"] = list(own)
     result: Any = row.id_data
     contacts = shifted(stored_contacts(result), result.supple_retargeted.first_frame)
     inputs["A contact"] = [[value for value in astuple(each) if value != ""] for each in contacts]

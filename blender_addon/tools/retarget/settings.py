@@ -53,6 +53,11 @@ class ClipSettings(TrackSettings, RetargetSettings):
     )
     tolerance: float = setting(0.2, "Tolerance", "Degrees that a reduced curve may be off by", bounds=(0.001, 10.0))
 
+    @property
+    def cut(self) -> str:
+        """Which frames of the source become the clip; empty for all."""
+        return f"{self.trim_start}:{self.trim_end}" * self.trim + " loop" * self.make_loop
+
 
 def _confirm(row: Any, context: bpy.types.Context) -> None:
     row.doubtful = False

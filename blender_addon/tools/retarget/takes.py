@@ -46,7 +46,6 @@ class Take:
     keyed: Floats | None = None  # where the source has keys, in frames of `motion`
     source: ObjectRef | None = None  # while it is in the scene
     action: str | None = None  # the source's, if the clip is that alone
-    edited_frames: int = 0  # of the result on which the contacts were edited
 
 
 def origin_of(source: Object, clip: ClipFrames) -> str:
@@ -120,9 +119,10 @@ def read_take(
         notes.append(f"Check these rows of the bone list: {', '.join(doubtful)}")
     action = clip_action(source.get(), clip)
     contacts = edited_contacts(earlier := result_from(rig.get(), origin, source.get(), action))
-    length = round(np.ptp(earlier.curve_frame_range[:])) + 1 if earlier else 0
+    if earlier and contacts is not None and earlier.supple_retargeted.found_cut != settings.cut:
+        notes.append("You edited the contacts with another Trim or Make Loop: check their frames, or press Reset")
     keyed = np.interp(clip.keyed, clip.frames, np.arange(len(clip.frames)))
-    return Take(plain_name(clip.name), origin, performer, motion, links, contacts, notes, keyed, source, action, length)
+    return Take(plain_name(clip.name), origin, performer, motion, links, contacts, notes, keyed, source, action)
 
 
 def check_links(take: Take, source: Object, rig: Object, character: Character) -> None:

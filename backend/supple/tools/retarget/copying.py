@@ -75,9 +75,8 @@ def copy_pose(
     fingers = idle_fingers(performer, stance, mapping) if settings.relax_hands else {}
     transfer = PoseTransfer(performer, ground, stance, with_fingers(mapping, fingers), settings.arm_spacing, device)
     proxy, pose = transfer.proxy, transfer(to_tensor(performer.rotations, device))
-    hips = performer.joints[:, pair(mapping.source, "thigh")].mean(1)
     standing = [*performer.origin[:2], ground.floor + performer.stance.ankle_height]
-    pose[..., :3, 3] += transfer.path(hips - standing, performer.stance.leg_length)[:, None]
+    pose[..., :3, 3] += transfer.path(performer.hips - standing, performer.stance.leg_length)[:, None]
     clip = replace(performer.clip, transforms=pose, contacts=contacts)
     if fingers:
         clip = replace(clip, transforms=relax_hands(performer, proxy, clip, fingers))

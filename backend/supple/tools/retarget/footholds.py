@@ -15,9 +15,18 @@ from ...posing.tasks import Task
 from ...rig.clip import Contact
 from ...rig.rotations import rigid_transforms
 from .proxy import Proxy
-from .puppet import ENDS, LIMBS, PELVIS, Puppet
+from .puppet import ENDS, LIMBS, MIDDLES, PELVIS, SPINE, Puppet
 from .supports import BEARERS, Support
-from .tuning import FOLLOWING_SECONDS, FOLLOWING_WEIGHT, FOOTHOLD_REACH, LEAST_STEP, RESTING_REACH, STEP_CLEARANCE
+from .tuning import (
+    FOLLOWING_SECONDS,
+    FOLLOWING_WEIGHT,
+    FOOTHOLD_REACH,
+    HIGHEST_STEP,
+    LEAST_STEP,
+    RESTING_REACH,
+    SEATING_SECONDS,
+    STEP_CLEARANCE,
+)
 
 _AROUND = np.column_stack([np.cos(np.arange(8) * np.pi / 4), np.sin(np.arange(8) * np.pi / 4)])
 _SOLE, _SEAT = 0.1, 0.09  # the height of what makes a footprint; the radius of a seat's
@@ -26,6 +35,7 @@ _STEEPEST = np.radians(40)  # that an ankle follows
 _SCALES = np.geomspace(0.5, 2.0, 81)  # of the set that a clip was made on, over what the character's size would make it
 # Costs of a foothold, as lengths to shift it by: of being all in a riser, all over an edge, and a leg too high or low.
 _IN_A_RISER, _OVER_AN_EDGE, _ANOTHER_LEVEL = 4.0, 0.4, 2.0
+_IN_THE_WAY, _RIDERS = 2.0, 60  # the same, of a whole shin or trunk in the set; the points of each that are tried
 _UNFOUNDED = 0.5  # share of a raised support's height that the set must lack for it to have nothing to rest on
 
 
@@ -51,8 +61,11 @@ def follow_set(
         )
         return _moved(transforms, np.outer(rises, UP)), []
     shifts, holds, rise = _registration(puppet, supports, prints, scenery, notes), list[Foothold](), 0.0
+    shifts = shifts + _seating(puppet, supports, prints, shifts, scenery)
     for support, footprint, shift in zip(supports, prints, shifts, strict=True):
-        hold = _foothold(support, footprint, np.append(shift, rise), scenery, leg)
+        hold = _foothold(puppet, support, footprint, np.append(shift, rise), scenery)
+        if holds and hold.move[2] - rise > HIGHEST_STEP * leg:
+            hold = Foothold(support, np.append(shift, rise), np.zeros(3))
         is_unfounded = support.level > 0 and (rise - hold.move[2]) / leg > _UNFOUNDED * support.level
         if is_unfounded and support.joint == PELVIS:
             notes.append("The set has nothing to sit on where the clip sits: move the seat under the hips")
@@ -131,9 +144,40 @@ def _registration(
     return shifts
 
 
-def _foothold(support: Support, footprint: Floats, move: Floats, scenery: Scenery, leg: float) -> Foothold:
-    """The nearest place to `move` where the whole footprint has one plane to rest on."""
-    steps = np.linspace(-FOOTHOLD_REACH, FOOTHOLD_REACH, 21)
+def _seating(puppet: Puppet, supports: Sequence[Support], prints: Floats, shifts: Floats, scenery: Scenery) -> Floats:
+    """(S, 2) further shifts that bring each sit well onto its seat, and with it the steps round about."""
+    moves, nearness = np.zeros_like(shifts), np.zeros(len(shifts))
+    starts, stops = np.transpose([(each.frames.start, each.frames.stop) for each in supports])
+    for index, seat in enumerate(supports):
+        if seat.joint == PELVIS:
+            move = (
+                _foothold(puppet, seat, prints[index], np.append(shifts[index], 0.0), scenery).move[:2] - shifts[index]
+            )
+            apart = np.maximum(starts - seat.frames.stop, seat.frames.start - stops) / puppet.timeline.fps
+            shares = 1 - smoothstep(0.0, SEATING_SECONDS, apart)
+            moves[shares > nearness], nearness = np.outer(shares, move)[shares > nearness], np.maximum(nearness, shares)
+    return moves
+
+
+def _in_the_way(puppet: Puppet, support: Support, moves: Floats, scenery: Scenery) -> Floats:
+    """(M,) the share of what stands on a support that each of (M, 3) moves brings into the set.
+
+    That is the shin over a foot, and the trunk and both shins with a seat. Those shins stay on the floor.
+    """
+    skin, is_seat, shares = puppet.proxy.whole_skin, support.joint == PELVIS, np.zeros(len(moves))
+    skins, pose = puppet.skins(skin), puppet.posed[[support.middle]]
+    for joint in [SPINE, PELVIS, *MIDDLES[:2]] if is_seat else [support.joint - 1] * (support.joint in ENDS[:2]):
+        points = skin.posed(pose, skins[joint])[0]
+        points = points[points[:, 2] > points[:, 2].min(initial=np.inf) + _SOLE * puppet.leg * (joint == PELVIS)]
+        places = points[:: len(points) // _RIDERS + 1] + moves[:, None] * [1, 1, not (is_seat and joint in MIDDLES)]
+        if len(points):
+            shares += scenery.meets(places.reshape(-1, 3), STEP_CLEARANCE * puppet.leg).reshape(len(moves), -1).mean(1)
+    return shares
+
+
+def _foothold(puppet: Puppet, support: Support, footprint: Floats, move: Floats, scenery: Scenery) -> Foothold:
+    """The nearest place to `move` where the whole footprint has one plane to rest on, and room above it."""
+    leg, steps = puppet.leg, np.linspace(-1, 1, 21) * FOOTHOLD_REACH * (2 if support.joint == PELVIS else 1)
     shifts = np.stack([*np.meshgrid(steps, steps), np.zeros((len(steps),) * 2)], -1).reshape(-1, 3)
     places = footprint + move + leg * shifts[:, None]
     heights, arms = scenery.ground(places), footprint[:, :2] - footprint[0, :2]
@@ -145,7 +189,10 @@ def _foothold(support: Support, footprint: Floats, move: Floats, scenery: Scener
     # What is to be expected of a slope does not count against it.
     costs += _ANOTHER_LEVEL * np.maximum(np.abs(heights[:, 0] - places[:, 0, 2]) / leg - 0.3, 0.0) * bool(support.level)
     costs += 0.3 * np.abs(heights[:, 0] - places[:, 0, 2]) / leg
+    moves = np.column_stack([places[:, 0, :2], heights[:, 0]]) - footprint[0]
     best = int(costs.argmin())
+    if _in_the_way(puppet, support, moves[[best]], scenery).any():
+        best = int((costs + _IN_THE_WAY * _in_the_way(puppet, support, moves, scenery)).argmin())
     on_plane = np.abs(above[best]) <= _EDGE
     plane = np.column_stack([arms, np.full(len(arms), leg)])[on_plane]
     *slopes, height = np.linalg.lstsq(plane, heights[best, on_plane] - heights[best, 0], rcond=1e-2)[0]

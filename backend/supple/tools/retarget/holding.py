@@ -12,7 +12,7 @@ from scipy import ndimage
 from ...core.arrays import UP, Bools, Floats, Ints, runs, unit
 from ...core.linalg.smoothing import envelope
 from ...core.progress import Job, span
-from ...geometry.scenery import Scenery
+from ...geometry.scenery import WALL, Scenery
 from ...posing.limits import Separations
 from ...posing.tasks import Task
 from ...rig.deformer import SkinnedPoints
@@ -23,6 +23,7 @@ from .puppet import ENDS, MIDDLES, PELVIS, Puppet
 from .supports import BEARERS
 from .touching import Touch, touch_task
 from .tuning import (
+    CAUGHT,
     FLOOR_STRENGTH,
     KNEE_WEIGHT,
     MOST_DRIFT,
@@ -36,6 +37,7 @@ from .tuning import (
     PLANTED_SLACK,
     PLANTED_WEIGHT,
     SCHEDULE,
+    WALL_STRENGTH,
 )
 
 
@@ -45,9 +47,10 @@ class Goals:
 
     levels: Floats  # (F, BEARERS) how far above the scenery each rests; NaN while it does not
     touches: Sequence[Touch]
+    trespass: Bools  # (F,) on which the set is let go of, but for the ground under the feet
 
     def repeated(self, frames: Ints) -> "Goals":
-        return Goals(self.levels[frames], [touch.repeated(frames) for touch in self.touches])
+        return Goals(self.levels[frames], [touch.repeated(frames) for touch in self.touches], self.trespass[frames])
 
 
 class Holder:
@@ -73,9 +76,15 @@ class Holder:
             tasks.append(
                 touch_task(touch, puppet, other, firmness, puppet.timeline.mask(np.concatenate(rivals)), reaching)
             )
-        separations = Separations.joined([self._walls, *self._clearing(needed)])
-        self._walls = separations.take(separations.normals[:, 2] < 0.5)  # once left, they are not seen again
-        limits = [separations.limit(puppet.joints, FLOOR_STRENGTH)]
+        found = Separations.joined([Separations.none(puppet.joints), *self._clearing(needed)])
+        is_wall = found.normals[:, 2] < WALL
+        # A wall that was left is not seen again, so each joint keeps the last that it met on each frame.
+        walls = Separations.joined([found.take(is_wall), self._walls])
+        self._walls = walls.take(np.unique([walls.frames, walls.segments[:, 0]], axis=1, return_index=True)[1])
+        limits = [
+            found.take(~is_wall).limit(puppet.joints, FLOOR_STRENGTH),
+            self._walls.limit(puppet.joints, WALL_STRENGTH),
+        ]
         for other in (each for each in partners.values() if each is not puppet and not is_first):
             limits += [self._avoiding(other, needed).limit(puppet.joints, PARTNER_STRENGTH)]
         yield from puppet.improve(tasks, limits, needed, reaching)
@@ -87,6 +96,17 @@ class Holder:
             depths = np.maximum(-2 * PLANTED_SLACK - self._gaps(self._skins.any(0))[0].min(1), 0.0)
             posed[..., 2, 3] += puppet.leg * envelope(depths, SCHEDULE.ease * puppet.timeline.fps)[:, None]
         return posed
+
+    def caught(self, partners: Mapping[str, Puppet]) -> dict[str, Bools]:
+        """(F,) on which it is left deep in each of its partners, and under no name in the set."""
+        puppet, caught = self.puppet, {}
+        if not self._scenery.is_bare:
+            caught[""] = self._gaps(self._skins.any(0))[0].min(1) < -CAUGHT
+        for name, other in partners.items():
+            if other is not puppet and len(other.proxy.stance.figure.triangles):
+                found = find_encounters(puppet, other, puppet.skins(puppet.proxy.whole_skin).argmax(0))
+                caught[name] = puppet.timeline.mask(found.frames[found.gaps < -CAUGHT])
+        return caught
 
     def _gaps(self, which: Bools, frames: Ints | slice = slice(None)) -> tuple[Floats, Floats]:
         """(f, N) from the scenery, of some of the skin, and the (f, N, 3) ways out. What is far from a set has 1."""
@@ -121,7 +141,7 @@ class Holder:
             moves, down = np.zeros((len(is_down), 3)), np.flatnonzero(is_down)
             gaps, normals = self._gaps(skin, down)
             if not self._scenery.is_bare:  # a wall is for the limits to deal with
-                gaps = np.where(normals[..., 2] < 0.5, 1.0, gaps / normals[..., 2].clip(0.5))
+                gaps = np.where(normals[..., 2] < WALL, 1.0, gaps / normals[..., 2].clip(WALL))
             moves[down, 2] = np.where(gaps.min(1) < 1, levels[down] / puppet.leg - gaps.min(1), 0.0)
             points = self._skin.posed(puppet.posed[down], skin) / puppet.leg
             for run in runs(is_down):
@@ -142,9 +162,10 @@ class Holder:
         """For each joint's skin: what is nearest to the ground, and what is deepest in a wall."""
         for joint in np.flatnonzero(self._skins.any(1)).tolist():
             gaps, normals = self._gaps(self._skins[joint])
-            is_ground = normals[..., 2] >= 0.5
+            is_ground = normals[..., 2] >= WALL
             if joint in ENDS:
                 gaps += self._is_down[joint][:, None] * is_ground * PLANTED_SLACK
+            gaps[self.goals.trespass[:, None] & ~(is_ground & (joint in ENDS[:2]) & (gaps > -PATCH))] = 1.0
             needed[:, joint] |= gaps.min(1) < 0
             for kind in (is_ground,) if self._scenery.is_bare else (is_ground, ~is_ground):
                 own = np.where(kind, gaps, np.inf)

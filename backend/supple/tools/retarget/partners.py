@@ -5,10 +5,12 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+from scipy import ndimage
 
 from ...core.arrays import Floats, unit
+from ...core.errors import SuppleError
 from ...core.linalg.smoothing import envelope
-from ...humanoid.parts import SIDES, pair
+from ...humanoid.parts import SIDES
 from ...humanoid.stance import Stance
 from ...learned.fitting.fit import FittedBody
 from ...rig.rotations import transform_points
@@ -16,7 +18,7 @@ from .copying import Copy, move_to_character
 from .mapping import Mapping
 from .performer import calibration_frames
 from .touching import overlaps
-from .tuning import PARTNER_CELL, PARTNER_GAP, PARTNER_SECONDS
+from .tuning import MOST_UNLIKE, PARTNER_CELL, PARTNER_GAP, PARTNER_SECONDS
 
 _AT_ONCE = 200  # frames
 
@@ -32,12 +34,17 @@ def late_starts(bodies: Sequence[FittedBody], mappings: Sequence[Mapping]) -> li
 
 def share_space(copies: Sequence[Copy], *, from_character: bool) -> list[Copy]:
     """In the first one's, at the mean of their scales, and with room for their bodies."""
-    first = copies[0]
+    first, legs = copies[0], [copy.performer.stance.leg_length for copy in copies]
+    if max(legs) > MOST_UNLIKE * min(legs):
+        small, large = (copies[index].performer.stance.figure.name for index in np.argsort(legs)[[0, -1]])
+        raise SuppleError(
+            f"The source {large!r} is {max(legs) / min(legs):.0f} times the size of {small!r}, so they are not of one "
+            "take: give partners sources in one space, or remove the partner"
+        )
     scale = np.mean([copy.proxy.stance.leg_length / copy.performer.stance.leg_length for copy in copies])
     poses = [copy.clip.transforms.copy() for copy in copies]
     for copy, pose in zip(copies, poses, strict=True):
-        source = copy.performer.joints[:, pair(copy.performer.stance.parts, "thigh")].mean(1)
-        wanted = first.proxy.stance.figure.origin + scale * (source - first.performer.origin)
+        wanted = first.proxy.stance.figure.origin + scale * (copy.performer.hips - first.performer.origin)
         pose[..., :2, 3] += (wanted - _hips(copy, pose))[:, None, :2]
         pose[..., 2, 3] += first.proxy.stance.floor - copy.proxy.stance.floor
     for (one, ours), (other, theirs) in combinations(zip(copies, poses, strict=True), 2):
@@ -70,5 +77,8 @@ def _pushes(one: Copy, ours: Floats, other: Copy, theirs: Floats) -> Floats:
             points = proxy.whole_skin.posed(poses[frames], ~is_arm[proxy.whole_skin.owners])
             clouds.append(points - (first + second)[frames, None] / 2)
         depths[frames] = overlaps(clouds[0], clouds[1], away[frames], PARTNER_CELL * leg)
-    pushes: Floats = away * envelope(np.maximum(depths + PARTNER_GAP * leg, 0), PARTNER_SECONDS * one.clip.fps)[:, None]
+    width = PARTNER_SECONDS * one.clip.fps
+    # The direction is smoothed too, for it turns right round where two bodies pass through each other.
+    away = ndimage.gaussian_filter1d(away, width / 3, axis=0, mode="nearest")
+    pushes: Floats = away * envelope(np.maximum(depths + PARTNER_GAP * leg, 0), width)[:, None]
     return pushes

@@ -36,6 +36,12 @@ class Performer:
         return transform_points(self.clip.transforms, self.stance.joints)
 
     @cached_property
+    def hips(self) -> Floats:
+        """(F, 3) between the two hip joints."""
+        hips: Floats = self.joints[:, pair(self.stance.parts, "thigh")].mean(1)
+        return hips
+
+    @cached_property
     def height(self) -> float:
         """A nominal one, from the legs."""
         return 2 * self.stance.leg_length
@@ -50,13 +56,12 @@ class Performer:
         """Of a loop: several cycles, one after the other."""
         period = len(self.joints) - 1
         lap, frames = np.divmod(np.arange(laps * period + 1), period)
-        thighs = self.joints[:, pair(self.stance.parts, "thigh")].mean(1)
         longer = replace(
             self,
             clip=replace(self.clip, transforms=self.clip.transforms[frames]),
             source_frames=self.source_frames[frames],
         )
-        return longer.moved(np.outer(lap, thighs[-1] - thighs[0]))
+        return longer.moved(np.outer(lap, self.hips[-1] - self.hips[0]))
 
     def hinges(self) -> dict[str, Floats]:
         """The axes that elbows and knees really flex about in this clip, where they flex enough to tell."""

@@ -10,9 +10,11 @@ from ...core.arrays import Bools, Floats, Ints, runs
 from ...core.progress import Job, span
 from ...geometry.obstacles import Obstacle
 from ...geometry.scenery import Scenery
+from ...humanoid.parts import SIDES
 from ...humanoid.touches import Toucher
 from ...posing.timeline import Timeline
 from ...rig.clip import CONTACT_PARTS, Contact
+from ...rig.rotations import transform_points
 from .copying import Copy
 from .footholds import follow_set, on_the_set
 from .footing import Footing, measure_footing, scenery_round
@@ -21,6 +23,7 @@ from .puppet import PELVIS, Puppet
 from .supports import BEARERS, find_rests, find_seats, find_supports
 from .tails import lift_tail
 from .touching import Touch, can_touch, read_touch, touch_gaps
+from .trespass import find_trespass
 from .tuning import MISSED_TOUCH
 
 
@@ -31,6 +34,8 @@ class Performance:
     missed: list[Contact]  # the stretches of its touches that were not kept
     footing: Footing
     is_loop: bool
+    caught: dict[str, Bools]  # (F,) on which it is left in a partner, by name, or in the set
+    ground: Floats  # (F,) how far the set under its feet is above the floor
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,8 @@ def perform(roles: Mapping[str, Role], obstacles: Sequence[Obstacle], *, holds: 
     for role, plan in zip(roles.values(), plans.values(), strict=True):
         planted = list(plan.goals.levels.T[: 4 if role.copy.proxy.stance.four_legged else 2] == 0)
         footing = measure_footing(role.copy.proxy, plan.transforms, role.copy.clip.fps, planted, scenery)
-        performances.append(Performance(plan.transforms, plan.contacts, plan.missed, footing, plan.is_loop))
+        about = footing, plan.is_loop, plan.caught, _ground(role.copy, plan, scenery)
+        performances.append(Performance(plan.transforms, plan.contacts, plan.missed, *about))
     return performances
 
 
@@ -68,6 +74,7 @@ class _Plan:
     goals: Goals
     is_loop: bool
     missed: list[Contact] = field(default_factory=list)
+    caught: dict[str, Bools] = field(default_factory=dict)
 
 
 def _touches(roles: Mapping[str, Role]) -> dict[str, list[Touch]]:
@@ -80,17 +87,23 @@ def _touches(roles: Mapping[str, Role]) -> dict[str, list[Touch]]:
         found[hold.partner].append(replace(hold, part=hold.on, on=hold.part, partner=name))
     touches = {}
     for name, role in roles.items():
-        contacts = (
-            [each for each in role.copy.clip.contacts if each.on] if role.is_listed else _tidied(found[name], role)
-        )
+        contacts = _listed(role, list(partners[name])) if role.is_listed else _tidied(found[name], role)
         read = [read_touch(contact, sources[name], partners[name]) for contact in contacts]
-        if None in read:
-            role.notes.append(
-                "A touch in the list of contacts is not one of a hand on a body of this take: it is left out"
-            )
+        role.notes.extend(
+            f"The contact of {each.part} on {each.on} is left out: it needs a hand, frames within the clip, "
+            "and skin that the hand can reach, its own or a partner's"
+            for each, touch in zip(contacts, read, strict=True)
+            if not touch
+        )
         proxies = {other: each.copy.proxy for other, each in roles.items()} | {"": role.copy.proxy}
         touches[name] = [touch for touch in read if touch and can_touch(touch.contact, proxies)]
     return touches
+
+
+def _listed(role: Role, partners: list[str]) -> list[Contact]:
+    """Its touches. An only partner is still meant after it has been renamed."""
+    touches = [each for each in role.copy.clip.contacts if each.on]
+    return [replace(each, partner=partners[0]) if each.partner and len(partners) == 1 else each for each in touches]
 
 
 def _tidied(touches: list[Contact], role: Role) -> list[Contact]:
@@ -130,7 +143,23 @@ def _plan(role: Role, touches: list[Touch], scenery: Scenery, holds: bool) -> Jo
         contacts += [seat for seat in seats if np.isfinite(levels[seat.first, -1])]
         contacts += [touch.contact for touch in touches]
         contacts.sort(key=lambda contact: (contact.first, CONTACT_PARTS.index(contact.part)))
-    return _Plan(transforms, contacts, Goals(levels, touches), is_loop)
+    trespass, caught = np.zeros(count, bool), {}
+    if holds and not scenery.is_bare:
+        puppet = Puppet(copy.proxy, transforms, copy.clip.fps)
+        caught[""] = find_trespass(puppet, np.isfinite(levels[:, -1]), scenery)
+        trespass = puppet.timeline.widen(caught[""])
+        if not scenery.meets(leg * puppet.pivots[:, PELVIS], 3 * leg).any():
+            role.notes.append("The clip never comes near the set: move the set, or set Path to From the Character")
+    return _Plan(transforms, contacts, Goals(levels, touches, trespass), is_loop, caught=caught)
+
+
+def _ground(copy: Copy, plan: _Plan, scenery: Scenery) -> Floats:
+    """As `Performance` has it: between its planted feet's, from one step to the next."""
+    feet, is_down = [copy.proxy.part(f"foot.{side}") for side in SIDES], np.isfinite(plan.goals.levels[:, :2])
+    if scenery.is_bare or not len(frames := np.flatnonzero(is_down.any(1))):
+        return np.zeros(len(is_down))
+    heights = scenery.ground(transform_points(plan.transforms[:, feet], copy.proxy.tree.heads[feet])) - scenery.floor
+    return np.interp(np.arange(len(is_down)), frames, (heights * is_down).sum(1)[frames] / is_down.sum(1)[frames])
 
 
 def _held(roles: Mapping[str, Role], plans: Mapping[str, _Plan], scenery: Scenery) -> Job[dict[str, _Plan]]:
@@ -149,7 +178,10 @@ def _held(roles: Mapping[str, Role], plans: Mapping[str, _Plan], scenery: Scener
         timeline = Timeline(len(posed) - is_loop, copy.clip.fps, is_loop)
         posed = yield from span(lift_tail(copy.proxy, posed, scenery, timeline), 0.95, 0.95)
         missed = _missed(holders[name].goals.touches, puppets | {"": puppets[name]}, kept)
-        held[name] = replace(plan, transforms=posed, is_loop=is_loop, missed=missed)
+        caught = {
+            other: mask[kept] | plan.caught.get(other, False) for other, mask in holders[name].caught(puppets).items()
+        }
+        held[name] = replace(plan, transforms=posed, is_loop=is_loop, missed=missed, caught=caught)
     return held
 
 

@@ -14,9 +14,9 @@ _MOST_TWIST, _QUICK_TURN = np.radians(12), 0.1  # the hips twist further only in
 
 
 def with_root_motion(
-    copy: Copy, transforms: Floats, settings: RetargetSettings, notes: list[str]
+    copy: Copy, transforms: Floats, ground: Floats, settings: RetargetSettings, notes: list[str]
 ) -> tuple[Ints, Floats]:
-    """The bones to key and their (F, n, 4, 4), from the proxy's."""
+    """The bones to key and their (F, n, 4, 4), from the proxy's. The root rises with the (F,) `ground`."""
     proxy, figure, bones = copy.proxy, copy.proxy.stance.figure, copy.proxy.bones
     turns = settings.root_turn and settings.root_motion != "HIPS"
     if settings.root_turn and not turns:
@@ -33,6 +33,7 @@ def with_root_motion(
         return np.array(bones), transforms
 
     root = _root(copy, transforms[:, 0], turns=turns, starts_at_rest=starts_at_rest and turns)
+    root[:, 2, 3] += _smoothed(ground, _SWAY * copy.clip.fps)
     if settings.root_motion == "IN_PLACE":
         return np.array(bones), np.linalg.inv(root)[:, None] @ transforms
     if above := figure.skeleton.ancestors(bones[0]):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import torch
 
-from ...core.arrays import Floats, Ints
+from ...core.arrays import Bools, Floats, Ints
 from ...core.devices import on_device
 from ...core.errors import SuppleError
 from ...core.limits import check_size
@@ -37,6 +37,7 @@ class RetargetResult:
     notes: list[str]
     method: str = "DIRECT"  # or NEURAL: the one that was used
     missed: list[Contact] = field(default_factory=list)  # the stretches of its touches that could not be kept
+    caught: dict[str, Bools] = field(default_factory=dict)  # (F,) on which it is in the set (""), or in a partner
 
 
 @dataclass(frozen=True)
@@ -126,9 +127,9 @@ def _retarget(
     results = []
     for each, role, body, skip, done in zip(cast, roles.values(), bodies, skips, performances, strict=True):
         copy = replace(role.copy, clip=replace(role.copy.clip, is_loop=done.is_loop))
-        bones, transforms = with_root_motion(copy, done.transforms, each.settings, role.notes)
+        bones, transforms = with_root_motion(copy, done.transforms, done.ground, each.settings, role.notes)
         about = done.is_loop, done.contacts, done.footing, list(dict.fromkeys(role.notes)), body.method, done.missed
-        results.append(RetargetResult(bones, transforms, copy.performer.source_frames + skip, *about))
+        results.append(RetargetResult(bones, transforms, copy.performer.source_frames + skip, *about, done.caught))
     return results
 
 

@@ -40,7 +40,7 @@ def find_supports(performer: Performer, ground: Ground, contacts: Sequence[Conta
     """In the order in which they begin."""
     count, leg = len(performer.joints), performer.stance.leg_length
     heights = {part: (points[..., 2].min(1) - ground.floor) / leg for part, points in ground.points.items()}
-    heights["seat"] = (_hips(performer)[:, 2] - ground.floor) / leg - SEAT_DEPTH
+    heights["seat"] = (performer.hips[:, 2] - ground.floor) / leg - SEAT_DEPTH
     # Paws are keyed too loosely to tell a shallow step by.
     steps, supports = {} if performer.stance.four_legged else _shallow_steps(heights, contacts), []
     for joint, parts in BEARERS.items():
@@ -54,7 +54,7 @@ def find_supports(performer: Performer, ground: Ground, contacts: Sequence[Conta
 
 def find_seats(performer: Performer, ground: Ground) -> list[Contact]:
     """Where the hips are still, with both thighs raised, and it is no squat."""
-    stance, hips, fps = performer.stance, _hips(performer), performer.clip.fps
+    stance, hips, fps = performer.stance, performer.hips, performer.clip.fps
     if stance.four_legged or len(hips) < 2:
         return []
     tops, knees, ankles = (performer.joints[:, pair(stance.parts, part)] for part in ("thigh", "shin", "foot"))
@@ -79,11 +79,6 @@ def find_rests(performer: Performer, ground: Ground, contacts: Sequence[Contact]
             resting = ndimage.binary_opening(is_still, np.ones(max(1, round(SEATED_SECONDS * fps))))
             rests += [Contact(part, run.start, run.stop - 1) for run in runs(resting)]
     return rests
-
-
-def _hips(performer: Performer) -> Floats:
-    hips: Floats = performer.joints[:, pair(performer.stance.parts, "thigh")].mean(1)
-    return hips
 
 
 def _shallow_steps(heights: dict[str, Floats], contacts: Sequence[Contact]) -> dict[str, Floats]:

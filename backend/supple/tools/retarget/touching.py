@@ -19,6 +19,7 @@ from .tuning import (
     APPROACH_WEIGHT,
     CLASP_TIGHTNESS,
     HANDS_WEIGHT,
+    HOLD_OUT_OF_REACH,
     RESTING_WEIGHT,
     TOUCH_CLEARANCE,
     TOUCH_OUT_OF_REACH,
@@ -51,7 +52,9 @@ class Touch:
 def read_touch(contact: Contact, source: Toucher, partners: Mapping[str, Toucher]) -> Touch | None:
     """None for one that these sources cannot make: it is outside the clip, or of a part or partner that they lack."""
     count, other, on = len(source.palms), partners.get(contact.partner, source), _touched(contact)
-    is_lost = (contact.partner and other is source) or (other is source and on == contact.part)
+    is_lost = (contact.partner and other is source) or (
+        other is source and on.endswith((contact.part, f"arm.{contact.part[-1]}"))
+    )
     if is_lost or contact.part not in _HANDS or contact.part not in source.regions.named:
         return None
     if on not in other.regions.named or not len(frames := np.arange(count)[contact.frames]):
@@ -116,12 +119,8 @@ def touch_task(touch: Touch, ours: Puppet, theirs: Puppet, firmness: float, busy
     if anchor in ENDS:
         places, reaching[frames, anchor] = ours.places[frames, anchor], True
     reaching[frames, joint] = True
-    can_give_up = firmness == 1 and not contact.partner  # only in the last pass; and a partner can come nearer
-    ease = (
-        1
-        + can_give_up
-        * np.square(misses * ours.leg / (TOUCH_OUT_OF_REACH * ours.proxy.regions.size)).sum(1, keepdims=True) ** 2
-    )
+    reach = (HOLD_OUT_OF_REACH if contact.partner else TOUCH_OUT_OF_REACH) * ours.proxy.regions.size / ours.leg
+    ease = 1 + (firmness == 1) * np.square(misses / reach).sum(1, keepdims=True) ** 2  # only in the last pass
     weight = HANDS_WEIGHT if _touched(contact) in _HANDS and not contact.partner else RESTING_WEIGHT
 
     goals, weights = ours.pivots[:, anchor].copy(), np.zeros((len(ours.frames), 1))

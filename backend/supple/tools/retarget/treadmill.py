@@ -10,7 +10,7 @@ import numpy as np
 from ...core.arrays import Bools, Floats, Ints, runs, unit
 from ...core.linalg.sparse import row_argmax
 from ...humanoid.contacts import SLOW
-from ...humanoid.parts import ARM, LEG, SIDES, pair
+from ...humanoid.parts import ARM, LEG, SIDES
 from ...rig.rotations import transform_points
 from .performer import Performer
 
@@ -90,7 +90,7 @@ def find_treadmill(performer: Performer) -> Treadmill | None:
     if agreement.mean() < _AGREEING or agreement.min() < _AGREEING / 2 or np.median(strides) < _SHORTEST_STRIDE:
         return None
     belt = np.median(np.concatenate([foot.velocities[foot.on(belt)] for foot in feet]), axis=0)
-    hips = performer.joints[:, pair(stance.parts, "thigh"), :2].mean(1) / performer.height
+    hips = performer.hips[:, :2] / performer.height
     speed = np.linalg.norm(belt)
     if np.linalg.norm(np.ptp(hips, axis=0)) > _ROAMING * speed * (count - 1) / fps:
         return None
