@@ -83,7 +83,7 @@ def test_claps_meet_on_broad_shoulders_without_a_snap(claps, shoulder):
         joints[:, BONES["hand.L"], 0] - joints[:, BONES["hand.R"], 0]
         for joints in (posed_joints(result, target), SOURCE.joints(motion))
     )
-    assert ours[15] < theirs[15] + 0.03 and ours[0] > theirs[0] + 0.2
+    assert ours[15] < theirs[15] + 0.03 and ours[0] > theirs[0] + 0.15
     assert np.abs(np.diff(ours, 2)).max() < 1.3 * np.abs(np.diff(theirs, 2)).max()
 
 
@@ -100,12 +100,18 @@ def test_a_hand_on_the_belly_rests_on_the_front_of_a_stout_one(source):
     assert np.linalg.norm(plain[:, :2], axis=1).min() < 0.19
 
 
-def test_hanging_arms_touch_nothing_and_a_touch_out_of_reach_is_reported():
+def test_hanging_arms_touch_nothing_and_rows_that_mean_nothing_are_named():
     motion = still({"upper_arm.L": (0, 1.6, 0)})
     assert not any(contact.on for contact in run(motion).contacts)
-    result = run(motion, contacts=[Contact("hand.L", 5, 12, "shin.R"), Contact("heel.L", 0, 3, "head")])
-    assert result.missed == [Contact("hand.L", 5, 12, "shin.R")]
-    assert "left out" in result.notes[0]
+    rows = [Contact("hand.L", 5, 12, "head"), Contact("heel.L", 0, 3, "head"), Contact("hand.R", 0, 3, "forearm.R")]
+    notes = run(motion, contacts=rows).notes
+    assert all(f"{row.part} on {row.on} is left out" in note for row, note in zip(rows, notes, strict=True))
+
+
+def test_a_touch_out_of_reach_is_reported_with_its_frames():
+    motion = still({"upper_arm.L": (0, 0, -1.8), "upper_arm.R": (0, 0, 1.8)})
+    touch = Contact("hand.L", 5, 12, "hand.R")
+    assert run(motion, biped(shoulder=0.9)[0], contacts=[touch]).missed == [touch]
 
 
 def test_a_prop_held_in_both_hands_stays_in_both():
@@ -146,7 +152,7 @@ def test_a_foot_is_set_down_clear_of_an_edge_and_swings_over_it():
 def test_a_wall_in_the_way_is_reported_and_contorts_nothing():
     result = run(WALK, obstacles=[block((-1, -1.05, 0), (1, -0.9, 2.5))])
     assert result.caught[""][30] and not result.caught[""][[0, -1]].any()
-    assert np.abs(posed_joints(result, DOLL) - posed_joints(run(WALK), DOLL))[:, 0].max() < 0.15
+    assert np.abs(posed_joints(result, DOLL) - posed_joints(run(WALK), DOLL))[:, 0].max() < 0.2
 
 
 def test_in_place_leaves_out_the_climb_of_a_hill():

@@ -3,12 +3,13 @@
 import bpy
 import numpy as np
 import pytest
+from mathutils import Vector
 
 from supple import Contact, finish
 from supple_addon.blender.actions import Assignment, animated_range
 from supple_addon.cli.main import main
 from supple_addon.files.scenes import save_file
-from supple_addon.results.contacts import edited_contacts, stored_contacts
+from supple_addon.results.contacts import edited_contacts, missed_note, stored_contacts
 from supple_addon.results.staleness import is_stale
 from supple_addon.sample.body import add_actor, add_body
 from supple_addon.sample.hop import add_hop
@@ -64,19 +65,30 @@ def test_trim_takes_those_frames_and_says_when_it_misses(hero):
         bpy.ops.supple.retarget()
 
 
-def test_a_touch_that_is_added_to_the_list_is_held_or_reported(hero):
+def test_a_touch_that_is_added_to_the_list_is_held(hero):
+    def gap():
+        bpy.context.scene.frame_set(3)
+        hand, bones = hero.pose.bones["hand.L"].matrix @ Vector((0.1, 0, 0)), hero.pose.bones
+        return (hand - (bones["thigh.L"].head * 0.7 + bones["shin.L"].head * 0.3)).length
+
     bpy.ops.supple.retarget()
-    result = Assignment.of(hero).action
-    for on, first, last in (("head", 1, 4), ("shin.R", 11, 13)):
-        row = result.supple_retargeted.contacts.add()
-        row.part, row.on, row.first, row.last = "hand.L", on, first, last
-    report = finish(retarget_job(hero.supple_retarget.source, hero, "cpu"))
-    assert Contact("hand.L", 0, 3, "head") in edited_contacts(result)
-    bpy.context.scene.frame_set(2)
-    assert (hero.pose.bones["hand.L"].head - hero.pose.bones["head"].head).length < 0.35
-    assert "Touches that could not be kept: hand.L on shin.R at 11-13" in report.notes
+    result, before = Assignment.of(hero).action, gap()
+    row = result.supple_retargeted.contacts.add()
+    row.part, row.on, row.first, row.last = "hand.L", "thigh.L", 1, 5
+    assert not finish(retarget_job(hero.supple_retarget.source, hero, "cpu")).notes
+    assert Contact("hand.L", 0, 4, "thigh.L") in edited_contacts(result) and gap() < before - 0.05
     hero.supple_retarget.trim = True
     assert "another Trim" in finish(retarget_job(hero.supple_retarget.source, hero, "cpu")).notes[0]
+
+
+def test_missed_touches_are_named_with_their_frames():
+    missed = [
+        Contact("hand.L", 3, 3, "head"),
+        Contact("hand.R", 1, 2, "trunk", "Partner"),
+        Contact("hand.L", 7, 9, "head"),
+    ]
+    expected = "Touches that could not be kept: hand.L on head at 3, 7-9; hand.R on trunk of 'Partner' at 1-2"
+    assert (missed_note(missed), missed_note([])) == ([expected], [])
 
 
 @pytest.fixture

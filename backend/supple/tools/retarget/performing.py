@@ -91,7 +91,7 @@ def _touches(roles: Mapping[str, Role]) -> dict[str, list[Touch]]:
         read = [read_touch(contact, sources[name], partners[name]) for contact in contacts]
         role.notes.extend(
             f"The contact of {each.part} on {each.on} is left out: it needs a hand, frames within the clip, "
-            "and skin that the hand can reach, its own or a partner's"
+            "and skin that the source's hand comes near"
             for each, touch in zip(contacts, read, strict=True)
             if not touch
         )

@@ -18,6 +18,7 @@ from .puppet import ENDS, Puppet
 from .tuning import (
     APPROACH_WEIGHT,
     CLASP_TIGHTNESS,
+    FURTHEST_TOUCH,
     HANDS_WEIGHT,
     HOLD_OUT_OF_REACH,
     RESTING_WEIGHT,
@@ -50,7 +51,7 @@ class Touch:
 
 
 def read_touch(contact: Contact, source: Toucher, partners: Mapping[str, Toucher]) -> Touch | None:
-    """None for one that these sources cannot make: it is outside the clip, or of a part or partner that they lack."""
+    """None for one that these sources cannot make: outside the clip, far from the hand, or on what they lack."""
     count, other, on = len(source.palms), partners.get(contact.partner, source), _touched(contact)
     is_lost = (contact.partner and other is source) or (
         other is source and on.endswith((contact.part, f"arm.{contact.part[-1]}"))
@@ -60,6 +61,8 @@ def read_touch(contact: Contact, source: Toucher, partners: Mapping[str, Toucher
     if on not in other.regions.named or not len(frames := np.arange(count)[contact.frames]):
         return None
     near, seconds = source.nearness(contact.part, other, on, frames), TOUCH_SECONDS * source.clip.fps
+    if near.gaps.min() > FURTHEST_TOUCH:
+        return None
     if on in _HANDS:
         ours, theirs = (
             _grip(each.regions, each.poses(np.arange(count)), hand, contact)

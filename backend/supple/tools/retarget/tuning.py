@@ -48,6 +48,7 @@ TOUCH_SECONDS = 0.1  # over which the touched place is steadied
 TOUCH_SOFTNESS = 0.02  # skin this far behind the front of a hand still shares its touch
 TOUCH_CLEARANCE = 0.002  # between the two skins, so that they do not cross
 TOUCH_OUT_OF_REACH = 0.06  # a touch that still misses by this is eased, for a contortion shows more than a gap
+FURTHEST_TOUCH = 0.35  # from the source's hand. A hand keeps its direction, so from further away its wrist would break
 MISSED_TOUCH = 0.035  # three centimetres on a human: a wider gap shows
 
 # Steps and seats
