@@ -7,8 +7,9 @@ import pytest
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from supple import Contact, Motion, RetargetSettings, SuppleError, finish, retarget_motion
+from supple import Contact, Figure, Motion, RetargetSettings, SuppleError, finish, match_bones, retarget_motion
 from supple.core.arrays import smoothstep
+from supple.humanoid.parts import ARM
 from supple.posing.articulation import articulate
 from supple.posing.tasks import Link
 from supple.rig.clip import contact_mask
@@ -16,6 +17,7 @@ from supple.rig.deformer import SkinnedPoints
 from supple.tools.retarget.solve import Casting, retarget_together
 from tests.bipeds import biped, doll, perform, posed_joints, walk
 from tests.sets import block, sheet
+from tests.shapes import skeleton
 
 SOURCE, BONES = biped()
 DOLL = doll()[0]
@@ -111,7 +113,11 @@ def test_hanging_arms_touch_nothing_and_rows_that_mean_nothing_are_named():
 def test_a_touch_out_of_reach_is_reported_with_its_frames():
     motion = still({"upper_arm.L": (0, 0, -1.8), "upper_arm.R": (0, 0, 1.8)})
     touch = Contact("hand.L", 5, 12, "hand.R")
-    assert run(motion, biped(shoulder=0.9)[0], contacts=[touch]).missed == [touch]
+    heads = SOURCE.skeleton.heads.copy()
+    for side, sign in (("L", 1), ("R", -1)):  # stubs of arms, on shoulders that cannot help
+        heads[[BONES[f"{part}.{side}"] for part in ("clavicle", *ARM)], 0] = sign * np.array([0.4, 0.5, 0.62, 0.74])
+    target, links = Figure("Stubby", skeleton(heads, SOURCE.skeleton.parents)), match_bones(SOURCE, SOURCE)
+    assert run(motion, target, contacts=[touch], links=links).missed == [touch]
 
 
 def test_a_prop_held_in_both_hands_stays_in_both():
