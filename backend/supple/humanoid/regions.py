@@ -33,6 +33,7 @@ _STAND_IN = {
     "head": (0.095, 0.12, 0.14),
     "hand": (0.03, 0.05, 0.12),
 }
+_JAW = 0.6  # the slope by which the lower half of a head juts forwards, so that its chin is under its brow
 _HEAD_OVER_SHOULDERS, _TRUNK_BEYOND_JOINTS = 0.26, 1.25  # in legs; as a share of the length between them
 
 
@@ -136,6 +137,8 @@ class Regions:
             local = np.stack([radii[0] * np.cos(turns), radii[1] * np.sin(turns), along], -1).reshape(-1, 3)
         else:
             local = spread_directions(round(4 * np.pi * (radii.mean() / self.spacing) ** 2)) * radii
+        if axis.name == "head":
+            local[:, 1] += _JAW * local[:, 2].clip(max=0.0)
         points, bones = axis.middle + local @ axis.frame.T, np.full(len(local), axis.bone)
         if axis.name == "trunk":  # each slice goes with the joint of the spine below it
             spine = np.array([axis.bone, *stance.figure.skeleton.path(axis.bone, stance.parts.get("chest", axis.bone))])

@@ -29,7 +29,7 @@ class _Rule:
 # A clap's nearest moment lies between two frames. A stand-in's skin is a guess, most of all at the chin.
 WIDEST_GAP = 0.06
 _CLAP, _ON_SKIN = _Rule(WIDEST_GAP, WIDEST_GAP), _Rule(0.025, 0.04)
-_AT_REST, _ON_THE_HEAD = _Rule(0.03, 0.06, 0.5, 0.45), _Rule(0.12, 0.14, 0.5, 0.35)
+_AT_REST, _ON_THE_HEAD = _Rule(0.03, 0.06, 0.5, 0.45), _Rule(0.09, 0.11, 0.5, 0.35)
 _HOLDING_HANDS, _ON_A_PARTNER = _Rule(0.08, 0.14, 0.2), _Rule(0.05, 0.1, 0.2, 0.45)
 _FAR = 0.22  # from a palm to its fingertips, and from one of a few samples of a region to the next
 _HANGING = np.cos(np.radians(30))  # of both bones of an arm, from straight down
