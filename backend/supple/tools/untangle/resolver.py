@@ -26,6 +26,7 @@ from .tuning import (
     FIELD_MARGIN,
     FIELD_ROUNDS,
     FIRST_MARGIN,
+    FLOOR_STRENGTH,
     FOLD_IN_CLIP,
     FOLD_IN_POSE,
     LAST_TRY,
@@ -171,7 +172,10 @@ class Resolver:
         is_hip_or_knee = segments.fold_over[first, second] & ~segments.is_trunk[first]
         of_fold = FOLD_IN_CLIP if self._timeline.count > 1 else FOLD_IN_POSE
         own = np.where(is_hip_or_knee[:, None], of_fold, (SEPARATION_STRENGTH, MOST_SHORTFALL))
-        return np.where((second == segments.world)[:, None], (SET_STRENGTH, MOST_SHORTFALL), own).T
+        # A prop that is caught between the body and the floor must find another way round the body.
+        is_armed = np.isin(first, self._detector.body.piece_segments[self._detector.body.is_held])
+        outer = np.where(is_armed[:, None], (FLOOR_STRENGTH, MOST_SHORTFALL), (SET_STRENGTH, MOST_SHORTFALL))
+        return np.where((second == segments.world)[:, None], outer, own).T
 
     def _widest(self, penetrations: Penetrations) -> Floats:
         """(G,) margins. One that parts a hand from what it touches would stay as a gap."""
