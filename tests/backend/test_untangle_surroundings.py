@@ -165,13 +165,19 @@ def test_a_hand_that_holds_a_partner_stays_while_its_arm_is_freed():
     assert shifts[1] < 0.005 < 0.02 < shifts[0]
 
 
-def test_a_clap_is_kept_or_else_reported():
+def test_a_clap_is_lifted_as_one():
     turns = {"upper_arm.L": [0, 0, -1.8], "upper_arm.R": [0, 0, 1.8]}
     motion = held(turns, (0, 0, 0), Contact("hand.L", 1, 2, "hand.R"))
     shelf = block([0.025, -1, 1.0], [1, -0.35, 1.44])  # which only the left arm is in
     kept = untangle(motion, obstacles=[shelf])
     assert not kept.after.events and not kept.lost
     assert moved(kept, motion, "hand.R") > 0.02
-    others = [name for part, name in zip(BONES, DOLL.skeleton.names, strict=True) if not part.endswith(".L")]
-    lost = untangle(motion, obstacles=[block([-1, -1, 1.0], [1, -0.35, 1.48])], locked=others)
-    assert lost.lost == [Contact("hand.L", 1, 2, "hand.R")]
+
+
+def test_a_hold_that_is_given_up_for_the_set_is_reported_with_its_frames():
+    hold = Contact("hand.L", 1, 2, "hand.R", "Twin")
+    result = untangle(
+        held({"upper_arm.L": [0, 0.4, 0]}, (0, 0, 0), hold), obstacles=[block([0.55, -0.5, 0], [1.5, 0.5, 1.22])]
+    )
+    assert not result.after.events
+    assert result.lost == [hold]
