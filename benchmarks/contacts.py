@@ -222,14 +222,15 @@ def salsa() -> None:
     for clip in clips:
         open_file(clip)
         sources.append(_wrists(bpy.context.object))
-    is_held = (theirs := _wrist_distances(sources)) < 0.3
+    performed = _wrist_distances(sources)
     print("| | frames that cross (5%) | held wrists, over the source's distance: mean (1); share over 1; worst |")
     for command in ("retarget", "polish"):
         _run(command, clips[0], _HEAVY, "--partner", clips[1], _SLIM)
         rigs = [obj for obj in bpy.context.scene.objects if obj.type == "ARMATURE"]
         rigs.sort(key=lambda rig: -len(rig.data.bones))
         skins = [(yardstick.record(rig, yardstick.skin_points).points, yardstick.skin_triangles(rig)) for rig in rigs]
-        frames = range(0, len(theirs), 2)
+        theirs = performed[-len(skins[0][0]) :]  # a leading T-pose is dropped
+        frames, is_held = range(0, len(theirs), 2), theirs < 0.3
         crossing = [bool(BVHTree.overlap(*(_tree(points[f], faces) for points, faces in skins))) for f in frames]
         ours = _wrist_distances(list(map(_wrists, rigs)))[is_held]
         ratios = f"{ours.mean() / theirs[is_held].mean():.2f}; {(ours > theirs[is_held]).mean():.0%}"

@@ -19,6 +19,7 @@ from supple.core.linalg.sparse import row_argmax
 from supple.core.progress import finish
 from supple.rig.character import forget_derived
 from supple.rig.skinning import Skinning
+from supple.tools.jiggle.accelerations import is_cycle
 from supple.tools.jiggle.bake import JiggleSurface
 from supple.tools.jiggle.body import FleshModel, prepare_flesh
 from supple.tools.jiggle.settings import PRESETS, JiggleSettings
@@ -57,6 +58,7 @@ def solve(rig: bpy.types.Object, basis: str = "RESPONSES") -> tuple[FleshModel, 
     character, playback = character_of(rig), read_stack(rig).playback(Stage(JIGGLE))
     timing = Timing.of(playback, BakeSettings(loop=settings.loop))
     motion = playback.clip(character.skeleton, finish(replace(playback, frames=timing.frames).play())[0], timing.fps)
+    settings = replace(settings, loop=settings.loop or is_cycle(character, motion))
     body = finish(prepare_flesh(character, None, cpu, basis))
     drive = find_drive(body.flesh, character.size, motion, settings)
     track = finish(simulate(body, drive, settings.loop, [])) * PRESETS[settings.preset].amount

@@ -28,7 +28,7 @@ def export_gltf(path: Path, rig: Object | None, all_clips: bool) -> None:
             export_attributes=not rig,
             use_mesh_vertices=not rig,
             export_animation_mode="ACTIONS" if all_clips else "SCENE" if is_nla else "ACTIVE_ACTIONS",
-            export_anim_slide_to_zero=True,  # glTF plays from 0, so a loop that began later would hold its first pose
+            export_anim_slide_to_zero=bool(rig),  # glTF plays from 0, so a later loop would hold its first pose
             export_anim_single_armature=False,
             export_anim_scene_split_object=False,
             export_nla_strips_merged_animation_name=playing.name if playing else "Animation",

@@ -11,7 +11,6 @@ from bpy.types import Action, Object
 from supple.core.arrays import Floats
 from supple.core.errors import SuppleError
 from supple.core.progress import Job, span
-from supple.tools.jiggle.accelerations import is_cycle
 
 from ...blender.actions import Assignment
 from ...blender.copies import check_takes_keys
@@ -75,24 +74,23 @@ def simulate_flesh(
     reusable: Floats,
     device: str,
     notes: list[str],
-    *,
-    finds_loop: bool = True,
 ) -> Job["JiggleResult"]:
     """At an Amount of 1, which is applied to the curves, where it can be changed later."""
     softness, loop = binding.painted(settings.softness_group), settings.loop or timing.repeats
-    finds_loop = finds_loop and not settings.use_range
+    finds_loop = not settings.use_range
     pre_roll = 0 if loop or (finds_loop and playback.is_loop) else settings.pre_roll
     playback = replace(playback, frames=np.concatenate([timing.frames[0] + np.arange(-pre_roll, 0), timing.frames]))
     poses, _ = yield from span(playback.play(), 0.0, 0.08)
     character, clip = binding.character, playback.clip(binding.character.skeleton, poses, timing.fps)
-    if finds_loop and not (loop or pre_roll):
-        loop = clip.is_loop or is_cycle(character, clip)
     measured = yield from span(measure_skinning(binding, playback, notes), 0.08, 0.15)
     colliders = scene_colliders(all_meshes(binding.rig.get())) if settings.collide else []  # but not itself
     obstacles = yield from span(read_obstacles(colliders, playback.frames), 0.15, 0.17)
     yield from span(load_torch(), 0.17, 0.17)
+    from supple.tools.jiggle.accelerations import is_cycle
     from supple.tools.jiggle.bake import bake_jiggle
 
+    if finds_loop and not (loop or pre_roll):
+        loop = clip.is_loop or is_cycle(character, clip)
     solving = bake_jiggle(
         character,
         replace(clip, is_loop=loop),

@@ -141,9 +141,7 @@ def jiggle(run: Run, draft: Draft) -> Job[Draft]:
         return draft
     playback, settings, notes = run.playback(draft), run.options.jiggle, list[str]()
     timing = Timing.of(playback, settings)
-    flesh = yield from simulate_flesh(
-        run.binding, playback, timing, settings, run.reusable, run.device, notes, finds_loop=True
-    )
+    flesh = yield from simulate_flesh(run.binding, playback, timing, settings, run.reusable, run.device, notes)
     figures = draft.figures | {"key_error": flesh.error, "peak_offset": flesh.peak * settings.amount, "jiggle": notes}
     return replace(draft, values=flesh.values, offsets=flesh.keys, figures=figures, notes=draft.notes + notes)
 

@@ -111,6 +111,8 @@ def _tidied(touches: list[Contact], role: Role) -> list[Contact]:
     masks = defaultdict[Contact, Bools](lambda: np.zeros(len(role.copy.clip.transforms), bool))
     for touch in touches:
         masks[replace(touch, first=0, last=0)][touch.frames] = True
+    for hold in (touch for touch in touches if touch.partner):  # hands that are led together do not mean to meet
+        masks[Contact("hand.L", 0, 0, "hand.R")][hold.frames] = False
     return [
         replace(kind, first=run.start, last=run.stop - 1)
         for kind, mask in masks.items()

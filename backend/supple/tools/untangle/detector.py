@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from ...core.arrays import Bools, Floats, Ints, places_within, ranks, unit
+from ...core.arrays import Bools, Floats, Ints, places_within, ranks, spread_directions, unit
 from ...core.linalg.sparse import group_sums, row_argmax
 from ...core.linalg.tensors import to_array
 from ...geometry.crossings import Crossings
@@ -20,15 +20,7 @@ from .tuning import SAMPLE_SPACING
 _CELL, _CELLS = 1.2 * SAMPLE_SPACING, 40  # of a depth map
 _BLUR = 0.4 * _CELL  # by which a depth map overstates, since a column's two samples are not exactly in line
 _POINTS_AT_ONCE = 400_000
-
-
-def _spread_directions(count: int) -> Floats:
-    heights, turns = (2 * np.arange(count) + 1) / count - 1, np.pi * (3 - np.sqrt(5)) * np.arange(count)
-    radii = np.sqrt(1 - heights**2)
-    return np.column_stack([radii * np.cos(turns), radii * np.sin(turns), heights]).astype(np.float32)
-
-
-DIRECTIONS = _spread_directions(160)
+DIRECTIONS = spread_directions(160).astype(np.float32)
 _PER_PENETRATION = ("frames", "pieces", "segments", "centres", "radii", "slides", "depths")
 
 
