@@ -80,7 +80,8 @@ class Toucher:
             is_hand = np.array([on.startswith("hand") for on, _ in places])
             is_arm = np.array(["arm" in on for on, _ in places])
             gaps[np.ix_(is_arm, np.isfinite(gaps[is_hand]).any(0))] = np.inf  # fingers reach past a wrist
-            for kind in (is_hand, ~is_hand):  # a hand rests on one place of a body at a time
+            # A hand rests on one place of a body at a time, but may be in a knot of several hands.
+            for kind in (*np.eye(len(places), dtype=bool)[is_hand], ~is_hand):
                 for place, run in _nearest_runs(np.where(kind[:, None], gaps, np.inf), self.clip.fps):
                     if places[place] != ("hand.L", ""):
                         contacts.append(Contact(hand, run.start, run.stop - 1, *places[place]))

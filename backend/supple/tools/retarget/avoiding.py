@@ -7,12 +7,12 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from ...core.arrays import Floats, Ints, Table, ranks, unit
+from ...core.arrays import Floats, Ints, Table, ranks, spread_directions, unit
 from ...rig.deformer import SkinnedPoints
 from .puppet import Puppet
 from .tuning import PARTNER_CLEARANCE, PARTNER_REACH, PATCH
 
-_EACH = 3  # encounters that are kept, of one joint's skin on one frame
+_SIDES = spread_directions(12)  # of a joint's skin, on each of which the deepest encounter is kept
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,9 @@ def find_encounters(ours: Puppet, theirs: Puppet, joints: Ints) -> Encounters:
     """The deepest of `ours.proxy.whole_skin`, whose points go with these (N,) joints."""
     none = Encounters(np.zeros(0, int), np.zeros(0, int), np.zeros(0), np.zeros((0, 3)))
     found = Encounters.joined([none, *_encounters(ours, theirs)])
-    return found.take(ranks(found.frames * (joints.max() + 1) + joints[found.points], -found.gaps) < _EACH)
+    sides = (found.normals @ _SIDES.T).argmax(1)
+    groups = (found.frames * (joints.max() + 1) + joints[found.points]) * len(_SIDES) + sides
+    return found.take(ranks(groups, -found.gaps) == 0)
 
 
 def patches(skin: SkinnedPoints, leg: float) -> tuple[Ints, Ints]:

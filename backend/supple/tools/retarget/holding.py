@@ -21,9 +21,10 @@ from .avoiding import Encounters, find_encounters, patches
 from .proxy import Proxy
 from .puppet import ENDS, MIDDLES, PELVIS, Puppet
 from .supports import BEARERS
-from .touching import Touch, touch_task
+from .touching import Touch, clasp_limit, touch_task
 from .tuning import (
     CAUGHT,
+    CLASP_STRENGTH,
     FLOOR_STRENGTH,
     KNEE_WEIGHT,
     MOST_DRIFT,
@@ -87,6 +88,11 @@ class Holder:
         ]
         for other in (each for each in partners.values() if each is not puppet and not is_first):
             limits += [self._avoiding(other, needed).limit(puppet.joints, PARTNER_STRENGTH)]
+        for touch in self.goals.touches:
+            if touch.contact.partner and touch.contact.on.startswith("hand") and not is_first:
+                limits += [
+                    clasp_limit(touch, puppet, partners[touch.contact.partner]).limit(puppet.joints, CLASP_STRENGTH)
+                ]
         yield from puppet.improve(tasks, limits, needed, reaching)
 
     def result(self) -> Floats:

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from ...core.arrays import Bools, Floats, Ints, smoothstep, unit
 from ...humanoid.regions import Regions
 from ...humanoid.touches import WIDEST_GAP, Toucher, nearness, palms
+from ...posing.limits import Separations
 from ...posing.tasks import Link
 from ...rig.clip import Contact
 from ...rig.rotations import transform_points
@@ -17,7 +18,9 @@ from .proxy import Proxy
 from .puppet import ENDS, Puppet
 from .tuning import (
     APPROACH_WEIGHT,
+    CLASP_SLACK,
     CLASP_TIGHTNESS,
+    CLASP_WEIGHT,
     FURTHEST_TOUCH,
     HANDS_WEIGHT,
     HOLD_OUT_OF_REACH,
@@ -29,6 +32,7 @@ from .tuning import (
 )
 
 _HANDS = ("hand.L", "hand.R")
+_CLOSINGS = 3
 _CELLS, _AT_ONCE = 64, 100  # along a side of a depth map; frames
 
 
@@ -97,7 +101,8 @@ def touch_misses(touch: Touch, ours: Puppet, theirs: Puppet) -> tuple[Floats, Fl
         points, skin = hand.posed(our_poses) - point[:, None], region.posed(their_poses) - place[:, None]
         depths = overlaps(points, skin, normals, 1.2 * regions.spacing)
         depths = np.where(np.isfinite(depths), depths, 0.0)
-        if on in _HANDS and not _is_hold(contact):  # a depth map overstates on the flanks of fingers
+        # A depth map overstates on the flanks of fingers. Closing in by the true distance cannot make them cross.
+        for _ in range(_CLOSINGS if on in _HANDS and not _is_hold(contact) else 0):
             clear = points + depths[:, None, None] * normals[:, None]
             spare = [KDTree(other).query(own)[0].min() for own, other in zip(clear, skin, strict=True)]
             depths -= np.subtract(spare, regions.spacing / 2).clip(0.0)
@@ -124,7 +129,7 @@ def touch_task(touch: Touch, ours: Puppet, theirs: Puppet, firmness: float, busy
     reaching[frames, joint] = True
     reach = (HOLD_OUT_OF_REACH if contact.partner else TOUCH_OUT_OF_REACH) * ours.proxy.regions.size / ours.leg
     ease = 1 + (firmness == 1) * np.square(misses / reach).sum(1, keepdims=True) ** 2  # only in the last pass
-    weight = HANDS_WEIGHT if _touched(contact) in _HANDS and not contact.partner else RESTING_WEIGHT
+    weight = RESTING_WEIGHT if _touched(contact) not in _HANDS else CLASP_WEIGHT if contact.partner else HANDS_WEIGHT
 
     goals, weights = ours.pivots[:, anchor].copy(), np.zeros((len(ours.frames), 1))
     goals[frames] = transform_points(np.linalg.inv(ours.corrections[frames, anchor]), places)
@@ -138,6 +143,17 @@ def touch_task(touch: Touch, ours: Puppet, theirs: Puppet, firmness: float, busy
     weights += is_own[:, None] * APPROACH_WEIGHT / weight * weights[nearest] * np.sqrt(fades)
     offsets = ours.pivots[:, joint] - goals + fades * corrections[nearest]
     return Link(joint, ours.pivots[:, joint], goals, weights, offsets, anchors=anchor)
+
+
+def clasp_limit(touch: Touch, ours: Puppet, theirs: Puppet) -> Separations:
+    """That a wrist goes no further from the partner's than in the source. The two hands may slide round each other."""
+    joint, frames = ENDS[2 + _HANDS.index(touch.contact.part)], touch.frames
+    other = theirs.places[frames, ENDS[2 + _HANDS.index(touch.contact.on)]] * theirs.leg / ours.leg
+    size = (ours.proxy.regions.size + theirs.proxy.regions.size) / (2 * ours.leg)
+    across = other - ours.places[frames, joint]
+    spare = CLASP_SLACK * size * np.linalg.norm(touch.places[:, 0], axis=1) - np.linalg.norm(across, axis=1)
+    moved = ((ours.places - ours.pivots)[frames, joint] * unit(across)).sum(1)
+    return Separations.from_plane(ours.joints, joint, frames, ours.pivots[frames, joint], unit(across), moved - spare)
 
 
 def touch_gaps(touch: Touch, ours: Puppet, theirs: Puppet) -> Floats:
