@@ -1,5 +1,6 @@
 """Touches, sets and partners, through the command, measured on what Blender plays. Each leaves a strip to look at."""
 
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,7 +25,8 @@ from .common import ASSETS, load_yardstick, open_character, run_benchmarks
 from .retarget import HUMANS, OTHERS, clip_file, retarget
 
 _FOLDER = Path(__file__).parents[1] / "out" / "contacts"
-_RESULT = _FOLDER / "result.blend"
+_SCRATCH = tempfile.TemporaryDirectory()
+_RESULT = Path(_SCRATCH.name) / "result.blend"
 _HEAVY, _SLIM = (ASSETS / "characters" / name for name in HUMANS[:2])
 _CHIN, _ON_THE_CHIN = "520:620", range(42, 64, 3)  # frames of cmu/14_30, and of that part of it
 
@@ -67,7 +69,7 @@ def _kick_with_touches(clip: Path, character: Path, *flags: str) -> float:
 def clap() -> None:
     rig = open_character("man_clapping.fbx")
     play_clip(rig, next(clip for clip in clips_of(rig) if "Clapping" in clip.name))
-    save_file(source := _FOLDER / "clap.blend")
+    save_file(source := _RESULT.with_name("clap.blend"))
     rows = []
     print("| | touch_gap_cm (1.5) | crossing_pairs_mean (5) | kick with touches (1.3) |")
     for name in (*HUMANS, *OTHERS, "mannequiny.glb", "platformer.glb", "godette.vrm", "makehuman_dressed.blend"):
@@ -161,7 +163,7 @@ def _on_sets(command: str) -> None:
                 bpy.ops.mesh.primitive_cube_add(size=1)
                 bpy.context.object.matrix_world = matrix.T.tolist()
                 collection.objects.link(bpy.context.object)
-            save_file(scene := _FOLDER / "set.blend")
+            save_file(scene := _RESULT.with_name("set.blend"))
             rig = _run(command, clip_file(clip), scene, "--set", "Set", "--trim", frames)
             skin, owner, legs = (
                 yardstick.record(rig, yardstick.skin_points),
