@@ -32,7 +32,7 @@ from .tuning import (
 )
 
 _HANDS = ("hand.L", "hand.R")
-_CLOSINGS = 3
+_CLOSINGS = 2  # steps by which two hands close the gap that a depth map leaves
 _CELLS, _AT_ONCE = 64, 100  # along a side of a depth map; frames
 
 
