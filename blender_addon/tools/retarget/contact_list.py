@@ -35,10 +35,12 @@ class SUPPLE_UL_contacts(bpy.types.UIList):
         active_property: str,
     ) -> None:
         layout.use_property_split = False
-        row = layout.row(align=True)
-        row.label(icon="KEYFRAME_HLT" if item.first <= context.scene.frame_current <= item.last else "KEYFRAME")
-        for name in ("part", "on", "first", "last"):
-            row.prop(item, name, text="")
+        is_now = item.first <= context.scene.frame_current <= item.last
+        text, split = item.part + f": {item.on}" * (item.on != GROUND), layout.split(factor=0.6)
+        split.label(text=text.replace("_", " ").title(), icon="KEYFRAME_HLT" if is_now else "KEYFRAME")
+        frames = split.row(align=True)
+        for name in ("first", "last"):
+            frames.prop(item, name, text="")
 
 
 class SUPPLE_OT_edit_contacts(SuppleOperator):
@@ -84,9 +86,12 @@ class SUPPLE_PT_contacts(CharacterPanel):
             return
         record = action.supple_retargeted
         self.layout.template_list("SUPPLE_UL_contacts", "", record, "contacts", record, "active_contact", rows=5)
-        rows, has_partners = record.contacts[record.active_contact :][:1], bool(partners_of(rig))
-        for row in (row for row in rows if row.on != GROUND and (has_partners or row.partner)):
-            self.layout.prop_search(row, "partner", context.scene, "objects")
+        for row in record.contacts[record.active_contact :][:1]:
+            fields = self.layout.column(align=True)
+            for name in ("part", "on"):
+                fields.prop(row, name)
+            if row.on != GROUND and (row.partner or partners_of(rig)):
+                fields.prop_search(row, "partner", context.scene, "objects")
         self.layout.row(align=True).operator_enum("supple.edit_contacts", "change")
         if edited_contacts(action) is not None:
             draw_message(self.layout, context, "Retarget uses your edits")
