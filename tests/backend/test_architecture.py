@@ -9,7 +9,10 @@ import build
 import supple
 
 ROOT = Path(__file__).parents[2]
-BACKEND = ("core", "rig", "geometry", "humanoid", "posing", "physics", "baking", "io", "learned", "tools", "released")
+BACKEND = (
+    *("core", "rig", "geometry", "humanoid", "posing", "physics", "baking"),
+    *("flesh", "io", "learned", "tools", "released"),
+)
 ADDON = ("blender", "read", "write", "results", "files", "sample", "tools", "cli", "registration", "restart")
 
 

@@ -5,9 +5,9 @@ import pytest
 from scipy import sparse
 
 from supple import Character, finish
+from supple.flesh.softness import find_softness
 from supple.geometry.volume import build_volume
 from supple.rig.flesh_tree import find_flesh_tree
-from supple.tools.jiggle.softness import find_softness
 from tests.shapes import grub, skeleton, tube
 
 

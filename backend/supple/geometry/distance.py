@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from ..core.arrays import Floats
+from ..core.arrays import Bools, Floats
 from .grid import CORNERS, Grid, corner_weights
 from .voxels import Voxels
 
@@ -39,7 +39,17 @@ class DistanceField:
 
     def thickness(self, points: Floats, normals: Floats) -> Floats:
         """(P,) of the material behind points on the skin; 0 for a sheet."""
+        return self.spacing * self._behind(points, normals)[1].sum(1)
+
+    def radii(self, points: Floats, normals: Floats) -> Floats:
+        """(P,) of the largest ball in that material: half the width of a limb or a trunk."""
+        distances, is_inside = self._behind(points, normals)
+        radii: Floats = ((0.5 * self.spacing - distances) * is_inside).max(1)
+        return radii
+
+    def _behind(self, points: Floats, normals: Floats) -> tuple[Floats, Bools]:
+        """(P, steps) distances on the way in, and whether that has not come out again."""
         depths = self.spacing * np.arange(1.0, 49)
         behind = (points[:, None] - depths[:, None] * normals[:, None]).reshape(-1, 3)
-        is_inside = self.at(behind)[0].reshape(len(points), -1) < 0.3 * self.spacing
-        return self.spacing * np.cumprod(is_inside, axis=1).sum(1)
+        distances = self.at(behind)[0].reshape(len(points), -1)
+        return distances, np.logical_and.accumulate(distances < 0.3 * self.spacing, axis=1)

@@ -168,7 +168,7 @@ def fill_softness_job(rig: Object) -> Job[Report]:
 
 def _fill_softness(ref: ObjectRef) -> Job[Report]:
     binding = yield from span(read_character(ref), 0.0, 0.2)
-    from supple.tools.jiggle.softness import find_softness
+    from supple.flesh.softness import find_softness
 
     softness = yield from span(find_softness(binding.character), 0.2, 1.0)
     rig, meshes = binding.rig.get(), [part.get() for part in binding.parts]

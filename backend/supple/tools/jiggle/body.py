@@ -12,6 +12,7 @@ from ...core.errors import SuppleError
 from ...core.linalg.layered import factorise, thinnest_layers
 from ...core.linalg.tensors import SparseMatrix, to_tensor
 from ...core.progress import Job, Progress, span
+from ...flesh.softness import automatic_softness, painted_over
 from ...geometry.volume import build_volume
 from ...physics.modal import ModalBody
 from ...physics.responses import response_modes
@@ -19,7 +20,6 @@ from ...rig.character import Character
 from ...rig.flesh_tree import find_flesh_tree
 from .flesh import MATERIAL, Flesh, model_flesh
 from .learned import learn_fields
-from .softness import automatic_softness
 from .tuning import CLUSTER_WIDTH, RESPONSES
 
 
@@ -50,9 +50,7 @@ def _model(character: Character, painted: Floats | None) -> Job[Flesh]:
     tree = find_flesh_tree(character)
     volume = yield from span(build_volume(character, tree), 0.0, 0.6)
     yield Progress(0.6, "Finding the soft flesh")
-    softness = automatic_softness(character, tree, volume)
-    if painted is not None:
-        softness = np.where(np.isnan(painted), softness, painted.clip(0.0, 1.0))
+    softness = painted_over(automatic_softness(character, tree, volume), painted)
     yield Progress(0.8, "Finding the soft flesh")
     flesh = model_flesh(character, tree, volume, softness)
     if flesh is None or not flesh.to_vertices.nnz:

@@ -1,12 +1,7 @@
 """Jiggle's tuned constants. A length is a share of the body's size. The presets stand with the settings."""
 
-# Where it is soft
-EXTREMITY_REACH = 0.14  # the joints of a hand, foot or face lie within this of its base
-EXTREMITY_NECK = 0.3  # its cross-section there is at most this share of its skin; a breast's or a belly's is more
-THIN_SOFTNESS, EAR_SOFTNESS = 0.35, 0.5  # beside 1 for a belly: enough to be seen, without flapping
-FIRM = 0.02  # softness below which nothing is simulated
-
 # The flesh
+FIRM = 0.02  # softness below which nothing is simulated
 WAVE_SPEED = 0.03  # of shear waves in the softest flesh, per radian of the nominal frequency
 CORE_STIFFENING = 6.0  # muscle near the bone against fat under the skin
 TETHER = 0.3  # of ω²: a weak spring to the rig, as fascia is. Loose shells and thin sheets would otherwise drift

@@ -4,14 +4,14 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from ...core.arrays import Bools, Floats, Ints, smoothstep
-from ...core.linalg.sparse import row_argmax
-from ...core.progress import Job
-from ...geometry.volume import Volume, build_volume
-from ...humanoid.bone_names import name_words
-from ...rig.character import Character
-from ...rig.flesh_tree import find_flesh_tree, flesh_bones
-from ...rig.skeleton import Skeleton
+from ..core.arrays import Bools, Floats, Ints, smoothstep
+from ..core.linalg.sparse import row_argmax
+from ..core.progress import Job
+from ..geometry.volume import Volume, build_volume
+from ..humanoid.bone_names import name_words
+from ..rig.character import Character
+from ..rig.flesh_tree import find_flesh_tree, flesh_bones
+from ..rig.skeleton import Skeleton
 from .tuning import EAR_SOFTNESS, EXTREMITY_NECK, EXTREMITY_REACH, THIN_SOFTNESS
 
 _FIRM_WORDS = {"head", "skull", "hand", "wrist", "foot", "ankle", "paw", "hoof"}
@@ -22,6 +22,11 @@ def find_softness(character: Character) -> Job[Floats]:
     tree = find_flesh_tree(character)
     volume = yield from build_volume(character, tree)
     return automatic_softness(character, tree, volume)
+
+
+def painted_over(automatic: Floats, painted: Floats | None) -> Floats:
+    """What is not painted is NaN."""
+    return automatic if painted is None else np.where(np.isnan(painted), automatic, painted.clip(0.0, 1.0))
 
 
 def automatic_softness(character: Character, tree: Skeleton, volume: Volume) -> Floats:

@@ -1,0 +1,63 @@
+"""How far each place on a body gives: soft, thick flesh does, and heads, hands, shins, armour and props do not."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from ..core.arrays import Bools, Floats
+from ..core.linalg.sparse import group_sums, row_argmax
+from ..core.progress import Job, Progress, span
+from ..geometry.distance import DistanceField
+from ..geometry.shape import Shape
+from ..geometry.voxels import voxelise
+from ..rig.character import Character
+from .softness import find_softness, painted_over
+from .tuning import GIVE_PER_RADIUS, LEAN_RADIUS, MOST_GIVE
+
+_STAGE = "Finding the soft flesh"
+
+
+@dataclass(frozen=True, eq=False)
+class Tissue:
+    """What lies under each vertex, in rest space."""
+
+    softness: Floats  # (V,) from 0 to 1
+    radii: Floats  # (V,) of the limb or trunk
+    give: Floats  # (V,) the depth of the dent that it takes, at a Give of 1
+    solid: DistanceField
+
+
+def find_tissue(character: Character, painted: Floats | None = None) -> Job[Tissue]:
+    """`painted` is (V,) softness from 0 to 1, and NaN where it is automatic."""
+    return character.derived("tissue", lambda: _find(character, painted), painted)
+
+
+def _find(character: Character, painted: Floats | None) -> Job[Tissue]:
+    character.check_skin()
+    automatic = yield from span(find_softness(character), 0.0, 0.5)
+    softness = painted_over(automatic * ~(_is_armour(character) | character.is_prop), painted)
+    yield Progress(0.5, _STAGE)
+    solid = DistanceField(voxelise(Shape(character.name, character.vertices, character.triangles)))
+    yield Progress(0.8, _STAGE)
+    cells = (character.vertices - character.vertices.min(0)) // solid.spacing
+    _, firsts, members = np.unique(cells @ [1 << 32, 1 << 16, 1], return_index=True, return_inverse=True)
+    points = character.vertices[firsts]
+    radii = solid.radii(points, solid.normals(points))[members]
+    give = (GIVE_PER_RADIUS * (radii - LEAN_RADIUS * character.size)).clip(0.0, MOST_GIVE * character.size)
+    return Tissue(softness, radii, softness * give, solid)
+
+
+def _is_armour(character: Character) -> Bools:
+    """(V,) separate shells that follow one bone alone, as a breastplate or the parts of a robot do."""
+    places, welded = np.unique(character.vertices, axis=0, return_inverse=True)
+    corners = welded.ravel()[character.triangles]
+    edges = corners.ravel(), np.roll(corners, 1, 1).ravel()
+    graph = sparse.coo_array((np.ones(corners.size), edges), shape=(len(places),) * 2)
+    count, shells = csgraph.connected_components(graph, directed=False)
+    shells = shells[welded.ravel()]
+    weights = sparse.csr_array(group_sums(shells, count) @ character.weights)
+    is_rigid = weights[np.arange(count), row_argmax(weights)] > 0.99 * np.bincount(shells)
+    is_armour: Bools = is_rigid[shells] & (count > 1)
+    return is_armour

@@ -1,0 +1,23 @@
+"""The tuned constants of flesh that yields. A length is a share of the body's size."""
+
+# Where it is soft
+EXTREMITY_REACH = 0.14  # the joints of a hand, foot or face lie within this of its base
+EXTREMITY_NECK = 0.3  # its cross-section there is at most this share of its skin; a breast's or a belly's is more
+THIN_SOFTNESS, EAR_SOFTNESS = 0.35, 0.5  # beside 1 for a belly: enough to be seen, without flapping
+
+# How far it gives
+LEAN_RADIUS = 0.015  # a part that is no thicker is bone and sinew
+GIVE_PER_RADIUS = 0.55  # of what lies beyond that, at a Give of 1
+MOST_GIVE = 0.05  # or a round body would swallow its arms
+
+# Dents
+PROBE_SPACING = 0.013  # about 2 cm on a person: a hand's print needs no more
+CONTACT_REACH = 0.035  # of the search, beyond what flesh moves in a frame
+CONTACT_GAP = 0.0015  # left between two skins, for the triangles between the probes and the error of the keys
+OVERPRESS = 1.5  # times its give, flesh is pressed at most: a pose that was solved to the limit must still fit
+FOLD_GIVE = 0.8  # of a limb's radius, where it folds onto itself
+FOLD_REACH = 0.2, 0.35  # apart at rest, from surely a fold to surely none
+DENT_WIDTH, SWELL_WIDTH = 0.015, 0.06  # over which a dent's wall falls off, and over which a whole belly follows
+SWELL_SHARE = 0.1  # of a point's displacement that is the broad one
+BULGE_WIDTH = 0.035  # over which the lost volume comes back
+DAMPING_RATIO = 0.4  # of a dent that is let go: it swings back once
