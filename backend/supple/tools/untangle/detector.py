@@ -15,13 +15,14 @@ from ...core.linalg.tensors import to_array
 from ...geometry.crossings import Crossings
 from ...rig.deformer import Deformer
 from .model import CollisionModel, pair_numbers
+from .presses import Presses
 from .tuning import SAMPLE_SPACING
 
 _CELL, _CELLS = 1.2 * SAMPLE_SPACING, 40  # of a depth map
 _BLUR = 0.4 * _CELL  # by which a depth map overstates, since a column's two samples are not exactly in line
 _POINTS_AT_ONCE = 400_000
 DIRECTIONS = spread_directions(160).astype(np.float32)
-_PER_PENETRATION = ("frames", "pieces", "segments", "centres", "radii", "slides", "depths")
+_PER_PENETRATION = ("frames", "pieces", "segments", "centres", "radii", "slides", "depths", "is_press")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Penetrations:
     radii: Floats  # (G,)
     slides: Floats  # (G, directions): how far the first must go to leave the hull of the second
     depths: Floats  # (G,)
+    is_press: Bools  # (G,) the flesh takes it: only a rigid body would collide
     crossings: Crossings
     owners: Ints  # (C,) penetrations
     is_strict: Bools  # (C,) no overlap is allowed there
@@ -71,18 +73,24 @@ class Overlaps:
     owners: Ints  # (n,) penetrations
     samples: Ints  # (n, 2)
     depths: Floats  # (n,)
-    allowed: Floats  # (n,)
+    allowed: Floats  # (n,) by a fold
+    give: Floats  # (n,) allowed by the flesh
 
 
 class Detector:
     def __init__(
-        self, body: CollisionModel, device: torch.device, key_offsets: Floats | None = None, clearance: float = 0.0
+        self,
+        body: CollisionModel,
+        device: torch.device,
+        key_offsets: Floats | None = None,
+        clearance: float = 0.0,
+        presses: Presses | None = None,
     ):
         """`key_offsets` is (K, V, 3) in rest space. `clearance`, in body space, thickens all skin by its half."""
         self.body, self._device, count, weights = body, device, len(body.vertices), body.skin.weights
-        self._skin = body.skin
+        self._skin, self.presses = body.skin, presses
         if clearance:
-            self._skin = replace(self._skin, points=body.vertices + clearance / 2 * _outward_normals(body))
+            self._skin = replace(self._skin, points=body.vertices + clearance / 2 * body.normals)
         if key_offsets is not None:
             partners = (0, 0), (0, count - key_offsets.shape[1]), (0, 0)
             self._skin = replace(self._skin, key_offsets=np.pad(key_offsets / body.character.size, partners))
@@ -117,17 +125,20 @@ class Detector:
 
         samples, strictest = self.samples(transforms, key_values), ranks(owners, -allowed) == 0
         slides = self._slides(samples, frames, pieces, sites[strictest][np.argsort(owners[strictest])])
+        segments, is_press, is_strict = body.piece_segments[pieces], np.ones(len(keys), bool), allowed == 0
+        if self.presses:
+            is_strict &= self.presses.allowances(body.triangle_samples[crossings.triangles]) == 0
         penetrations = Penetrations(
-            frames, pieces, body.piece_segments[pieces], centres, radii, slides, depths, crossings, owners, allowed == 0
+            frames, pieces, segments, centres, radii, slides, depths, is_press, crossings, owners, is_strict
         )
         directions = shortest_slides(slides)
         overlaps = self.overlaps(samples, frames, penetrations, directions)
         np.maximum.at(depths, overlaps.owners, overlaps.depths)
         np.maximum.at(depths, owners, np.minimum(crossings.separations(directions[owners]), _BLUR))
-        counts = np.zeros(len(keys), bool)
-        counts[owners[penetrations.is_strict]] = counts[overlaps.owners[overlaps.depths > overlaps.allowed + _BLUR]] = (
-            True
-        )
+        counts, is_deep = np.zeros(len(keys), bool), overlaps.depths > overlaps.allowed + _BLUR
+        counts[owners[allowed == 0]] = counts[overlaps.owners[is_deep]] = True
+        is_deep &= overlaps.depths > overlaps.give + _BLUR
+        is_press[owners[is_strict]] = is_press[overlaps.owners[is_deep]] = False
         return penetrations.take(counts)
 
     def overlaps(self, samples: Floats, columns: Ints, penetrations: Penetrations, directions: Floats) -> Overlaps:
@@ -162,7 +173,8 @@ class Detector:
         ways = folds.ways.between(at_rest[:, 0], bones[:, 0], at_rest[:, 1], bones[:, 1])
         allowed = folds.allowances(self.body.sample_sites[pairs], at_rest, ways)
         kept = np.isfinite(allowed)
-        return Overlaps(cells[kept] // _CELLS**2, pairs[kept], depths[kept], allowed[kept])
+        give = self.presses.allowances(pairs[kept]) if self.presses else np.zeros(kept.sum())
+        return Overlaps(cells[kept] // _CELLS**2, pairs[kept], depths[kept], allowed[kept], give)
 
     def _crossings(self, transforms: Floats, key_values: Floats) -> tuple[Crossings, Floats]:
         """Those that could count, with the lighter segment first; and their allowances."""
@@ -200,16 +212,3 @@ def shortest_slides(costs: Floats) -> Floats:
     """(G, 3) the cheapest directions, averaged round the best so that they change smoothly."""
     near = DIRECTIONS[costs.argmin(1)] @ DIRECTIONS.T > 0.6
     return unit((near * np.exp((costs.min(1, keepdims=True) - costs) / 0.004)) @ DIRECTIONS)
-
-
-def _outward_normals(body: CollisionModel) -> Floats:
-    """(V, 3), equal across seams. Flipped faces are turned away from the middle of their piece."""
-    corners, pieces = body.vertices[body.triangles], body.site_pieces[body.triangle_sites]
-    normals, centres = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), corners.mean(1)
-    sums = group_sums(pieces, len(body.pieces))
-    middles = sums @ centres / np.maximum(sums.sum(axis=1), 1)[:, None]
-    normals *= np.where(sums @ ((centres - middles[pieces]) * normals).sum(1) < 0, -1, 1)[pieces, None]
-    places, welded = np.unique(body.vertices.round(5), axis=0, return_inverse=True)
-    welded = welded.ravel()
-    at_corners: sparse.csr_array = group_sums(welded[body.triangles].ravel(), len(places))
-    return unit(at_corners @ np.repeat(normals, 3, axis=0))[welded]

@@ -7,7 +7,7 @@ from ...posing.limits import Separations
 from .body_clip import BodyClip
 from .detector import DIRECTIONS, Detector, Penetrations, shortest_slides
 from .segments import Segments
-from .tuning import AGAINST_SIDE_COST, ALLOWANCE_USED, DEEPLY_CAUGHT, SIDE_CHANGE_COST
+from .tuning import AGAINST_SIDE_COST, ALLOWANCE_USED, DEEPLY_CAUGHT, GIVE_USED, SIDE_CHANGE_COST
 
 _APART = 1 - DIRECTIONS @ DIRECTIONS.T
 _OF_EACH = 3  # separations that a penetration gets from its depth map, and from its crossings
@@ -71,7 +71,7 @@ def opening_separations(
 ) -> Separations:
     """`columns` says where each penetration's frame is in the (S, f, 3) samples and the (f, J, 4, 4) corrections."""
     body, overlaps = detector.body, detector.overlaps(samples, columns, penetrations, directions)
-    needs = overlaps.depths - ALLOWANCE_USED * overlaps.allowed
+    needs = overlaps.depths - np.maximum(ALLOWANCE_USED * overlaps.allowed, GIVE_USED * overlaps.give)
     places = samples[overlaps.samples[:, 0], columns[overlaps.owners]]
     deep = spread_choice(overlaps.owners, needs, places, needs > 0)
     pairs = overlaps.samples[deep]

@@ -9,9 +9,9 @@ import torch
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from ...core.arrays import Bools, Floats, Ints
+from ...core.arrays import Bools, Floats, Ints, unit
 from ...core.errors import SuppleError
-from ...core.linalg.sparse import row_argmax, table_to_matrix
+from ...core.linalg.sparse import group_sums, row_argmax, table_to_matrix
 from ...core.linalg.tensors import to_tensor
 from ...core.progress import Job, Progress
 from ...geometry.crossings import BoxTree
@@ -74,6 +74,27 @@ class CollisionModel:
     @cached_property
     def sample_pieces(self) -> Ints:
         return self.site_pieces[self.sample_sites]
+
+    @cached_property
+    def normals(self) -> Floats:
+        """(V, 3) outwards, equal across seams. Flipped faces are turned away from the middle of their piece."""
+        corners, pieces = self.vertices[self.triangles], self.site_pieces[self.triangle_sites]
+        normals, centres = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), corners.mean(1)
+        sums = group_sums(pieces, len(self.pieces))
+        middles = sums @ centres / np.maximum(sums.sum(axis=1), 1)[:, None]
+        normals *= np.where(sums @ ((centres - middles[pieces]) * normals).sum(1) < 0, -1, 1)[pieces, None]
+        places, welded = np.unique(self.vertices.round(5), axis=0, return_inverse=True)
+        welded = welded.ravel()
+        at_corners: sparse.csr_array = group_sums(welded[self.triangles].ravel(), len(places))
+        return unit(at_corners @ np.repeat(normals, 3, axis=0))[welded]
+
+    @cached_property
+    def triangle_samples(self) -> Ints:
+        """(T,) the nearest of each one's own piece."""
+        samples = np.column_stack([self.sampling @ self.vertices, 10 * self.sample_pieces])
+        centres = np.column_stack([self.vertices[self.triangles].mean(1), 10 * self.site_pieces[self.triangle_sites]])
+        nearest: Ints = KDTree(samples).query(centres)[1]
+        return nearest
 
     def segment_name(self, segment: int) -> str:
         return self.character.skeleton.names[self.segments.bones[segment]]

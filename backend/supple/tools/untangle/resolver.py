@@ -134,7 +134,7 @@ class Resolver:
             )
             changed = (angles != before).any(1) | where
             again = yield from span(self._scanner.scan(np.flatnonzero(changed), angles), solved, stop)
-            found = Found.joined([found.outside(changed), again])
+            found = Found.joined([found.outside(changed), again.beyond_give()])
         return angles, found
 
     def _improve(self, angles: Floats, free: Bools, where: Bools, limit: Limit) -> Job[None]:

@@ -64,6 +64,9 @@ class Found:
         penetrations, intrusions = self.penetrations, self.intrusions
         return Found(penetrations.take(is_kept(penetrations)), intrusions.take(is_kept(intrusions)))
 
+    def beyond_give(self) -> "Found":
+        return replace(self, penetrations=self.penetrations.take(~self.penetrations.is_press))
+
     def outside(self, frames: Bools) -> "Found":
         return self.only(lambda entries: ~frames[entries.frames])
 

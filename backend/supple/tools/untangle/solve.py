@@ -21,6 +21,7 @@ from .field import CollisionField
 from .intrusions import Ground
 from .model import CollisionModel, prepare_collisions
 from .partners import with_partners
+from .presses import find_presses
 from .resolver import Resolver
 from .scanning import Collisions, Found, Scanner
 from .settings import UntangleSettings
@@ -73,6 +74,7 @@ def untangle_motion(
     locked: Collection[str] = (),
     excluded: Bools | None = None,
     shape_keys: ShapeKeys | None = None,
+    give: Floats | None = None,
     field: bytes | None = None,
     obstacles: Sequence[Obstacle] = (),
     partners: Sequence[tuple[Character, Clip]] = (),
@@ -83,11 +85,17 @@ def untangle_motion(
     Only `frames` are changed or looked at, and the `locked` bones keep their pose. `field` is `LearnedField.data`.
     The body is taken out of the `obstacles`, which stand still, and out of the `partners`, whose clips are in the same
     world, frame for frame.
+
+    `give` is (V,): how deep a dent each vertex can take, in rest space's unit. Two places of the body may then overlap
+    by the sum of theirs. `before` still holds what a rigid body would have, and `after` only what lies deeper.
     """
     settings, notes = settings or UntangleSettings(), list[str]()
     if unknown := set(locked) - set(character.skeleton.names):
         raise SuppleError(f"{character.name!r} has no bone {min(unknown)!r} to lock: check its name")
+    if give is not None and (give.shape != (len(character.vertices),) or not (np.isfinite(give) & (give >= 0)).all()):
+        raise SuppleError(f"The give does not fit {character.name!r}: pass one depth of 0 or more for each vertex")
     body, poses = yield from span(_prepare(character, motion, excluded, shape_keys, partners), 0.0, 0.04)
+    presses = find_presses(body, give) if give is not None and give.any() else None
     chosen = np.arange(len(poses))[frames]
     if not len(chosen):
         raise SuppleError(f"The frame range holds no frame of {motion.name!r}: widen it")
@@ -102,20 +110,20 @@ def untangle_motion(
 
     def solve(on: torch.device) -> Job[UntangleResult]:
         network = _load_field(field, body, on, settings.method, notes)
-        detector = Detector(body, on, offsets)
+        detector = Detector(body, on, offsets, presses=presses)
         ground, touches = Ground(detector, motion, poses, obstacles), Touches(detector, poses, contacts, timeline)
         scanner = plain = Scanner(detector, poses, ground, touches.gripping)
         if settings.clearance:
-            scanner = replace(plain, detector=Detector(body, on, offsets, settings.clearance / 100))
+            scanner = replace(plain, detector=Detector(body, on, offsets, settings.clearance / 100, presses))
         angles = no_angles = np.zeros(poses.joints.lowest.shape)
         before = yield from span(scanner.scan(chosen, angles), 0.0, 0.12)
-        after: Found | None = before
-        if len(before):
+        after: Found | None = before.beyond_give()
+        if len(deep := before.beyond_give()):
             solver = yield from span(keeping_solver(detector, motion, poses, timeline, ground), 0.12, 0.14)
             holds = yield from span(touches.tasks(), 0.14, 0.15)
             wanted = timeline.mask(_without_ramps(chosen, timeline))
             resolver = Resolver(scanner, solver, holds, movable, wanted, motion.planted("seat"))
-            found = before.only(lambda entries: entries.frames < timeline.count)
+            found = deep.only(lambda entries: entries.frames < timeline.count)
             if network and settings.method == "FIELD":
                 angles, after = (yield from span(resolver.by_field(network, found.penetrations), 0.15, 0.9)), None
             else:
@@ -129,7 +137,7 @@ def untangle_motion(
         lost = yield from span(touches.lost(angles), 0.99, 1.0)
         corrections = _in_the_world(poses, angles)
         corrected = replace(motion, transforms=corrections[:, body.segments.of_bones] @ motion.transforms)
-        summaries = plain.summarise(before, no_angles), plain.summarise(after, angles)
+        summaries = plain.summarise(before, no_angles), plain.summarise(after.beyond_give(), angles)
         return UntangleResult(corrected, body.segments.bones, corrections, *summaries, bool(network), notes, lost)
 
     return (yield from span(on_device(device, solve, notes), 0.04, 1.0))

@@ -16,6 +16,11 @@ SOCKET = 0.03  # so much of an upper arm beyond its joint lies in the trunk, how
 SHELL_LINK = 0.018  # samples this near are joined, though they be of separate shells
 ALLOWANCE_USED = 0.7  # share of a fold's allowance that a solve takes, to be safely within it
 
+# Flesh that gives
+DEEPEST_PRESS = 1.4  # radii of the thinner part: its far side stays clear, and a finger does not stab
+LEAST_PRESS = 0.003  # a depth map cannot tell less from nothing, so such places count as hard
+GIVE_USED = 0.9  # share of the give that a solve takes, for a depth map is a little different each time
+
 # Segments, by kind: how reluctant one is beyond what its flesh weighs, and the most degrees that it turns about an axis
 JOINT_KINDS = {
     "trunk": (40.0, 20),
