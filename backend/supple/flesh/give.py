@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from ..core.arrays import Bools, Floats
 from ..core.linalg.sparse import group_sums, row_argmax
 from ..core.progress import Job, Progress, span
 from ..geometry.distance import DistanceField
 from ..geometry.shape import Shape
+from ..geometry.surface import find_shells
 from ..geometry.voxels import voxelise
 from ..rig.character import Character
 from .softness import find_softness, painted_over
@@ -51,12 +51,8 @@ def _find(character: Character, painted: Floats | None) -> Job[Tissue]:
 
 def _is_armour(character: Character) -> Bools:
     """(V,) separate shells that follow one bone alone, as a breastplate or the parts of a robot do."""
-    places, welded = np.unique(character.vertices, axis=0, return_inverse=True)
-    corners = welded.ravel()[character.triangles]
-    edges = corners.ravel(), np.roll(corners, 1, 1).ravel()
-    graph = sparse.coo_array((np.ones(corners.size), edges), shape=(len(places),) * 2)
-    count, shells = csgraph.connected_components(graph, directed=False)
-    shells = shells[welded.ravel()]
+    shells = find_shells(character.vertices, character.triangles)
+    count = shells.max() + 1
     weights = sparse.csr_array(group_sums(shells, count) @ character.weights)
     is_rigid = weights[np.arange(count), row_argmax(weights)] > 0.99 * np.bincount(shells)
     is_armour: Bools = is_rigid[shells] & (count > 1)

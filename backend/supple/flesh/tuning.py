@@ -17,7 +17,11 @@ CONTACT_GAP = 0.0015  # left between two skins, for the triangles between the pr
 OVERPRESS = 1.5  # times its give, flesh is pressed at most: a pose that was solved to the limit must still fit
 FOLD_GIVE = 0.8  # of a limb's radius, where it folds onto itself
 FOLD_REACH = 0.2, 0.35  # apart at rest, from surely a fold to surely none
-DENT_WIDTH, SWELL_WIDTH = 0.015, 0.06  # over which a dent's wall falls off, and over which a whole belly follows
-SWELL_SHARE = 0.1  # of a point's displacement that is the broad one
-BULGE_WIDTH = 0.035  # over which the lost volume comes back
+DENT_WIDTH = 0.012  # over which a dent's wall falls off
+SWELL_WIDTH = 0.03  # over which the flesh round it follows, and the lost volume comes back
+SWELL_SHARE = 0.1  # of a pressed point's displacement that is the broad one
 DAMPING_RATIO = 0.4  # of a dent that is let go: it swings back once
+
+# Their shape keys
+KEY_TOLERANCE = 0.001  # RMS within the dents, beyond which another key is added
+VISIBLE = 0.002  # a dent that is shallower does not count as one
