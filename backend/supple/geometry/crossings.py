@@ -50,7 +50,7 @@ class BoxTree:
         sizes, depth = np.bincount(pieces), 1
         while np.ceil(sizes / _FAN**depth).sum() > max(_MOST_ROOTS, 2 * len(sizes)):
             depth += 1
-        places = _spatial_order(vertices[triangles].mean(1), pieces, _FAN**depth)
+        places = spatial_order(vertices[triangles].mean(1), pieces, _FAN**depth)
         members = sparse.csr_array(group_sums(sites, len(wanted)).T)
         self._children: list[Ints] = []  # of each level from the leaves up: (nodes, _FAN), padded with -1
         self._masks: list[Bools | None] = []
@@ -147,7 +147,7 @@ def _descend(pairs: Tensor, children: Tensor, boxes: Tensor) -> Tensor:
     return torch.column_stack([pairs[which, 0], nodes[0, left, which], nodes[1, right, which]])
 
 
-def _spatial_order(centres: Floats, pieces: Ints, block: int) -> Ints:
+def spatial_order(centres: Floats, pieces: Ints, block: int) -> Ints:
     """Each point's place in its piece, such that aligned runs of any power of two up to `block` are compact."""
     places = ranks(pieces, np.zeros(len(pieces)))
     size = max(block, 1 << int(np.bincount(pieces).max()).bit_length())
