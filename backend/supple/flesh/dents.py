@@ -110,16 +110,14 @@ def _run(
     step = linalg.expm(np.array([[0, 1], [-(omega**2), -2 * DAMPING_RATIO * omega]]) / fps)
     frames = np.arange(-warm_up, count)
     frames = np.where(frames < 0, frames % period, frames) if period else frames.clip(0)
-    offsets, velocities, bulge = np.zeros((3, *field.shape[1:]))
+    dent, velocities = np.zeros((2, *field.shape[1:]))
     for number, skin in enumerate(_posed(posers, frames)):
         yield Progress(number / len(frames), "Pressing the flesh")
-        free, velocities = (a * (offsets - bulge) + b * velocities for a, b in step)
-        free += bulge
-        offsets = press.press(skin, free, offsets)
-        velocities += (offsets - free) * fps
-        bulge = press.bulge(offsets, bulge)
+        free, velocities = (a * dent + b * velocities for a, b in step)
+        dent, bulge = press.press(skin, free, dent)
+        velocities += (dent - free) * fps
         if number >= warm_up:
-            field[number - warm_up] = offsets / size
+            field[number - warm_up] = (dent + bulge) / size
     if period and period < count:
         field[-1] = field[0]
 

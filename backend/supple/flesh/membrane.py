@@ -20,7 +20,8 @@ from .give import Tissue, find_tissue
 from .tuning import DENT_WIDTH, PROBE_SPACING, SWELL_SHARE, SWELL_WIDTH
 
 _MOST_PROBES = 4500  # the compliance is a dense table over the soft ones
-_NEIGHBOURS = 10  # nodes that a vertex follows
+_NODE_SPACING = 1.3  # of the probes
+_NEIGHBOURS = 8  # nodes that a vertex follows
 _APART_BY_BONES = 0.25  # of the way between two bones: their flesh counts as this far apart, though it touch
 _APART_BY_NORMALS = 0.7  # spacings, so that both sides of a finger get probes
 _FIRM = 0.02, 0.15  # softness, from not moving at all to following the nodes fully
@@ -52,7 +53,13 @@ class Membrane:
     to_vertices: sparse.csr_array  # (V, N), with the same number of entries in each row
     to_probes: sparse.csr_array  # (P, N)
     compliance: Floats  # (N, N) offset per force: the membrane's Green's function
-    swelling: Floats  # (N, N) offset along each node's normal, per volume that another has lost
+    swelling: Floats  # (N, N) offset along each node's normal, per depth by which another is dented
+
+    def bulge(self, dent: Floats) -> Floats:
+        """(N, 3) offsets that give back the volume which (N, 3) others take."""
+        normals = self.skin.probes.normals[self.nodes]
+        bulge: Floats = normals * (self.swelling @ -(dent * normals).sum(1, dtype=np.float32))[:, None]
+        return bulge
 
 
 def prepare_skin(
@@ -118,11 +125,12 @@ def _poisson_disk(places: Floats, radius: float) -> Ints:
 
 
 def _stretch(character: Character, tissue: Tissue, skin: Skin) -> Job[Membrane]:
-    nodes, spacing = np.flatnonzero(skin.radii > 0), skin.probes.spacing
+    nodes, spacing = np.flatnonzero(skin.radii > 0), _NODE_SPACING * skin.probes.spacing
+    places = np.hstack([character.vertices, _APART_BY_BONES * (character.weights @ character.skeleton.heads)])
+    nodes = nodes[_poisson_disk(skin.sampling[nodes] @ places, 0.8 * spacing)]
     if len(nodes) < _NEIGHBOURS:
         nothing = [sparse.csr_array((count, 0)) for count in skin.sampling.shape[::-1]]
         return Membrane(skin, nodes[:0], nothing[0], nothing[1], np.zeros((0, 0)), np.zeros((0, 0)))
-    places = np.hstack([character.vertices, _APART_BY_BONES * (character.weights @ character.skeleton.heads)])
     tree = KDTree(skin.sampling[nodes] @ places)
     distances, nearest = tree.query(places, _NEIGHBOURS)
     weights = np.exp((distances[:, :1] ** 2 - distances**2) / (0.8 * spacing) ** 2)
@@ -143,8 +151,9 @@ def _stretch(character: Character, tissue: Tissue, skin: Skin) -> Job[Membrane]:
     compliances = (skin.compliances[nodes] / character.size).astype(np.float32)
     compliance = ((1 - SWELL_SHARE) * narrow + SWELL_SHARE * broad) * np.sqrt(np.outer(compliances, compliances))
     swelling = broad * compliances[:, None]
-    swelling /= skin.areas[nodes].astype(np.float32) @ swelling
     to_probes = sparse.csr_array(skin.sampling @ to_vertices)
+    areas = (skin.areas @ to_probes).astype(np.float32)
+    swelling *= areas / (areas @ swelling + 1e-30)
     return Membrane(skin, nodes, to_vertices, to_probes, compliance, swelling)
 
 

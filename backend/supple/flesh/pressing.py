@@ -65,28 +65,19 @@ class Press:
         self._at_rest[contacts.probes] = np.maximum(CONTACT_GAP * size - contacts.gaps(self._probes.points), 0.0)
         self._forces = np.zeros(2 * len(self._gives))  # of the latest solve: against skin, then against the set
 
-    def press(self, skin: PosedSkin, free: Floats, guess: Floats) -> Floats:
-        """(N, 3) offsets of the nodes, near the `free` ones that they would have without contact."""
-        membrane, offsets = self._membrane, guess
-        against_set = self._set_demands(skin)
+    def press(self, skin: PosedSkin, free: Floats, guess: Floats) -> tuple[Floats, Floats]:
+        """(N, 3) each: the nodes' dent, near the `free` one that they would have without contact, and its bulge."""
+        membrane, dent, against_set = self._membrane, guess, self._set_demands(skin)
         for _ in range(_MOST_SOLVES):
-            points = skin.points.copy()
-            points[: self._count] += turn_vectors(skin.jacobians, membrane.to_probes @ offsets)
+            points, bulge = skin.points.copy(), membrane.bulge(dent)
+            points[: self._count] += turn_vectors(skin.jacobians, membrane.to_probes @ (dent + bulge))
             contacts = self._contacts(points, skin.normals)
             demands = _Demands.joined([self._skin_demands(contacts, skin.points), against_set])
             sums = sparse.vstack([contacts.differences[:, : self._count], self._unit_rows(against_set)], "csr")
-            offsets, before = free + self._push(demands, sums, skin.jacobians, free), offsets
-            if np.abs(offsets - before).max() < _SETTLED * self._size:
+            dent, before = free + self._push(demands, sums, skin.jacobians, free + bulge), dent
+            if np.abs(dent - before).max() < _SETTLED * self._size:
                 break
-        return offsets
-
-    def bulge(self, offsets: Floats, bulge: Floats) -> Floats:
-        """(N, 3) where the nodes must tend, to give back the volume that contact holds in from the `bulge` so far."""
-        membrane = self._membrane
-        normals, areas = membrane.skin.probes.normals[membrane.nodes], membrane.skin.areas[membrane.nodes]
-        lost = areas * ((bulge - offsets) * normals).sum(1)
-        swollen: Floats = normals * (membrane.swelling @ lost.astype(np.float32))[:, None]
-        return swollen
+        return dent, bulge
 
     def _contacts(self, points: Floats, normals: Floats) -> SelfContacts:
         depth, gap = CONTACT_REACH * self._size, _LOOKAHEAD * self._size
@@ -101,7 +92,7 @@ class Press:
             return sums
 
         apart = np.linalg.norm(contacts.differences @ self._probes.points, axis=1)
-        gaps = np.minimum(CONTACT_GAP * self._size, 0.1 * apart) - self._at_rest[probes]
+        gaps = np.minimum(CONTACT_GAP * self._size, 0.2 * apart) - self._at_rest[probes]
         in_fold = 1 - smoothstep(*FOLD_REACH, apart / self._size)
         most = self._give * np.maximum(OVERPRESS * both(self._gives), FOLD_GIVE * in_fold * both(self._radii))
         share = both(self._compliances * self._is_own) / (both(self._compliances) + 1e-30)
@@ -144,8 +135,8 @@ class Press:
         nodes = np.unique(np.concatenate([row.indices for row in rows]))
         rows = [row[:, nodes].astype(np.float32) for row in rows]
         compliance = membrane.compliance[nodes]
-        among = compliance[:, nodes]
-        matrix = sum(row @ (row @ among).T for row in rows).astype(np.float64)
+        among = compliance.take(nodes, 1)
+        matrix = sum(row @ np.ascontiguousarray((row @ among).T) for row in rows).astype(np.float64)
         least = 1e-3 * np.median(np.diag(among))
         matrix[np.diag_indices(len(needs))] += (_SLACK * np.diag(matrix) + least) / np.maximum(demands.trust, 1e-6) ** 2
         forces = solve_complementarity(matrix, needs, was_active if was_active.any() else needs > 0)

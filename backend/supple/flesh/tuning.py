@@ -13,7 +13,7 @@ MOST_GIVE = 0.05  # or a round body would swallow its arms
 # Dents
 PROBE_SPACING = 0.013  # about 2 cm on a person: a hand's print needs no more
 CONTACT_REACH = 0.035  # of the search, beyond what flesh moves in a frame
-CONTACT_GAP = 0.0015  # left between two skins, for the triangles between the probes and the error of the keys
+CONTACT_GAP = 0.0025  # left between two skins, for the triangles between the probes and the error of the keys
 OVERPRESS = 1.5  # times its give, flesh is pressed at most: a pose that was solved to the limit must still fit
 FOLD_GIVE = 0.8  # of a limb's radius, where it folds onto itself
 FOLD_REACH = 0.2, 0.35  # apart at rest, from surely a fold to surely none
@@ -23,5 +23,5 @@ SWELL_SHARE = 0.1  # of a pressed point's displacement that is the broad one
 DAMPING_RATIO = 0.4  # of a dent that is let go: it swings back once
 
 # Their shape keys
-KEY_TOLERANCE = 0.001  # RMS within the dents, beyond which another key is added
+KEY_TOLERANCE = 0.0004  # RMS within the dents, beyond which another key is added
 VISIBLE = 0.002  # a dent that is shallower does not count as one
