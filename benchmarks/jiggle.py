@@ -31,7 +31,7 @@ from supple_addon.results.playing import own_assignment
 from supple_addon.results.reading import read_stack
 from supple_addon.results.stack import Stage
 from supple_addon.tools.jiggle.jobs import JIGGLE
-from supple_addon.tools.jiggle.keys import Timing
+from supple_addon.tools.jiggle.keys import jiggle_timing
 from supple_addon.tools.jiggle.settings import BakeSettings
 from tools.rendering import world_points
 
@@ -56,7 +56,7 @@ def solve(rig: bpy.types.Object, basis: str = "RESPONSES") -> tuple[FleshModel, 
     """The solver's own output for the rig's clip, with the Natural preset."""
     settings, cpu = JiggleSettings(loop=rig.supple_jiggle.loop), torch.device("cpu")
     character, playback = character_of(rig), read_stack(rig).playback(Stage(JIGGLE))
-    timing = Timing.of(playback, BakeSettings(loop=settings.loop))
+    timing = jiggle_timing(playback, BakeSettings(loop=settings.loop))
     motion = playback.clip(character.skeleton, finish(replace(playback, frames=timing.frames).play())[0], timing.fps)
     settings = replace(settings, loop=settings.loop or is_cycle(character, motion))
     body = finish(prepare_flesh(character, None, cpu, basis))

@@ -18,7 +18,7 @@ from .results.migration import migrate
 from .results.records import HIDDEN, SuppleOwn, SuppleStack
 from .results.registry import TOOLS, Feature
 from .results.released import ACTION_RECORDS, SuppleSoftBake
-from .tools import catch, clips, handles, jiggle, polish, retarget, softbody, untangle
+from .tools import catch, clips, dents, handles, jiggle, polish, retarget, softbody, untangle
 
 
 @bpy.app.handlers.persistent
@@ -51,6 +51,7 @@ FEATURES = (
     retarget.FEATURE,
     untangle.FEATURE,
     jiggle.FEATURE,
+    dents.FEATURE,
     softbody.FEATURE,
     handles.FEATURE,
     catch.FEATURE,

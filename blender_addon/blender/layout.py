@@ -7,6 +7,7 @@ import bpy
 
 from supple.core.errors import SuppleError
 
+from .copies import obstacle
 from .objects import character_meshes, selected_rig
 from .properties import RANGE_SETTINGS
 from .shapes import active_shape
@@ -83,3 +84,10 @@ def draw_group_choice(
     if meshes := character_meshes(rig):
         body = context.object if context.object in meshes else max(meshes, key=lambda obj: len(obj.data.vertices))
         layout.prop_search(settings, name, body, "vertex_groups")
+
+
+def draw_copy_offer(layout: bpy.types.UILayout, context: bpy.types.Context, rig: bpy.types.Object) -> None:
+    """Where a mesh cannot take shape keys."""
+    if reason := next(filter(None, map(obstacle, character_meshes(rig))), None):
+        draw_message(layout, context, reason, "ERROR")
+        layout.operator("supple.make_bakeable", icon="DUPLICATE")

@@ -37,12 +37,12 @@ def add_clip_settings(parser: argparse.ArgumentParser, *skipped: str) -> None:
 
 
 def apply_clip_settings(arguments: argparse.Namespace, rig: Object, *skipped: str) -> None:
-    given = vars(arguments) | dict.fromkeys(skipped)
+    given = dict(vars(arguments))
     if getattr(arguments, "clips", True):  # an earlier clip's frames are not this one's
         given["trim"] = False
     if arguments.trim:
         given |= zip(TRIM_SETTINGS, (True, *arguments.trim), strict=True)
-    apply_flags(argparse.Namespace(**given), ClipSettings, rig.supple_retarget)
+    apply_flags(argparse.Namespace(**given), ClipSettings, rig.supple_retarget, *skipped)
     if arguments.add_root:
         add_root_bone(rig)
 

@@ -51,10 +51,10 @@ def add_settings(parser: argparse.ArgumentParser, settings: type[Settings], skip
         parser.add_argument(flag(name), help=declared.description.replace("%", "%%"), **options)
 
 
-def apply_flags(arguments: argparse.Namespace, kind: type[Settings], group: PropertyGroup) -> None:
+def apply_flags(arguments: argparse.Namespace, kind: type[Settings], group: PropertyGroup, *skipped: str) -> None:
     """Store the settings that were given as flags."""
     settings = read_settings(kind, group)
-    given = {name: getattr(arguments, name, None) for name in settings.declared()}
+    given = {name: getattr(arguments, name, None) for name in settings.declared() if name not in skipped}
     if (frames := getattr(arguments, "frames", None)) and "use_range" in given:
         given |= zip(RANGE_SETTINGS, (True, *frames), strict=True)
     write_settings(replace(settings, **{name: value for name, value in given.items() if value is not None}), group)

@@ -33,5 +33,5 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     apply_flags(arguments, BakeSettings, rig.supple_jiggle)
     if arguments.copy_meshes:
         make_bakeable(character_meshes(rig))
-    report = yield from bake_job(rig, arguments.device)
+    report = yield from bake_job(rig, arguments.device, give=arguments.give)
     return save_clip(arguments, rig, arguments.input, report)

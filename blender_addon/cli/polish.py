@@ -29,9 +29,10 @@ from ..results.ownership import stacks_of
 from ..results.playing import stack_of
 from ..results.staleness import stale_reasons
 from ..tools.jiggle.settings import BakeSettings
-from ..tools.polish import outputs, stages
+from ..tools.polish import outputs
 from ..tools.polish.jobs import make_report, polish_job
 from ..tools.polish.library import digest, find_clips, in_this_process, polish_library, start_library_run
+from ..tools.polish.runs import Run, check_polishable
 from ..tools.polish.settings import PolishSettings
 from ..tools.polish.summary import write_csv
 from ..tools.retarget.bone_list import read_preset
@@ -71,8 +72,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_clip_settings(parser, *PolishSettings.declared())
     add_frames(parser, "untangle and jiggle")
     add_untangle_choices(parser)
-    add_settings(parser, FixSettings, skipped={"result", *RANGE_SETTINGS})
-    add_settings(parser, BakeSettings, skipped=RANGE_SETTINGS)
+    add_settings(parser, FixSettings, skipped={"result", "give", *RANGE_SETTINGS})
+    add_settings(parser, BakeSettings, skipped={"give", *RANGE_SETTINGS})
 
 
 def run(arguments: argparse.Namespace) -> Job[Report]:
@@ -146,12 +147,14 @@ def _prepare(arguments: argparse.Namespace, rig: Object) -> None:
     # A script that does not ask for them gets the hands that it always got.
     chosen.relax_hands &= chosen.is_property_set("relax_hands") or _has_polished_hands(rig)
     apply_flags(arguments, PolishSettings, chosen)
+    if arguments.give is not None:
+        chosen.give = arguments.give  # which marks it as set, even at its default
     apply_clip_settings(arguments, rig, "untangle")
-    apply_flags(arguments, FixSettings, rig.supple_untangle)
-    apply_flags(arguments, BakeSettings, rig.supple_jiggle)
+    apply_flags(arguments, FixSettings, rig.supple_untangle, "give")
+    apply_flags(arguments, BakeSettings, rig.supple_jiggle, "give")
     if arguments.copy_meshes:
         make_bakeable(character_meshes(rig))
-    stages.check_polishable(rig)
+    check_polishable(rig)
 
 
 def _has_polished_hands(rig: Object) -> bool:
@@ -179,7 +182,8 @@ def _polish_clips(arguments: argparse.Namespace, rig: Object, clips: list[Path],
     folder = output.with_name(f".{output.name[:60]}.parts")
     prepared = folder / f"{digest(supple.__version__, output.suffix, *choices, *choices.values())}.blend"
     scenes.save_file(prepared, rig)
-    common = {"character": str(prepared), "device": arguments.device, "action": arguments.action, "reused": run.reused}
+    common = {"character": str(prepared), "device": arguments.device, "action": arguments.action}
+    common["replaced"] = sorted(run.replaced)
     try:
         with _workers(arguments, run, len(clips)) as runner:
             library = yield from span(polish_library(run, clips, folder, runner, common), 0.01, 0.95)
@@ -200,7 +204,7 @@ def _polish_clips(arguments: argparse.Namespace, rig: Object, clips: list[Path],
     return replace(report, notes=notes + report.notes)
 
 
-def _workers(arguments: argparse.Namespace, run: stages.Run, count: int) -> AbstractContextManager[Runner]:
+def _workers(arguments: argparse.Namespace, run: Run, count: int) -> AbstractContextManager[Runner]:
     if arguments.scheduler:
         return cluster_workers(arguments.scheduler)
     if min(arguments.jobs, count) == 1:

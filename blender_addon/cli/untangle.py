@@ -10,6 +10,8 @@ from supple.core.progress import Job, span
 from supple.io.tracks.settings import SUFFIXES, TrackSettings
 
 from ..blender.actions import animated_range
+from ..blender.copies import make_bakeable
+from ..blender.objects import character_meshes
 from ..blender.properties import RANGE_SETTINGS
 from ..blender.runner import Report
 from ..files import scenes
@@ -20,6 +22,7 @@ from ..tools.untangle.jobs import fix_clip_job, fix_pose_job, learn_job
 from ..tools.untangle.settings import FixSettings
 from .flags import (
     add_clip_arguments,
+    add_copy_meshes,
     add_set,
     add_settings,
     add_untangle_choices,
@@ -35,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_clip_arguments(parser, "fix")
     add_untangle_choices(parser)
     add_set(parser)
+    add_copy_meshes(parser)
     add_settings(parser, FixSettings, skipped=RANGE_SETTINGS)
     parser.add_argument(
         "--smpl-model", type=Path, metavar="FILE", help="Read IN as SMPL parameters on this model; OUT may be those too"
@@ -48,18 +52,23 @@ def run(arguments: argparse.Namespace) -> Job[Report]:
     if arguments.action if is_smpl else arguments.smpl_model:
         unused = "--action" if is_smpl else "--smpl-model"
         raise SuppleError(f"{unused} means nothing for {arguments.input.name!r}: leave it out")
+    if arguments.give and arguments.output.suffix.lower() in SUFFIXES:
+        raise SuppleError(
+            f"{arguments.output.name!r} cannot hold dents: leave out --give, or write a .blend, .glb or .fbx"
+        )
     rig = _open_smpl(arguments) if is_smpl else open_clip(arguments)
     apply_flags(arguments, FixSettings, rig.supple_untangle)
     apply_untangle_choices(arguments, rig)
     apply_set(arguments, rig)
+    if arguments.copy_meshes:
+        make_bakeable(character_meshes(rig))
     start, figures = 0.9 * arguments.learn, {}
     if arguments.learn:
         figures["field"] = (yield from span(learn_job(rig, arguments.device), 0.0, start)).figures
-    report = yield from span(
-        (fix_pose_job if played_frames(rig, animated_range(rig)) is None else fix_clip_job)(rig, arguments.device),
-        start,
-        1.0,
-    )
+    if played_frames(rig, animated_range(rig)) is None:
+        report = yield from span(fix_pose_job(rig, arguments.device), start, 1.0)
+    else:
+        report = yield from span(fix_clip_job(rig, arguments.device, give=arguments.give), start, 1.0)
     if arguments.output.suffix.lower() in SUFFIXES:
         yield from span(export_job(rig, arguments.output), 1.0, 1.0)
     else:

@@ -8,7 +8,7 @@ from supple.core.progress import finish
 
 from ..blender.objects import ObjectRef
 from ..files import scenes
-from ..tools.polish.stages import Options, start_run
+from ..tools.polish.runs import Options, start_run
 from ..tools.polish.tasks import run_task
 
 
@@ -18,5 +18,5 @@ def serve() -> None:
         if (character := Path(task["character"])) != opened:
             scenes.open_file(opened := character)
             rig = scenes.main_rig(character)
-            run = finish(start_run(ObjectRef.to(rig), Options.of(rig), task["device"], task["reused"]))
+            run = finish(start_run(ObjectRef.to(rig), Options.of(rig), task["device"], task["replaced"]))
         finish(run_task(run, task))

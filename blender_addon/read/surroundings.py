@@ -8,6 +8,7 @@ import numpy as np
 from bpy.props import CollectionProperty, IntProperty, PointerProperty
 from bpy.types import Object, PropertyGroup
 
+from supple.core.arrays import Bools, Floats
 from supple.core.errors import SuppleError
 from supple.core.progress import Job, span
 from supple.geometry.obstacles import Obstacle
@@ -15,10 +16,10 @@ from supple.rig.character import Character
 from supple.rig.clip import Clip
 
 from ..blender.curves import editable_values
-from ..blender.objects import ObjectRef, is_enabled, lineage, rig_of
+from ..blender.objects import ObjectRef, character_meshes, is_enabled, lineage, rig_of
 from ..blender.properties import STORED
 from ..blender.shapes import rest_points
-from .characters import Binding
+from .characters import Binding, read_character
 from .obstacles import read_obstacles
 from .playback import Playback
 
@@ -91,6 +92,31 @@ def read_set(ref: ObjectRef, notes: list[str]) -> Job[list[Obstacle]]:
     return read_obstacles(list(map(ObjectRef.to, objects)), np.array([bpy.context.scene.frame_current_final]))
 
 
+def colliding_skin(binding: Binding, group: str) -> tuple[Character, Bools | None, Bools]:
+    """The character without its ignored meshes, which of those vertices are excluded, and which of all were kept."""
+    kept = binding.colliding
+    if not kept.any():
+        raise SuppleError(f"Every mesh of {binding.rig.name!r} is ignored: untick one under Untangle > Advanced")
+    painted = binding.painted(group)
+    excluded = None if painted is None or np.isnan(painted[kept]).all() else np.nan_to_num(painted[kept]) > 0.5
+    return binding.character.only(kept), excluded, kept
+
+
+def read_partners(ref: ObjectRef, frames: Floats, notes: list[str]) -> Job[list[tuple[Character, Clip]]]:
+    """As they play in the scene, without what they ignore or exclude themselves."""
+    partners = []
+    for partner in list(map(ObjectRef.to, partners_of(ref.get()))):
+        if all(obj.supple_no_collisions for obj in character_meshes(partner.get())):
+            notes.append(f"The partner {partner.name!r} has no mesh to stay out of")
+            continue
+        binding = yield from span(read_character(partner), 0.0, 0.0)
+        character, excluded, _ = colliding_skin(binding, partner.get().supple_untangle.exclude_group)
+        playback = Playback(partner, partner.name, frames, None)
+        clip = playback.clip(character.skeleton, (yield from span(playback.play(), 0.0, 0.0))[0])
+        partners.append((character if excluded is None else character.only(~excluded), clip))
+    return partners
+
+
 def play_partners(bindings: list[Binding], playbacks: list[Playback], own: int) -> Job[list[tuple[Character, Clip]]]:
     """All but one of some characters, with clips that need not be written yet."""
     partners = []
@@ -111,6 +137,11 @@ def surroundings_inputs(rig: Object) -> dict[str, object]:
         place = np.array(obj.matrix_world, np.float32).tobytes() + repr(modifiers).encode()
         stamps.append(zlib.crc32(rest_points(obj).tobytes(), zlib.crc32(place)))
     return {"The set": sorted(stamps), "The list of partners": len(partners_of(rig))}
+
+
+def ignored_inputs(rig: Object) -> dict[str, object]:
+    ignored = (obj for obj in character_meshes(rig) if obj.supple_no_collisions)
+    return {"What is ignored": sorted(len(obj.data.vertices) for obj in ignored)}
 
 
 def draw_set(layout: bpy.types.UILayout, rig: Object) -> None:

@@ -43,7 +43,7 @@ def listed_clips(rig: Object) -> list[Action]:
 
 def find_clip(rig: Object, name: str) -> Action:
     """By its name, by that without an importer's decoration, or by one that its stages would give it."""
-    clips, suffixes = clips_of(rig), [rig.name, "polished", *(tool.suffix for tool in TOOLS.values())]
+    clips, suffixes = clips_of(rig), [rig.name, "polished", *(tool.suffix for tool in TOOLS.values() if tool.suffix)]
     stem = re.sub(rf"(\.({'|'.join(map(re.escape, suffixes))}))+$", "", name)
     matches = [clip for clip in clips if clip.name == name] or [clip for clip in clips if name in clip.name.split("|")]
     matches = matches or [clip for clip in stacks_of(rig) if clip.supple_stack.clip_name in (stem, plain_name(stem))]

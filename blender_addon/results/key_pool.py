@@ -1,12 +1,12 @@
-"""The shape keys that tools add, and that a character's jiggle bakes share.
+"""The shape keys that tools add, and that a character's clips share for their jiggle and their dents.
 
-Keys belong to the character and values to the clip. A shared key, "Jiggle.007", has the same name on every mesh that it
-moves; clips whose values must not be negative also use its opposite, "Jiggle.007.neg". Every bake has a curve for every
-key, if only at zero, so that no clip leaves a value behind for the next.
+Keys belong to the character and values to the clip. A shared key, "Jiggle.007" or "Dent.007", has the same name on
+every mesh that it moves; clips whose values must not be negative also use its opposite, "Jiggle.007.neg". Every clip
+with flesh has a curve for every key, if only at zero, so that none leaves a value behind for the next.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import count, islice, product
 
@@ -23,11 +23,13 @@ from ..blender.meshes import added_keys, find_key, read_offsets, remove_keys, wr
 from ..read.characters import Binding
 from .marks import is_deformation
 from .ownership import add_slot, animation_owners, owned_meshes, results_of, slot_in
+from .records import is_result
 
-JIGGLE_GROUP, OPPOSITE = "Jiggle", ".neg"
+JIGGLE_GROUP, DENT_GROUP, OPPOSITE = "Jiggle", "Dents", ".neg"
+FLESH_GROUPS = {JIGGLE_GROUP: "Jiggle", DENT_GROUP: "Dent"}  # of curves, each with what its keys are called
 _LEAST_AMOUNT = 1e-9  # as good as none, and the curves can still be scaled back
-_SHARED = re.compile(r"Jiggle\.\d+")
-_ANY = re.compile(r"Jiggle(\.frame)?\.\d+(\.neg)?")
+_SHARED = re.compile(r"(Jiggle|Dent)\.\d+")
+_ANY = re.compile(r"(Jiggle|Dent)(\.frame)?\.\d+(\.neg)?")
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,12 @@ def bakes_of(rig: Object) -> list[Action]:
     return list(filter(is_bake, results_of(rig)))
 
 
+def fleshed_results(rig: Object) -> list[Action]:
+    """Those with jiggle or dents."""
+    dented = {entry.bake for entry in key_curves(rig, group=DENT_GROUP)}
+    return [result for result in results_of(rig) if is_bake(result) or result in dented]
+
+
 def key_curves(obj: Object, results: list[Action] | None = None, group: str = JIGGLE_GROUP) -> Iterator[KeyCurve]:
     """One tool's curves in some of the object's results, or in all."""
     for keys in animation_owners(obj)[1:]:
@@ -65,9 +73,19 @@ def key_curves(obj: Object, results: list[Action] | None = None, group: str = JI
                     yield KeyCurve(result, slot, curve, keys.path_resolve(curve.data_path, False).data)
 
 
-def shared_key_names(rig: Object, bakes: list[Action]) -> list[str]:
-    """The keys that these bakes use, and that another could use too."""
-    return sorted({entry.family for entry in key_curves(rig, bakes) if _SHARED.fullmatch(entry.family) and entry.peak})
+def flesh_curves(rig: Object, results: list[Action] | None = None) -> list[KeyCurve]:
+    return [entry for group in FLESH_GROUPS for entry in key_curves(rig, results, group)]
+
+
+def used_keys(rig: Object, result: ID, group: str) -> set[str]:
+    return {entry.key.name for entry in key_curves(rig, group=group) if entry.bake == result and entry.peak}
+
+
+def reusable_keys(rig: Object, replaced: Collection[str], group: str) -> list[str]:
+    """Those that its other clips use. `replaced` has the identities of the results that are to be made anew."""
+    others = [result for result in results_of(rig) if result.supple_stack.identity not in replaced]
+    entries = key_curves(rig, others, group)
+    return sorted({entry.family for entry in entries if _SHARED.fullmatch(entry.family) and entry.peak})
 
 
 def read_keys(binding: Binding, names: list[str]) -> Floats:
@@ -81,9 +99,10 @@ def read_keys(binding: Binding, names: list[str]) -> Floats:
     return offsets
 
 
-def unused_names(rig: Object, how_many: int, *, shared: bool) -> list[str]:
+def unused_names(rig: Object, group: str, how_many: int, *, shared: bool) -> list[str]:
     taken = {key.name.removesuffix(OPPOSITE) for keys in animation_owners(rig)[1:] for key in keys.key_blocks}
-    names = (f"Jiggle.{number:03}" if shared else f"Jiggle.frame.{number:04}" for number in count(1))
+    stem = FLESH_GROUPS[group]
+    names = (f"{stem}.{number:03}" if shared else f"{stem}.frame.{number:04}" for number in count(1))
     return list(islice((name for name in names if name not in taken), how_many))
 
 
@@ -94,13 +113,14 @@ def write_key_curve(result: Action, key: ShapeKey, curve: Curve) -> None:
 
 
 def hold_unused_keys_at_zero(rig: Object) -> None:
-    entries = list(key_curves(rig))
+    entries = flesh_curves(rig)
     covered = {(entry.bake, entry.key) for entry in entries}
-    for bake in bakes_of(rig):
+    groups = {entry.key: entry.curve.group.name for entry in entries}
+    for bake in fleshed_results(rig):
         start = np.array([bake.curve_frame_range[0]])
-        for key in dict.fromkeys(entry.key for entry in entries):
+        for key, group in groups.items():
             if (bake, key) not in covered:
-                write_key_curve(bake, key, Curve.linear(start, np.zeros(1), JIGGLE_GROUP))
+                write_key_curve(bake, key, Curve.linear(start, np.zeros(1), group))
 
 
 def release_keys(obj: Object, result: Action, group: str) -> None:
@@ -123,8 +143,9 @@ def abandoned_keys(keys: ID) -> list[ShapeKey]:
     return [key for key in added if key.path_from_id("value") not in driven]
 
 
-def has_keys(rig: Object) -> bool:
-    return any(added_keys(keys) for keys in animation_owners(rig)[1:])
+def has_jiggle_keys(rig: Object) -> bool:
+    names = (key.name for keys in animation_owners(rig)[1:] for key in added_keys(keys))
+    return any(not name.startswith(FLESH_GROUPS[DENT_GROUP]) for name in names)
 
 
 def delete_abandoned_keys(obj: Object) -> None:
@@ -138,9 +159,9 @@ def delete_abandoned_keys(obj: Object) -> None:
             remove_keys(mesh, {key.name for key in abandoned})
 
 
-def foreign_jiggle(rig: Object) -> list[str]:
-    """Meshes that play a jiggle which is no longer known as Supple's, as after an export and import."""
-    names, baked = [], {entry.key for entry in key_curves(rig)}
+def foreign_flesh(rig: Object) -> list[str]:
+    """Meshes that play flesh which is no longer known as Supple's, as after an export and import."""
+    names, baked = [], {entry.key for entry in flesh_curves(rig)}
     for obj in owned_meshes(rig):
         if keys := obj.data.shape_keys:
             ours = baked.union(added_keys(keys))
@@ -159,35 +180,45 @@ def rest_keys(obj: Object) -> None:
             key.value = 0.0
 
 
-def fit_values_to_sliders(rig: Object, bake: Action) -> None:
-    """Where a bake's values exceed what sliders or games allow, enlarge the key and lower its values in every clip."""
-    limit = 1.0 if bake.supple_bake.unit_values else 10.0
+def fit_values_to_sliders(rig: Object, bake: Action, group: str) -> dict[str, float]:
+    """Where a clip's values exceed what sliders or games allow, enlarge the key and lower its values in every clip.
+
+    Returns by how much, for each such key.
+    """
+    limit = 1.0 if group == DENT_GROUP or bake.supple_bake.unit_values else 10.0
     growth: dict[str, float] = {}
-    for entry in key_curves(rig, [bake]):
+    for entry in key_curves(rig, [bake], group):
         if entry.peak > limit:
             growth[entry.family] = max(growth.get(entry.family, 1.0), 1.000001 * entry.peak / limit)
-    affected = [entry for entry in key_curves(rig) if entry.family in growth] if growth else []
+    affected = [entry for entry in key_curves(rig, group=group) if entry.family in growth] if growth else []
     for entry in affected:
         scale_curve(entry.curve, 1 / growth[entry.family])
     for key, family in {entry.key: entry.family for entry in affected}.items():
         write_offsets(key, growth[family] * read_offsets(key))
+    return growth
 
 
-def set_amount(rig: Object, bake: Action, amount: float) -> None:
+def set_amount(rig: Object, bake: Action, amount: float) -> dict[str, float]:
+    """Of the jiggle alone. Returns as `fit_values_to_sliders` does."""
     amount = max(amount, _LEAST_AMOUNT)
-    if not np.isclose(amount, bake.supple_bake.amount, rtol=1e-6, atol=0.0):
-        for entry in key_curves(rig, [bake]):
-            scale_curve(entry.curve, amount / bake.supple_bake.amount)
-        bake.supple_bake.amount = amount
-        fit_values_to_sliders(rig, bake)
-        bake.update_tag()
+    if np.isclose(amount, bake.supple_bake.amount, rtol=1e-6, atol=0.0):
+        return {}
+    for entry in key_curves(rig, [bake]):
+        scale_curve(entry.curve, amount / bake.supple_bake.amount)
+    bake.supple_bake.amount = amount
+    bake.update_tag()
+    return fit_values_to_sliders(rig, bake, JIGGLE_GROUP)
 
 
 def playing_flesh(binding: Binding, frames: Floats) -> ShapeKeys | None:
-    """As the jiggle that plays moves it on these frames."""
-    rig = binding.rig.get()
-    bakes = list(filter(is_bake, [Assignment.of(rig).action]))
-    if not (curves := {entry.key.name: entry.curve for entry in key_curves(rig, bakes) if entry.peak}):
+    """As the jiggle and the dents that play move it on these frames."""
+    return read_flesh(binding, Assignment.of(binding.rig.get()).action, frames, *FLESH_GROUPS)
+
+
+def read_flesh(binding: Binding, result: Action | None, frames: Floats, *groups: str) -> ShapeKeys | None:
+    results = list(filter(is_result, [result]))
+    entries = (entry for group in groups for entry in key_curves(binding.rig.get(), results, group))
+    if not (curves := {entry.key.name: entry.curve for entry in entries if entry.peak}):
         return None
     values = [[curve.evaluate(frame) for curve in curves.values()] for frame in frames.tolist()]
     return ShapeKeys(read_keys(binding, list(curves)), np.array(values))

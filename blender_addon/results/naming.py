@@ -40,7 +40,7 @@ def check_name(name: str, result: Action | None = None) -> None:
 
 
 def name_after_stages(obj: Object, result: Action, stack: Stack) -> None:
-    suffixes = {TOOLS[stage.tool].suffix for stage in stack.stages if stage.is_output}
+    suffixes = {TOOLS[stage.tool].suffix for stage in stack.stages if stage.is_output} - {""}
     if stack.is_named:
         name = stack.name
     elif stack.origin:

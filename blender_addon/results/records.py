@@ -60,6 +60,7 @@ class SuppleStage(PropertyGroup):
     held: PointerProperty(type=Object)
     action: PointerProperty(type=Action)
     frames: FloatVectorProperty(size=2)
+    give: FloatProperty()
 
 
 class SuppleTwin(PropertyGroup):

@@ -27,8 +27,8 @@ Inputs: TypeAlias = dict[str, Any]  # by the words that tell the user what has c
 class Tool:
     name: str  # stored in files
     label: str
-    suffix: str  # of a result that it alone has made
-    record: str  # the property of the action that scripts read
+    suffix: str = ""  # of a result that it alone has made
+    record: str = ""  # the property of the action that scripts read
     inputs: Callable[[Object, SuppleStage], Inputs] = lambda *_: {}  # all but the clip that its output depends on
     # On a result, or else on what plays; again or anew; on a device.
     run: Callable[[Object, Action | None, SuppleStage | None, str], Job[Report]] | None = None
@@ -38,6 +38,7 @@ class Tool:
     key_group: str = ""  # of the curves of the shape keys that it adds
     is_offered: bool = False  # a clip without it lists it as off
     is_last: bool = False  # it follows the finished clip, and leaves that as it is
+    follows_give: bool = False  # it is there only for as long as another stage has a Give
     is_absolute: bool = False  # its keys still hold when the stages before it change
     is_per_target: bool = False  # a run for another object is a further stage
     builds_on_itself: bool = False  # a run goes on top of the user's edits, and of a fresh run beneath those

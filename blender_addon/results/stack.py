@@ -41,6 +41,7 @@ class Stage:
     inputs: str = ""  # their fingerprint, which is taken when it is first written
     is_outdated: bool = False  # the clip beneath it has changed
     is_stale: bool = False  # for that or any other reason
+    give: float = 0.0  # how much of an overlap it leaves to the flesh
 
     @property
     def is_output(self) -> bool:
@@ -104,11 +105,11 @@ class Stack:
     def with_stage(self, new: Stage) -> "Stack":
         """The user's edits are carried onto it. Other stages after it are emptied if they no longer fit."""
         stages, changes, place = self._plan(new)
-        return replace(self, stages=_changed(stages, changes | {place: new}, self.values))
+        return replace(self, stages=_needed(_changed(stages, changes | {place: new}, self.values)))
 
     def without(self, is_unwanted: Callable[[Stage], bool]) -> "Stack":
         changes = dict.fromkeys(index for index, stage in enumerate(self.stages) if index and is_unwanted(stage))
-        return replace(self, stages=_changed(self.stages, changes, self.values, keeps_last=True))
+        return replace(self, stages=_needed(_changed(self.stages, changes, self.values, keeps_last=True)))
 
     def with_edits(self, curves: Curves) -> "Stack":
         """Where the result is found to hold these curves."""
@@ -143,6 +144,21 @@ class Stack:
 
 def shifted(contacts: Sequence[Contact], frames: int) -> list[Contact]:
     return [replace(each, first=each.first + frames, last=each.last + frames) for each in contacts]
+
+
+def giving(stages: Sequence[Stage]) -> list[Stage]:
+    """Those that have a Give, unless a later run of their tool has overruled it."""
+    return [
+        stage
+        for index, stage in enumerate(stages)
+        if stage.give and not any(later.tool == stage.tool and later.covers(stage) for later in stages[index + 1 :])
+    ]
+
+
+def _needed(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+    if giving(stages):
+        return stages
+    return tuple(stage for stage in stages if not (stage.tool in TOOLS and TOOLS[stage.tool].follows_give))
 
 
 def _top(stages: Sequence[Stage]) -> Curves:

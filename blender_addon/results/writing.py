@@ -24,7 +24,7 @@ from ..blender.actions import (
 from ..blender.curves import Curves, pack, stamp, write_curves
 from ..blender.meshes import added_keys
 from ..read.playback import flatten
-from .key_pool import delete_abandoned_keys, release_keys
+from .key_pool import FLESH_GROUPS, delete_abandoned_keys, hold_unused_keys_at_zero, release_keys
 from .marks import (
     deformation_sums,
     faces_stamp,
@@ -92,6 +92,8 @@ def writing(stack: Stack, notes: list[str], *, show: bool = True) -> Iterator[Ac
             if record.moves_object and face and face == earlier_assignment(result, obj).action:
                 join_keys(obj, result, keys)
     yield result
+    if any(stage.is_output and TOOLS[stage.tool].key_group in FLESH_GROUPS for stage in stack.stages):
+        hold_unused_keys_at_zero(obj)
     record.faces = record.faces if has_own_faces else faces_stamp(result)
     discard_twins(result)
     name_after_stages(obj, result, stack)
@@ -158,7 +160,7 @@ def write_rows(result: Action, stack: Stack) -> None:
     record.stages.clear()
     for stage in stack.stages:
         row = record.stages.add()
-        for name in ("tool", "identity", "inputs", "is_outdated", "frames"):
+        for name in ("tool", "identity", "inputs", "is_outdated", "frames", "give"):
             setattr(row, name, getattr(stage, name))
         row.target, row.actor, row.held = (ref and ref.get() for ref in (stage.target, stage.actor, stage.held))
         row.action = bpy.data.actions.get(stage.action or "")
@@ -214,11 +216,15 @@ def _describe(obj: Object, result: Action, stack: Stack) -> list[str]:
 def release_stages(
     obj: Object, result: Action, staying: Collection[str], notes: list[str], keys_too: bool = True
 ) -> None:
+    released, kept = set[str](), set[str]()
     for row in reversed(result.supple_stack.stages):
-        if row.has_output and row.identity not in staying and (tool := TOOLS.get(row.tool)):
-            notes += tool.release(obj, row) if tool.release else []
-            if tool.key_group and keys_too:
-                release_keys(obj, result, tool.key_group)
+        if row.has_output and (tool := TOOLS.get(row.tool)):
+            (kept if row.identity in staying else released).add(tool.key_group)
+            notes += tool.release(obj, row) if tool.release and row.identity not in staying else []
+    if not released.isdisjoint(FLESH_GROUPS) and kept.isdisjoint(FLESH_GROUPS):
+        released.update(FLESH_GROUPS)  # it has held the other kind's keys at zero
+    for group in sorted(released - {""}) if keys_too else ():
+        release_keys(obj, result, group)
 
 
 def _write_clip(obj: Object, result: Action, stack: Stack) -> None:

@@ -13,7 +13,7 @@ BACKEND = (
     *("core", "rig", "geometry", "humanoid", "posing", "physics", "baking"),
     *("flesh", "io", "learned", "tools", "released"),
 )
-ADDON = ("blender", "read", "write", "results", "files", "sample", "tools", "cli", "registration", "restart")
+ADDON = ("blender", "read", "write", "results", "files", "flesh", "sample", "tools", "cli", "registration", "restart")
 
 
 def imports(path, top):

@@ -83,7 +83,9 @@ def _result(context: bpy.types.Context) -> Action:
 
 
 class _OnStage(SuppleOperator):
-    tool: StringProperty(name="Tool", description="As in: retarget, untangle, jiggle, catch", options={"SKIP_SAVE"})
+    tool: StringProperty(
+        name="Tool", description="As in: retarget, untangle, jiggle, dents, catch", options={"SKIP_SAVE"}
+    )
     number: IntProperty(name="Number", description="Which of that tool's stages, from 0", min=0, options={"SKIP_SAVE"})
 
     def row(self, rig: Object) -> SuppleStage | None:

@@ -4,7 +4,7 @@ from bpy.props import PointerProperty
 from bpy.types import Object
 
 from ...blender.properties import STORED
-from ...results.key_pool import JIGGLE_GROUP, key_curves
+from ...results.key_pool import JIGGLE_GROUP, used_keys
 from ...results.records import SuppleStage
 from ...results.registry import Feature, Inputs, Tool, rig_inputs, setting_inputs
 from . import operators, panel
@@ -13,7 +13,7 @@ from .settings import BakeSettings, SuppleJiggleSettings
 
 
 def _inputs(rig: Object, row: SuppleStage) -> Inputs:
-    keys = {entry.key.name for entry in key_curves(rig) if entry.bake == row.id_data and entry.peak}
+    keys = used_keys(rig, row.id_data, JIGGLE_GROUP)
     return rig_inputs(rig) | setting_inputs(BakeSettings, rig.supple_jiggle, "amount") | {"A shape key": len(keys)}
 
 

@@ -1,7 +1,6 @@
 """Jiggle's jobs, which the operators and the command share: read the scene, call the backend, write the result."""
 
 import time
-from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -18,20 +17,24 @@ from ...blender.meshes import write_group
 from ...blender.objects import ObjectRef, all_meshes, character_meshes, check_editable, check_posed
 from ...blender.properties import read_settings
 from ...blender.runner import Report, load_torch
+from ...flesh.dents import dent_clip, describe_dents
+from ...flesh.give import kept_give, plan_dents
+from ...flesh.keys import KeySet, bake_warnings, check_bakeable, played_keys
+from ...flesh.timing import Timing
 from ...read.characters import Binding, read_character
 from ...read.obstacles import read_obstacles, scene_colliders
 from ...read.playback import Playback
 from ...read.probing import measure_skinning
 from ...results import key_pool
-from ...results.key_pool import bakes_of, is_bake
+from ...results.key_pool import JIGGLE_GROUP, bakes_of, is_bake, reusable_keys, used_keys
 from ...results.ownership import animation_owners, results_of
 from ...results.playing import shown_stack
 from ...results.reading import check_stack, read_stack
-from ...results.records import check_version, forget_record, has_stack
+from ...results.records import forget_record, has_stack
 from ...results.removing import can_remove, remove_stages
 from ...results.stack import Stack, Stage
 from ...results.writing import tidy, writing
-from .keys import BakedKeys, Timing, write_jiggle
+from .keys import BakedKeys, jiggle_timing, write_jiggle
 from .settings import BakeSettings
 
 if TYPE_CHECKING:
@@ -41,29 +44,19 @@ JIGGLE = "jiggle"
 _SOFTNESS_GROUP = "Jiggle Softness"
 
 
-def check_bakeable(rig: Object) -> None:
-    for bake in bakes_of(rig):
-        check_version(bake)
-    for obj in character_meshes(rig):
-        check_takes_keys(obj)
+def bake_job(rig: Object, device: str, result: Action | None = None, give: float | None = None) -> Job[Report]:
+    """Bake a result, or what the rig plays, with the settings that it stores. Bad input is refused at once.
 
-
-def bake_job(rig: Object, device: str, result: Action | None = None) -> Job[Report]:
-    """Bake a result, or what the rig plays, with the settings that it stores. Bad input is refused at once."""
+    A `give` overrules the one that the stage was last run with.
+    """
     check_editable(rig)
     check_posed(rig)
     check_bakeable(rig)
     stack, settings = read_stack(rig, result), read_settings(BakeSettings, rig.supple_jiggle)
-    reused = [] if settings.keys == "PER_FRAME" else reusable_keys(rig, {stack.identity})
+    settings = replace(settings, give=kept_give(stack, JIGGLE, settings.give) if give is None else give)
+    reused = [] if settings.keys == "PER_FRAME" else reusable_keys(rig, {stack.identity}, JIGGLE_GROUP)
     playback = stack.playback(Stage(JIGGLE))
-    return _bake(stack, playback, Timing.of(playback, settings), settings, reused, device)
-
-
-def reusable_keys(rig: Object, replaced: Collection[str]) -> list[str]:
-    """Those of its other clips. `replaced` has the identities of the results that are to be baked anew."""
-    return key_pool.shared_key_names(
-        rig, [each for each in bakes_of(rig) if each.supple_stack.identity not in replaced]
-    )
+    return _bake(stack, playback, jiggle_timing(playback, settings), settings, reused, device)
 
 
 def simulate_flesh(
@@ -107,10 +100,10 @@ def simulate_flesh(
     return flesh
 
 
-def jiggle_stage(stack: Stack, baked: BakedKeys, notes: list[str]) -> Stage:
+def jiggle_stage(stack: Stack, baked: BakedKeys, give: float, notes: list[str]) -> Stage:
     count = int(baked.values.any(0).sum())
     summary = f"{len(baked.timing.frames)} frames on {count} shapes, {baked.error:.0%} off"
-    return Stage(JIGGLE, stack.before(Stage(JIGGLE)), Report(summary, list(notes)))
+    return Stage(JIGGLE, stack.before(Stage(JIGGLE)), Report(summary, list(notes)), give=give)
 
 
 def _bake(
@@ -119,20 +112,31 @@ def _bake(
     started, notes = time.perf_counter(), list[str]()
     binding = yield from span(read_character(stack.obj), 0.0, 0.03)
     reusable = key_pool.read_keys(binding, reused)
-    flesh = yield from span(simulate_flesh(binding, playback, timing, settings, reusable, device, notes), 0.03, 0.98)
+    plan, dented = plan_dents(stack, Stage(JIGGLE, give=settings.give)), None
+    simulating = simulate_flesh(binding, playback, timing, settings, reusable, device, notes)
+    flesh = yield from span(simulating, 0.03, 0.4 if plan else 0.98)
+    keys = KeySet(JIGGLE_GROUP, reused, flesh.keys, is_shared=settings.keys != "PER_FRAME")
+    baked = BakedKeys(keys, timing, flesh.values, flesh.error)
+    stack = stack.with_stage(jiggle_stage(stack, baked, settings.give, notes))
+    if plan:
+        jiggle = played_keys(reusable, flesh.keys, settings.amount * flesh.values, timing, playback.frames)
+        dented, _ = yield from span(dent_clip(binding, stack, playback, plan, jiggle, notes), 0.4, 0.98)
     check_editable(rig := stack.obj.get())
-    baked = BakedKeys(timing, reused, flesh.keys, flesh.values, flesh.error)
-    with writing(stack.with_stage(jiggle_stage(stack, baked, notes)), notes) as result:
+    with writing(dented.onto(stack) if dented else stack, notes) as result:
         write_jiggle(binding, result, baked, settings)
+        if dented:
+            dented.write(binding, result)
     figures: dict[str, Any] = {
         "action": result.name,
         "frames": len(timing.frames),
-        "shape_keys": len({entry.key.name for entry in key_pool.key_curves(rig, [result]) if entry.peak}),
+        "shape_keys": len(used_keys(rig, result, JIGGLE_GROUP)),
         "key_error": flesh.error,
         "peak_offset": flesh.peak * settings.amount,
         "seconds": time.perf_counter() - started,
     }
     summary = "Baked {action!r}: {frames} frames into {shape_keys} shape keys, in {seconds:.1f} s".format(**figures)
+    if dented:
+        summary, figures = f"{summary}. {describe_dents(dented.figures)}", figures | dented.figures
     return Report(summary, notes + bake_warnings(rig), figures)
 
 
@@ -153,7 +157,7 @@ def remove_jiggle(rig: Object, *, all_clips: bool) -> Report:
         if has_stack(result):
             notes += remove_stages(rig, result, lambda stage: stage.tool == JIGGLE)
         else:  # it is the user's own, and stays
-            key_pool.release_keys(rig, result, key_pool.JIGGLE_GROUP)
+            key_pool.release_keys(rig, result, JIGGLE_GROUP)
             forget_record(result, "supple_bake")
     return Report(f"Removed the jiggle of {names or 'a deleted result'}", notes)
 
@@ -180,17 +184,3 @@ def _fill_softness(ref: ObjectRef) -> Job[Report]:
         write_group(obj, name, softness[part.vertices])
     rig.supple_jiggle.softness_group = name
     return Report(f"Filled the vertex group {name!r}: change it in Weight Paint mode, then bake")
-
-
-def bake_warnings(rig: Object) -> list[str]:
-    """What keeps a bake from playing as it was made."""
-    notes = [
-        f"Shape Key Lock hides the jiggle of {obj.name!r}: unpin it"
-        for obj in character_meshes(rig)
-        if obj.show_only_shape_key
-    ]
-    if doubled := key_pool.foreign_jiggle(rig):
-        notes.append(
-            f"{doubled[0]!r} plays an imported jiggle, which this one adds to: delete its old Jiggle shape keys"
-        )
-    return notes

@@ -11,7 +11,7 @@ from supple.core.progress import Job
 from ...blender.copies import make_bakeable
 from ...blender.objects import character_meshes, selected_rig
 from ...blender.runner import JobOperator, Report, StageOperator, SuppleOperator
-from ...results.key_pool import bakes_of, has_keys
+from ...results.key_pool import bakes_of, has_jiggle_keys
 from ...results.removing import can_remove
 from .jobs import JIGGLE, bake_job, fill_softness_job, remove_jiggle
 
@@ -41,7 +41,7 @@ class SUPPLE_OT_remove_jiggle(SuppleOperator):
     @classmethod
     def require(cls, context: bpy.types.Context) -> None:
         super().require(context)
-        if not (bakes_of(rig := selected_rig(context)) or has_keys(rig) or can_remove(rig, JIGGLE)):
+        if not (bakes_of(rig := selected_rig(context)) or has_jiggle_keys(rig) or can_remove(rig, JIGGLE)):
             raise SuppleError(f"{rig.name!r} has no jiggle to remove: bake some first")
 
     def run(self, context: bpy.types.Context) -> Report:

@@ -2,11 +2,9 @@
 
 import bpy
 
-from ...blender.copies import obstacle
-from ...blender.layout import CharacterPanel, draw_frame_range, draw_group_choice, draw_message
-from ...blender.objects import character_meshes
+from ...blender.layout import CharacterPanel, draw_copy_offer, draw_frame_range, draw_group_choice
 from ...blender.runner import draw_job_button
-from ...results.key_pool import bakes_of, has_keys
+from ...results.key_pool import bakes_of, has_jiggle_keys
 from ...results.staleness import draw_staleness
 from .jobs import JIGGLE
 
@@ -20,15 +18,13 @@ class SUPPLE_PT_jiggle(CharacterPanel):
         layout, settings = self.layout, rig.supple_jiggle
         layout.prop(settings, "preset")
         sliders = layout.column(align=True)
-        for name in ("amount", "softness", "damping"):
+        for name in ("amount", "softness", "damping", "give"):
             sliders.prop(settings, name, slider=True)
         layout.prop(settings, "loop")
-        if reason := next(filter(None, map(obstacle, character_meshes(rig))), None):
-            draw_message(layout, context, reason, "ERROR")
-            layout.operator("supple.make_bakeable", icon="DUPLICATE")
+        draw_copy_offer(layout, context, rig)
         draw_job_button(layout, "supple.bake_jiggle", "PHYSICS")
         draw_staleness(layout, context, rig, JIGGLE)
-        if (bakes := bakes_of(rig)) or has_keys(rig):
+        if (bakes := bakes_of(rig)) or has_jiggle_keys(rig):
             row = layout.row(align=True)
             row.operator("supple.remove_jiggle", icon="X")
             if len(bakes) > 1:

@@ -11,6 +11,7 @@ from supple.tools.jiggle.settings import JiggleSettings
 
 from ...blender.actions import Assignment
 from ...blender.properties import FRAME_BOUNDS, declare
+from ...flesh.give import give_setting
 from ...results.key_pool import is_bake, set_amount
 from ...results.ownership import gather
 
@@ -23,6 +24,7 @@ class BakeSettings(JiggleSettings):
     use_range: bool = setting(False, "Frame Range", "Bake only some frames, instead of the whole clip")
     frame_start: int = setting(1, "Start", "First frame to bake", bounds=FRAME_BOUNDS)
     frame_end: int = setting(250, "End", "Last frame to bake", bounds=FRAME_BOUNDS)
+    give: float = give_setting(0.0, "Above 0, the bake adds dents and leaves the pose as it is")
 
 
 def _apply_amount(settings: Any, context: bpy.types.Context) -> None:

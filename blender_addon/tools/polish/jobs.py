@@ -1,7 +1,9 @@
 """Polish within the scene: a source's clips, or the character's own."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,47 +17,48 @@ from ...blender.runner import Report
 from ...read.surroundings import partners_of, play_partners
 from ...results.reading import read_stack, result_from
 from ...results.stack import Stack
-from ..jiggle.jobs import reusable_keys
 from ..retarget.casts import Member, cast_of, read_part, with_relaxed_hands
 from ..retarget.settings import store_links
 from ..retarget.takes import clip_action, origin_of, read_performer
 from . import stages
 from .drafts import Draft
-from .stages import Options, Run
-from .summary import improvements
+from .runs import Options, Run, check_polishable, start_run
+from .sharing import share
+from .summary import KeyCount, improvements
 from .writer import Writer
 
 
 def polish_job(source: Object | None, rig: Object, device: str, actions: list[str] | None = None) -> Job[Report]:
     """Without a source, or with Retarget off, of the clip that the rig plays. `actions` chooses the source's clips."""
-    stages.check_polishable(rig)
+    check_polishable(rig)
     options, ref = Options.of(rig), ObjectRef.to(rig)
     if source and options.stages.retarget:
         cast = cast_of(source, rig, options.retarget, actions)
         for partner in partners_of(rig):
-            stages.check_polishable(partner, options.stages)
+            check_polishable(partner, options.stages)
         cast = with_relaxed_hands(cast) if options.stages.relax_hands else cast
-        own = [replace(Options.of(each.rig.get()), stages=options.stages, retarget=each.settings) for each in cast]
+        own = [replace(Options.of(each.rig.get(), options.stages), retarget=each.settings) for each in cast]
         return _polish_source(cast, own, ref, device)
     if not (options.stages.untangle or options.stages.jiggle):
         raise SuppleError(f"There is nothing to do for {rig.name!r}: choose a source, or tick Untangle or Jiggle")
     return _polish_own(read_stack(rig), options, device)
 
 
-def make_report(rows: list[dict[str, Any]], key_count: int, started: float) -> Report:
+def make_report(rows: list[dict[str, Any]], key_count: KeyCount, started: float) -> Report:
     """From a row for each clip, of which at least one was done."""
     done = [row for row in rows if row["status"] == "done"]
     lines = improvements(done, key_count)
     what = repr(done[0]["action"]) if len(rows) == 1 else f"{len(done)} of {len(rows)} clips"
     notes = [note if len(rows) == 1 else f"{row['clip']}: {note}" for row in rows for note in row["notes"]]
-    figures = {"clips": rows, "shape_keys": key_count, "improvements": lines, "seconds": time.perf_counter() - started}
+    figures: dict[str, Any] = {"clips": rows, "shape_keys": sum(key_count), "improvements": lines}
+    figures["seconds"] = time.perf_counter() - started
     return Report(". ".join([f"Polished {what}", *lines]), notes, figures | (done[0] if len(rows) == 1 else {}))
 
 
 def _polish_source(cast: list[Member], options: list[Options], ref: ObjectRef, device: str) -> Job[Report]:
     started, runs, performers = time.perf_counter(), list[Run](), []
     for member, own in zip(cast, options, strict=True):
-        runs.append((yield from span(stages.start_run(member.rig, own, device, _reusable(member)), 0.02, 0.02)))
+        runs.append((yield from span(start_run(member.rig, own, device, _replaced(member)), 0.02, 0.02)))
         performers.append((yield from span(read_performer(member.source, member.clips[0]), 0.02, 0.02)))
     count, takes = len(cast[0].clips), list[list[Draft]]()
     for index in range(count):
@@ -79,18 +82,16 @@ def _polish_source(cast: list[Member], options: list[Options], ref: ObjectRef, d
     return replace(report, figures=report.figures | {"partners": [each.figures for each in reports.values()]})
 
 
-def _reusable(member: Member) -> list[str]:
-    """The shape keys of its clips, but for those that this run replaces."""
+def _replaced(member: Member) -> set[str]:
+    """The identities of its results that this run makes anew."""
     rig, source = member.rig.get(), member.source.get()
     earlier = (result_from(rig, origin_of(source, clip), source, clip_action(source, clip)) for clip in member.clips)
-    return reusable_keys(rig, {result.supple_stack.identity for result in earlier if result})
+    return {result.supple_stack.identity for result in earlier if result}
 
 
 def _polish_own(stack: Stack, options: Options, device: str) -> Job[Report]:
     started = time.perf_counter()
-    run = yield from span(
-        stages.start_run(stack.obj, options, device, reusable_keys(stack.obj.get(), {stack.identity})), 0.0, 0.02
-    )
+    run = yield from span(start_run(stack.obj, options, device, {stack.identity}), 0.0, 0.02)
     draft = yield from span(stages.jiggle(run, Draft(stack.name)), 0.02, 0.35)
     (writer,) = yield from span(_finish([run], [take := [draft]]), 0.35, 1.0)
     return make_report([writer.write(take[0], draft.name)], writer.key_count, started)
@@ -98,17 +99,25 @@ def _polish_own(stack: Stack, options: Options, device: str) -> Job[Report]:
 
 def _finish(runs: list[Run], takes: list[list[Draft]]) -> Job[list[Writer]]:
     """Each take has a draft for each run, which is replaced. Partners are freed in turn."""
-    writers, shares = [], iter(np.linspace(0.02, 1.0, len(runs) * len(takes) + 1).repeat(2)[1:])
+    ends = np.array([0.0, 0.25, 0.55, 0.65, 1.0] if runs[0].options.stages.give else [0.0, 0.0, 0.0, 0.02, 1.0])
+    yield from span(_in_turn(runs, takes, [stages.yield_pose] * len(runs)), *ends[0:2])
+    yield from span(_in_turn(runs, takes, [stages.press] * len(runs)), *ends[1:3])
+    shared, shares = [], np.linspace(ends[2], ends[3], len(runs) + 1)
     for number, run in enumerate(runs):
-        drafts, start = [take[number] for take in takes], 0.02 + 0.98 * number / len(runs)
-        shared = yield from span(stages.share(run, drafts.__getitem__, len(drafts)), start, start)
+        drafts = [take[number] for take in takes]
+        shared.append((yield from span(share(run, drafts.__getitem__, len(drafts)), *shares[number : number + 2])))
+    yield from span(_in_turn(runs, takes, [partial(stages.finish, shared=each) for each in shared]), *ends[3:5])
+    return list(map(Writer, runs, shared))
+
+
+def _in_turn(runs: list[Run], takes: list[list[Draft]], steps: list[Callable[..., Job[Draft]]]) -> Job[None]:
+    """Each run's step, on each of its drafts, among the partners as they are by then."""
+    shares = iter(np.linspace(0.0, 1.0, len(runs) * len(takes) + 1).repeat(2)[1:])
+    for number, (run, step) in enumerate(zip(runs, steps, strict=True)):
         for take in takes:
             partners, start, stop = None, next(shares), next(shares)
             if len(runs) > 1:
                 playbacks = [each.freed(draft) for each, draft in zip(runs, take, strict=True)]
-                partners = yield from span(
-                    play_partners([each.binding for each in runs], playbacks, number), start, start
-                )
-            take[number] = yield from span(stages.untangle(run, take[number], shared, partners), start, stop)
-        writers.append(Writer(run, shared))
-    return writers
+                bindings = [each.binding for each in runs]
+                partners = yield from span(play_partners(bindings, playbacks, number), start, start)
+            take[number] = yield from span(step(run, take[number], partners=partners), start, stop)

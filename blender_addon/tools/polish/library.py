@@ -15,26 +15,22 @@ from pathlib import Path
 from typing import Any
 
 import bpy
-import numpy as np
 from bpy.types import Object
 
-from supple.baking.sharing import SharedKeys
 from supple.core.errors import SuppleError
 from supple.core.progress import Job, Progress, span
 from supple.core.workers import Runner, Task
 from supple.io.tracks.settings import SUFFIXES
 
-from ...blender.disk import whole_file
 from ...blender.objects import ObjectRef
 from ...blender.runner import Report
 from ...files.sources import file_origin
 from ...read.surroundings import partners_of
 from ...results.ownership import stacks_of
-from ..jiggle.jobs import reusable_keys
-from . import stages
 from .drafts import Draft
 from .jobs import make_report
-from .stages import Options, Run
+from .runs import Options, Run, check_polishable, start_run
+from .sharing import Shared, share
 from .tasks import run_task
 from .writer import Writer
 
@@ -43,7 +39,7 @@ _CLIP_SUFFIXES = (".bvh", ".fbx", ".glb", ".gltf", ".vrm", ".blend", *SUFFIXES)
 
 @dataclass(frozen=True)
 class Library:
-    shared: SharedKeys | None
+    shared: Shared
     parts: list[tuple[str, Path]]  # each finished clip's source file, and where its draft lies
     skipped: list[dict[str, Any]] = field(default_factory=list)  # rows of the summary
 
@@ -118,20 +114,17 @@ def polish_library(run: Run, clips: list[Path], folder: Path, runner: Runner, co
         return clip.name if names[clip.name] == 1 else str(clip)
 
     drafting = [(clip, {"kind": "draft", "clip": str(clip)}) for clip in clips]
-    drafts = yield from span(complete(drafting, "Retargeting and simulating"), 0.0, 0.3)
-    keys, shared = folder / f"{digest([part.name for _, part in drafts])}.npy", None
-    if drafts and run.options.stages.jiggle:
-        if not keys.exists():
-            sharing = stages.share(run, lambda index: Draft.load(drafts[index][1]), len(drafts))
-            offsets = (yield from span(sharing, 0.3, 0.33)).offsets
-            with whole_file(keys) as partial:
-                np.save(partial, offsets)
-        shared = SharedKeys(np.load(keys))
-    finishing = [(clip, {"kind": "finish", "draft": str(part), "keys": shared and str(keys)}) for clip, part in drafts]
-    if not (parts := (yield from span(complete(finishing, "Freeing the limbs"), 0.33, 1.0))):
+    drafted, agreed = (0.6, 0.7) if run.options.stages.give else (0.3, 0.33)  # shares of the time
+    drafts = yield from span(complete(drafting, "Retargeting and simulating"), 0.0, drafted)
+    keys = folder / f"{digest([part.name for _, part in drafts])}.keys.npz"
+    if drafts and not keys.exists():
+        sharing = share(run, lambda index: Draft.load(drafts[index][1]), len(drafts))
+        (yield from span(sharing, drafted, agreed)).save(keys)
+    finishing = [(clip, {"kind": "finish", "draft": str(part), "keys": str(keys)}) for clip, part in drafts]
+    if not (parts := (yield from span(complete(finishing, "Freeing the limbs"), agreed, 1.0))):
         more = f". The other {len(skipped) - 1} clips failed too" * (len(skipped) > 1)
         raise SuppleError(skipped[0]["notes"][0] + more)
-    return Library(shared, [(label(clip), part) for clip, part in parts], skipped)
+    return Library(Shared.load(keys), [(label(clip), part) for clip, part in parts], skipped)
 
 
 def _parts(result: Path) -> list[Path]:
@@ -149,7 +142,7 @@ def _size(entry: tuple[Path, Task]) -> int:
 
 def folder_job(rig: Object, path: Path, device: str) -> Job[Report]:
     """Every clip in a folder, into the scene."""
-    stages.check_polishable(rig)
+    check_polishable(rig)
     if not path.is_dir() or path == Path():
         raise SuppleError(f"There is no folder {str(path)!r}: check its path")
     return _polish_folder(ObjectRef.to(rig), find_clips([path], but=[Path(bpy.data.filepath or "-")]), device)
@@ -174,4 +167,4 @@ def start_library_run(ref: ObjectRef, clips: Sequence[Path], device: str) -> Job
         )
     origins, records = tuple(map(file_origin, clips)), [result.supple_stack for result in stacks_of(ref.get())]
     replaced = {record.identity for record in records if record.origin.startswith(origins)}
-    return stages.start_run(ref, Options.of(ref.get()), device, reusable_keys(ref.get(), replaced))
+    return start_run(ref, Options.of(ref.get()), device, replaced)

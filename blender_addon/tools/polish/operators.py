@@ -17,6 +17,7 @@ from ...blender.runner import (
     latest_reports,
     remembered,
 )
+from ...flesh.dents import DENTS
 from ...results.clips import has_before, play_before, play_clip
 from ...results.playing import stack_of
 from ...results.removing import can_remove, remove_tool
@@ -30,7 +31,7 @@ from .jobs import polish_job
 from .library import folder_job
 
 POLISH = "polish"  # the topic of its reports
-_STAGES = (RETARGET, UNTANGLE, JIGGLE)
+_STAGES = (RETARGET, UNTANGLE, JIGGLE, DENTS)
 
 
 class SUPPLE_OT_polish(StageOperator):

@@ -19,10 +19,11 @@ from ...results.writing import tidy
 from ..retarget.takes import clip_action, source_clips
 from .drafts import Draft
 from .library import Library
-from .stages import Run
+from .runs import Run
+from .summary import KeyCount
 from .writer import Writer
 
-Written: TypeAlias = tuple[list[dict[str, Any]], int]  # the summary's rows, and the number of shape keys
+Written: TypeAlias = tuple[list[dict[str, Any]], KeyCount]  # the summary's rows, and the character's shape keys
 
 
 def clip_folder(output: Path) -> Path:

@@ -8,6 +8,7 @@ from ...blender.runner import draw_job_button, latest_reports
 from ...results.playing import stack_of
 from ..retarget.panel import draw_source
 from .operators import POLISH
+from .settings import wanted_give
 
 
 class SUPPLE_PT_polish(CharacterPanel):
@@ -31,6 +32,9 @@ class SUPPLE_PT_polish(CharacterPanel):
         if settings.retarget:
             draw_source(layout, rig)
             layout.prop(settings, "relax_hands")
+        give = layout.row()
+        give.active = bool(wanted_give(settings) or not settings.give)
+        give.prop(settings, "give", slider=True)
         draw_job_button(layout, "supple.polish", "SHADERFX", height=1.6)
         if bpy.ops.supple.remove_polish.poll():
             row, result = layout.row(align=True), stack_of(rig)

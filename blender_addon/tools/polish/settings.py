@@ -7,6 +7,7 @@ import bpy
 from supple.core.settings import Settings, setting
 
 from ...blender.properties import declare
+from ...flesh.give import give_setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,8 +19,17 @@ class PolishSettings(Settings):
         True, "Relax Hands", "Curl the fingers loosely where the source has no finger motion, instead of the rest pose"
     )
     shared_keys: int = setting(
-        64, "Shared Keys", "The most shape keys that one run adds, for all of its clips together", bounds=(2, 1000)
+        64,
+        "Shared Keys",
+        "The most shape keys that one run adds, for the jiggle and the dents of all its clips",
+        bounds=(2, 1000),
     )
+    give: float = give_setting(0.7, "With Jiggle off, it counts only once it has been set")
+
+
+def wanted_give(group: bpy.types.PropertyGroup) -> float:
+    """Turning Jiggle off is how one asks for a result without shape keys, so the default must not bring any."""
+    return float(group.give) if group.jiggle or (group.untangle and group.is_property_set("give")) else 0.0
 
 
 class SupplePolishSettings(bpy.types.PropertyGroup):

@@ -3,15 +3,25 @@
 import csv
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...blender.disk import whole_file
+from ...flesh.dents import describe_dents
+from ..untangle.freeing import describe_depth
+from ..untangle.turns import describe_turn
 
+_OF_THE_POSE = ("pose_change_deg", "largest_pose_change_deg", "deepest_collision_cm")
 COLUMNS = (
     *("clip", "action", "file", "status", "frames", "foot_slide_before_cm_s", "foot_slide_cm_s"),
     *("below_floor_before_cm", "below_floor_cm", "colliding_frames_before", "colliding_frames", "key_error", "notes"),
+    *(*_OF_THE_POSE, "give", "deepest_dent_cm", "dent_keys", "dent_error_mm"),
 )
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+
+
+class KeyCount(NamedTuple):
+    jiggle: int
+    dents: int
 
 
 def table_row(figures: dict[str, Any]) -> dict[str, Any]:
@@ -26,10 +36,12 @@ def table_row(figures: dict[str, Any]) -> dict[str, Any]:
             "colliding_frames": freed["colliding_frames"],
             "colliding_frames_before": freed["before"]["colliding_frames"],
         }
+        row |= {name: freed[name] for name in _OF_THE_POSE}
+    row |= figures.get("dents", {})
     return row
 
 
-def improvements(rows: list[dict[str, Any]], key_count: int) -> list[str]:
+def improvements(rows: list[dict[str, Any]], key_count: KeyCount) -> list[str]:
     """A line for each stage that ran, over the clips that were done."""
 
     def total(column: str) -> Any:
@@ -38,14 +50,22 @@ def improvements(rows: list[dict[str, Any]], key_count: int) -> list[str]:
     def mean(column: str) -> float:
         return float(sum(row[column] * row["frames"] for row in rows) / total("frames"))
 
+    def largest(column: str) -> float:
+        return float(max(row[column] for row in rows))
+
     lines = []
     if "foot_slide_cm_s" in rows[0]:
         lines.append(f"Foot slide: {mean('foot_slide_before_cm_s'):.1f} to {mean('foot_slide_cm_s'):.1f} cm/s")
         lines.append(f"Below the floor: {mean('below_floor_before_cm'):.1f} to {mean('below_floor_cm'):.1f} cm")
     if "colliding_frames" in rows[0]:
         lines.append(f"Colliding frames: {total('colliding_frames_before')} to {total('colliding_frames')}")
+        pose = {name: largest(name) for name in _OF_THE_POSE} | {"pose_change_deg": mean("pose_change_deg")}
+        lines += [describe_turn(pose), *[describe_depth(pose)] * bool(total("colliding_frames"))]
     if "key_error" in rows[0]:
-        lines.append(f"Jiggle: {key_count} shape keys, {mean('key_error'):.0%} off")
+        lines.append(f"Jiggle: {key_count.jiggle} shape keys, {mean('key_error'):.0%} off")
+    if all("dent_keys" in row for row in rows):
+        dents = {"deepest_dent_cm": largest("deepest_dent_cm"), "dent_error_mm": mean("dent_error_mm")}
+        lines.append(describe_dents(dents | {"dent_keys": key_count.dents if largest("dent_keys") else 0}))
     return lines
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from supple.baking.sharing import SharedKeys
 from supple.core.errors import SuppleError
 from supple.core.progress import Job, Progress, finish, span
 from supple.core.workers import Task
@@ -21,7 +20,8 @@ from ..retarget.casts import Part
 from ..retarget.takes import Take, read_performer, read_take, source_clips
 from . import stages
 from .drafts import Draft
-from .stages import Run
+from .runs import Run
+from .sharing import Shared
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Outcome:
 
 
 def run_task(run: Run, task: Task) -> Job[None]:
-    """A "draft" task retargets a file's clips and simulates their flesh; a "finish" task frees one clip's limbs."""
+    """A "draft" task takes a file's clips as far as each can go alone; a "finish" task puts one on the shared keys."""
     outcome = Outcome()
     with outcome.attempt():
         yield from (_draft if task["kind"] == "draft" else _finish)(run, task, outcome)
@@ -56,17 +56,20 @@ def _draft(run: Run, task: Task, outcome: Outcome) -> Job[None]:
     yield Progress(0.0, "Reading a clip")
     takes = _read_takes(run, Path(task["clip"]), task["action"], outcome)
     for index, (take, action) in enumerate(takes):
-        start, copied, stop = (index + np.array([0.0, 0.3, 1.0])) / len(takes)
+        shares = [0.0, 0.15, 0.4, 0.65, 1.0] if run.options.stages.give else [0.0, 0.3, 1.0, 1.0, 1.0]
+        start, *ends = (index + np.array(shares)) / len(takes)
         with outcome.attempt():
             part = Part(take, run.binding, run.options.retarget)
-            (draft,) = yield from span(stages.retarget(run, [part]), start, copied)
+            (draft,) = yield from span(stages.retarget(run, [part]), start, ends[0])
             draft = replace(draft, file=(task["clip"], action))
-            outcome.add((yield from span(stages.jiggle(run, draft), copied, stop)), task)
+            for number, step in enumerate((stages.jiggle, stages.yield_pose, stages.press)):
+                draft = yield from span(step(run, draft), *ends[number : number + 2])
+            outcome.add(draft, task)
 
 
 def _finish(run: Run, task: Task, outcome: Outcome) -> Job[None]:
-    draft, shared = Draft.load(Path(task["draft"])), SharedKeys(np.load(task["keys"])) if task["keys"] else None
-    outcome.add((yield from stages.untangle(run, draft, shared)), task)
+    draft, shared = Draft.load(Path(task["draft"])), Shared.load(Path(task["keys"]))
+    outcome.add((yield from stages.finish(run, draft, shared)), task)
 
 
 def _read_takes(run: Run, path: Path, action: str | None, outcome: Outcome) -> list[tuple[Take, str | None]]:

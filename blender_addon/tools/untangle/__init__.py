@@ -3,10 +3,9 @@
 from bpy.props import BoolProperty, PointerProperty
 from bpy.types import Object, PoseBone
 
-from ...blender.objects import character_meshes
 from ...blender.properties import RANGE_SETTINGS, STORED
 from ...blender.runner import OTHER_MOTION
-from ...read.surroundings import surroundings_inputs
+from ...read.surroundings import ignored_inputs, surroundings_inputs
 from ...results.records import SuppleStage
 from ...results.registry import Feature, Inputs, Tool, rig_inputs, setting_inputs
 from . import findings, operators, panel
@@ -15,12 +14,12 @@ from .jobs import fix_clip_job
 from .settings import FixSettings, SuppleUntangleSettings
 
 
-def _inputs(rig: Object, _: SuppleStage) -> Inputs:
+def _inputs(rig: Object, row: SuppleStage) -> Inputs:
     """Without the frame range: each stage has its own."""
     settings = setting_inputs(FixSettings, rig.supple_untangle, "result", *RANGE_SETTINGS)
     locks = [bone.supple_locked for bone in rig.pose.bones]
-    ignored = sorted(len(obj.data.vertices) for obj in character_meshes(rig) if obj.supple_no_collisions)
-    return rig_inputs(rig) | surroundings_inputs(rig) | settings | {"A bone's lock": locks, "What is ignored": ignored}
+    settings |= {"Softness Group": rig.supple_jiggle.softness_group} if row.give else {}
+    return rig_inputs(rig) | surroundings_inputs(rig) | settings | {"A bone's lock": locks} | ignored_inputs(rig)
 
 
 _IGNORE = BoolProperty(name="Ignore", description="Untangle lets this mesh pass through anything", **STORED)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from bpy.types import Object
@@ -21,17 +22,19 @@ from ...blender.control_rigs import (
     ik_end,
     is_rigify,
 )
-from ...blender.objects import ObjectRef, character_meshes
+from ...blender.curves import Curves
 from ...blender.properties import read_settings
 from ...blender.runner import Report, load_torch
-from ...read.characters import Binding, read_character
+from ...flesh.pressing import give_depths
+from ...read.characters import Binding
 from ...read.playback import Playback
-from ...read.surroundings import partners_of, read_set
+from ...read.surroundings import colliding_skin, read_partners, read_set
 from ...results.stack import EVERY_FRAME, Stage
 from ...write.posing import correct
 from .cache import read_field
 from .findings import Findings
 from .settings import FixSettings
+from .turns import describe_turn, turn_figures
 
 UNTANGLE = "untangle"
 _MOST_PASSES = 3
@@ -39,19 +42,31 @@ _AS_ASKED = 3e-4  # radians, or shares of the body's size: above rounding, and w
 
 
 @dataclass(frozen=True)
+class Room:
+    """A clip after the first of two passes, which leaves as much of each overlap as the flesh can take."""
+
+    curves: Curves
+    before: dict[str, Any]
+    notes: list[str]
+    lost: list[Contact]
+
+
+@dataclass(frozen=True)
 class Freed:
     playback: Playback
-    before: Findings
+    before: dict[str, Any]  # the figures of the collisions, with the pose as it was and no dents
     after: Findings
     used_field: bool
     notes: list[str]
     lost: list[Contact]  # touches that were not kept
+    turn: dict[str, float]  # the figures of the pose's change
+    give: float
 
     @property
     def report(self) -> Report:
         """What is left becomes a note."""
-        before, after = self.before, self.after
-        summary = f"Freed {max(0, before.count - after.count)} of {before.count} colliding frames"
+        count, after = self.before["colliding_frames"], self.after
+        summary = f"Freed {max(0, count - after.count)} of {count} colliding frames"
         notes = [*dict.fromkeys(self.notes), *[f"Still colliding: {after.listed()}"] * bool(after.count)]
         lost: list[dict[str, object]] = []
         for (part, on, partner), stretches in self._lost_frames().items():
@@ -61,8 +76,10 @@ class Freed:
             listed = ", ".join(f"{first}-{last}" if last > first else str(first) for first, last in stretches[:8])
             touched, more = f"{on} of {partner!r}" if partner else on, " and more" * (len(stretches) > 8)
             notes.append(f"Freeing the limbs took {part} off {touched} at {listed}{more}")
-        figures = after.figures | {"before": before.figures, "used_field": self.used_field, "lost_touches": lost}
-        return Report(summary if before.count else "Nothing collides", notes, figures)
+        figures = after.figures | {"before": self.before, "used_field": self.used_field, "lost_touches": lost}
+        if self.give:
+            summary = ". ".join([summary, describe_turn(self.turn), *[describe_depth(figures)] * bool(after.count)])
+        return Report(summary if count or after.count else "Nothing collides", notes, figures | self.turn)
 
     def stage(self, settings: FixSettings) -> Stage:
         return replace(planned_stage(settings), curves=self.playback.curves, report=self.report)
@@ -77,17 +94,12 @@ class Freed:
 
 
 def planned_stage(settings: FixSettings) -> Stage:
-    return Stage(UNTANGLE, frames=(settings.frame_start, settings.frame_end) if settings.use_range else EVERY_FRAME)
+    frames = (settings.frame_start, settings.frame_end) if settings.use_range else EVERY_FRAME
+    return Stage(UNTANGLE, frames=frames, give=settings.give)
 
 
-def colliding_skin(binding: Binding, group: str) -> tuple[Character, Bools | None, Bools]:
-    """The character without its ignored meshes, which of those vertices are excluded, and which of all were kept."""
-    kept = binding.colliding
-    if not kept.any():
-        raise SuppleError(f"Every mesh of {binding.rig.name!r} is ignored: untick one under Untangle > Advanced")
-    painted = binding.painted(group)
-    excluded = None if painted is None or np.isnan(painted[kept]).all() else np.nan_to_num(painted[kept]) > 0.5
-    return binding.character.only(kept), excluded, kept
+def describe_depth(figures: dict[str, Any]) -> str:
+    return "Depth left: {deepest_collision_cm:.1f} cm".format(**figures)
 
 
 def chosen_frames(playback: Playback, settings: FixSettings) -> slice:
@@ -98,19 +110,20 @@ def chosen_frames(playback: Playback, settings: FixSettings) -> slice:
     return chosen
 
 
-def read_partners(ref: ObjectRef, frames: Floats, notes: list[str]) -> Job[list[tuple[Character, Clip]]]:
-    """As they play in the scene, without what they ignore or exclude themselves."""
-    partners = []
-    for partner in list(map(ObjectRef.to, partners_of(ref.get()))):
-        if all(obj.supple_no_collisions for obj in character_meshes(partner.get())):
-            notes.append(f"The partner {partner.name!r} has no mesh to stay out of")
-            continue
-        binding = yield from span(read_character(partner), 0.0, 0.0)
-        character, excluded, _ = colliding_skin(binding, partner.get().supple_untangle.exclude_group)
-        playback = Playback(partner, partner.name, frames, None)
-        clip = playback.clip(character.skeleton, (yield from span(playback.play(), 0.0, 0.0))[0])
-        partners.append((character if excluded is None else character.only(~excluded), clip))
-    return partners
+def make_room(
+    binding: Binding,
+    playback: Playback,
+    settings: FixSettings,
+    device: str,
+    jiggle: ShapeKeys | None,
+    partners: Sequence[tuple[Character, Clip]] | None,
+) -> Job[Room]:
+    """Dents would close a gap that was made now, so Clearance is left to the second pass, if that may turn bones."""
+    depths = yield from span(give_depths(binding, settings.give), 0.0, 0.1)
+    settings = settings if _is_single_pass(settings) else replace(settings, clearance=0.0)
+    freeing = free_limbs(binding, playback, settings, device, jiggle, partners=partners, depths=depths)
+    freed = yield from span(freeing, 0.1, 1.0)
+    return Room(freed.playback.curves, freed.before, freed.notes, freed.lost)
 
 
 def free_limbs(
@@ -121,9 +134,12 @@ def free_limbs(
     flesh: ShapeKeys | None = None,
     *,
     partners: Sequence[tuple[Character, Clip]] | None = None,
+    depths: Floats | None = None,
+    room: Room | None = None,
 ) -> Job[Freed]:
     """Of the body, the rig's set, and the partners. Without any given, those are the rig's own, as they play.
 
+    Each vertex may stay pressed in by its one of (V,) `depths`. `room` is an earlier pass, to go on from.
     A control rig may not do quite as it is asked, so its true motion is checked, and freed again.
     """
     chosen, (character, excluded, kept) = (
@@ -140,14 +156,19 @@ def free_limbs(
     if partners is None:
         partners = yield from read_partners(binding.rig, playback.frames, notes)
     flesh, names = flesh and ShapeKeys(flesh.offsets[:, kept], flesh.values), character.skeleton.names
+    original = None
+    if room:
+        original = playback.clip(character.skeleton, (yield from span(playback.play(), 0.0, 0.0))[0])
+        playback = replace(playback, curves=room.curves)
     for number in range(_MOST_PASSES + 1):
         start, read, solved, stop = 1 - 0.25 ** (number + np.array([0.0, 0.04, 0.9, 1.0]))
         poses, bases = yield from span(playback.play(), start, read)
         clip = playback.clip(character.skeleton, poses)
+        original = original or clip
         if results and _is_as_asked(character, clip, results[-1].motion):
             break
         # A pass that may change nothing only measures.
-        is_last = number == _MOST_PASSES or (number > 0 and (settings.strength < 1 or settings.method == "FIELD"))
+        is_last = number == _MOST_PASSES or (bool(number or room) and _is_single_pass(settings))
         solving = untangle_motion(
             character,
             clip,
@@ -159,6 +180,7 @@ def free_limbs(
             field=field,
             obstacles=obstacles,
             partners=partners,
+            give=None if depths is None else depths[kept],
             device=device,
         )
         results.append(result := (yield from span(solving, read, solved)))
@@ -169,15 +191,22 @@ def free_limbs(
             break
     before, after = (Findings(found, playback.frames) for found in (results[0].before, results[-1].after))
     lost = [contact for result in results for contact in result.lost]
-    return Freed(playback, before, after, results[0].used_field, notes, lost)
+    first, turn = room or Room({}, before.figures, [], []), turn_figures(character, results[0].joints, original, clip)
+    notes, lost = first.notes + notes, first.lost + lost
+    return Freed(playback, first.before, after, results[0].used_field, notes, lost, turn, settings.give)
 
 
 def apply_untangle(
     binding: Binding, playback: Playback, device: str, partners: Sequence[tuple[Character, Clip]] | None = None
 ) -> Job[Stage]:
-    """On all frames, with the other settings that the rig stores."""
-    settings = replace(read_settings(FixSettings, binding.rig.get().supple_untangle), use_range=False)
+    """On all frames and as a rigid body, with the other settings that the rig stores."""
+    settings = replace(read_settings(FixSettings, binding.rig.get().supple_untangle), use_range=False, give=0.0)
     return (yield from free_limbs(binding, playback, settings, device, partners=partners)).stage(settings)
+
+
+def _is_single_pass(settings: FixSettings) -> bool:
+    """A further pass would take out what these settings leave on purpose."""
+    return settings.strength < 1 or settings.method == "FIELD"
 
 
 def _locked_joints(rig: Object) -> set[str]:

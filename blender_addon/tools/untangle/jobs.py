@@ -17,9 +17,12 @@ from ...blender.curves import read_curves
 from ...blender.objects import ObjectRef, check_editable, check_posed
 from ...blender.properties import FRAME_BOUNDS, read_settings
 from ...blender.runner import Report, load_torch
+from ...flesh.dents import describe_dents
+from ...flesh.give import kept_give
+from ...flesh.keys import check_bakeable
 from ...read.characters import read_character
 from ...read.playback import Playback, played_frames
-from ...read.surroundings import read_set
+from ...read.surroundings import colliding_skin, read_partners, read_set
 from ...results.clips import listed_clips
 from ...results.key_pool import playing_flesh
 from ...results.nla_layers import is_as_stacked, playing_layer
@@ -32,14 +35,15 @@ from ...write.keying import additive_curves, changed_paths
 from . import findings
 from .cache import write_field
 from .findings import Findings
-from .freeing import UNTANGLE, Freed, chosen_frames, colliding_skin, free_limbs, planned_stage, read_partners
+from .freeing import UNTANGLE, Freed, chosen_frames, free_limbs, planned_stage
 from .settings import FixSettings
+from .yielding import yield_flesh
 
 _LEARNED_FRAMES = 3000  # of all clips together
 
 
 def find_job(rig: Object, device: str, *, mark: bool = True) -> Job[Report]:
-    """In what the rig plays, jiggle included; or in its pose, if it has no animation."""
+    """In what the rig plays, jiggle and dents included; or in its pose, if it has no animation."""
     check_posed(rig)
     frames = played_frames(rig, animated_range(rig))
     playback = _pose_playback(rig) if frames is None else Playback(ObjectRef.to(rig), rig.name, frames, None)
@@ -55,9 +59,9 @@ def fix_pose_job(rig: Object, device: str) -> Job[Report]:
 
 
 def fix_clip_job(
-    rig: Object, device: str, result: Action | None = None, again: SuppleStage | None = None
+    rig: Object, device: str, result: Action | None = None, again: SuppleStage | None = None, give: float | None = None
 ) -> Job[Report]:
-    """A stage that is run `again` keeps its own frames, and stays a layer if it is one."""
+    """A stage that is run `again` keeps its own frames, and stays a layer if it is one. `give` overrules its own."""
     check_editable(rig)
     check_posed(rig)
     settings = read_settings(FixSettings, rig.supple_untangle)
@@ -68,6 +72,10 @@ def fix_clip_job(
     if settings.result == "LAYER" and rig.animation_data and not rig.animation_data.use_nla:
         raise SuppleError(f"The NLA of {rig.name!r} is switched off: switch it on, or choose New Action as the Result")
     stack, layer = (read_stack(rig, result), False) if result else read_unfixed(rig, settings)
+    if settings.result == "ACTION":
+        settings = replace(settings, give=kept_give(stack, UNTANGLE, settings.give) if give is None else give)
+        if settings.give:
+            check_bakeable(rig)
     playback = stack.playback(planned_stage(settings), remedy="press Fix Pose")
     chosen_frames(playback, settings)
     return _fix_clip(stack, layer, playback, settings, device)
@@ -121,7 +129,7 @@ def _find(playback: Playback, group: str, device: str, mark: bool) -> Job[Report
 
 def _fix_pose(playback: Playback, settings: FixSettings, device: str) -> Job[Report]:
     binding = yield from span(read_character(playback.rig), 0.0, 0.1)
-    freed = yield from span(free_limbs(binding, playback, settings, device), 0.1, 1.0)
+    freed = yield from span(free_limbs(binding, playback, replace(settings, give=0.0), device), 0.1, 1.0)
     check_editable(rig := playback.rig.get())
     report, turned = freed.report, freed.playback.tracks(changed_paths({}, freed.playback.curves))
     write_values(rig, {path: track[0].tolist() for path, track in turned.items()})
@@ -130,9 +138,10 @@ def _fix_pose(playback: Playback, settings: FixSettings, device: str) -> Job[Rep
             rig.keyframe_insert(path, group=freed.playback.curves[path, 0].group)
     elif turned and animated_range(rig):
         report.notes.append("The pose is not keyed: key it before you change the frame, or turn on Auto Keying")
+    report.notes.extend(["Give needs a clip, so the body counted as rigid"] * bool(settings.give))
     findings.latest.pop(rig.session_uid, None)  # its dots are of the pose as it was
     count = len({curve.group for curve in freed.playback.curves.values()})
-    return replace(report, summary=f"Turned {count} bones") if freed.before.count or count else report
+    return replace(report, summary=f"Turned {count} bones") if freed.before["colliding_frames"] or count else report
 
 
 def _fix_clip(
@@ -140,13 +149,24 @@ def _fix_clip(
 ) -> Job[Report]:
     started = time.perf_counter()
     binding = yield from span(read_character(stack.obj), 0.0, 0.05)
-    freed = yield from span(free_limbs(binding, playback, settings, device), 0.05, 1.0)
+    yielded, is_layer_with_give = None, bool(settings.give) and settings.result == "LAYER"
+    settings = replace(settings, give=0.0) if is_layer_with_give else settings
+    if settings.give:
+        yielded = yield from span(yield_flesh(binding, stack, playback, settings, device), 0.05, 1.0)
+    freed = yielded.freed if yielded else (yield from span(free_limbs(binding, playback, settings, device), 0.05, 1.0))
     check_editable(rig := stack.obj.get())
     report = freed.report
     summary, notes, figures = report.summary, report.notes, report.figures
+    notes += ["An NLA layer holds no dents, so the body counted as rigid: choose New Action"] * is_layer_with_give
     if replaces_layer:
         notes += remove_stages(rig, playing_layer(rig), lambda _: True)
-    if result := _write(rig, stack, playback, freed, settings, notes):
+    if yielded:
+        notes += held_notes(stack)
+        result, dents = yielded.write(binding, notes), yielded.dented.figures
+        summary, figures = f"{summary}. {describe_dents(dents)}", figures | dents
+    else:
+        result = _write(rig, stack, playback, freed, settings, notes)
+    if result:
         summary, figures["action"] = f"{summary}, in {result.name!r}", result.name
     if settings.use_range and freed.after.count:
         notes.append("A correction needs a quarter of a second at each end of the range to ease in: try a wider one")

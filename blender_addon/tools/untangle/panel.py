@@ -2,7 +2,7 @@
 
 import bpy
 
-from ...blender.layout import CharacterPanel, draw_frame_range, draw_group_choice, draw_message
+from ...blender.layout import CharacterPanel, draw_copy_offer, draw_frame_range, draw_group_choice, draw_message
 from ...blender.objects import character_meshes
 from ...blender.runner import draw_job_button
 from ...read.surroundings import draw_set
@@ -22,9 +22,11 @@ class SUPPLE_PT_untangle(CharacterPanel):
     def draw_character(self, context: bpy.types.Context, rig: bpy.types.Object) -> None:
         layout, settings = self.layout, rig.supple_untangle
         sliders = layout.column(align=True)
-        for name in ("strength", "clearance"):
+        for name in ("strength", "clearance", "give"):
             sliders.prop(settings, name, slider=True)
         draw_set(layout, rig)
+        if settings.give:
+            draw_copy_offer(layout, context, rig)
         draw_job_button(layout, "supple.fix_clip", "MOD_PHYSICS")
         draw_staleness(layout, context, rig, UNTANGLE)
         row = layout.row(align=True)

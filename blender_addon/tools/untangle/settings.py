@@ -8,6 +8,7 @@ from supple.core.settings import setting
 from supple.tools.untangle.settings import UntangleSettings
 
 from ...blender.properties import FRAME_BOUNDS, declare
+from ...flesh.give import give_setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,7 @@ class FixSettings(UntangleSettings):
     use_range: bool = setting(False, "Frame Range", "Fix only some frames, instead of the whole clip")
     frame_start: int = setting(1, "Start", "First frame to fix", bounds=FRAME_BOUNDS)
     frame_end: int = setting(250, "End", "Last frame to fix", bounds=FRAME_BOUNDS)
+    give: float = give_setting(0.0, "Above 0, Fix Clip adds dents as shape keys")
 
 
 class SuppleUntangleSettings(bpy.types.PropertyGroup):

@@ -1,0 +1,34 @@
+"""Pressing the dents again by themselves, as after an edit. The pose stays as it is."""
+
+from bpy.types import Action, Object
+
+from supple.core.progress import Job, span
+
+from ...blender.objects import check_editable, check_posed
+from ...blender.runner import Report
+from ...flesh.dents import DENTS, dent_clip, describe_dents
+from ...flesh.give import plan_dents
+from ...flesh.keys import bake_warnings, check_bakeable
+from ...read.characters import read_character
+from ...results.key_pool import JIGGLE_GROUP, read_flesh
+from ...results.reading import read_stack
+from ...results.stack import Stack, Stage
+from ...results.writing import find_result, writing
+
+
+def dent_job(rig: Object, result: Action | None) -> Job[Report]:
+    check_editable(rig)
+    check_posed(rig)
+    check_bakeable(rig)
+    return _dent(read_stack(rig, result))
+
+
+def _dent(stack: Stack) -> Job[Report]:
+    playback, notes = stack.playback(Stage(DENTS)), list[str]()
+    binding = yield from span(read_character(stack.obj), 0.0, 0.03)
+    jiggle = read_flesh(binding, find_result(stack.obj.get(), stack.identity), playback.frames, JIGGLE_GROUP)
+    dented, _ = yield from span(dent_clip(binding, stack, playback, plan_dents(stack), jiggle, notes), 0.03, 1.0)
+    check_editable(rig := stack.obj.get())
+    with writing(dented.onto(stack), notes) as result:
+        dented.write(binding, result)
+    return Report(describe_dents(dented.figures), notes + bake_warnings(rig), dented.figures | {"action": result.name})

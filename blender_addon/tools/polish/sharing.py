@@ -1,0 +1,57 @@
+"""The new shape keys that all the clips of a run agree on, within one budget."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from supple.baking.sharing import SharedKeys, share_keys
+from supple.core.progress import Job, span
+
+from ...blender.disk import whole_file
+from ...flesh.dents import MOST_DENT_KEYS
+from .drafts import Draft, arrays_of, prefixed
+from .runs import Run
+from .settings import PolishSettings
+
+if TYPE_CHECKING:
+    from supple.flesh.dent_keys import DentKeys
+
+_DENT_SHARE = MOST_DENT_KEYS / PolishSettings().shared_keys
+
+
+@dataclass(frozen=True)
+class Shared:
+    jiggle: SharedKeys | None = None
+    dents: "DentKeys | None" = None
+
+    def save(self, path: Path) -> None:
+        arrays: dict[str, Any] = prefixed("jiggle", self.jiggle) | prefixed("dents", self.dents)
+        with whole_file(path) as partial:
+            np.savez(partial, **arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> "Shared":
+        from supple.flesh.dent_keys import DentKeys
+
+        with np.load(path) as file:
+            jiggle, dents = arrays_of("jiggle", file), arrays_of("dents", file)
+        return cls(SharedKeys(**jiggle) if jiggle else None, DentKeys(**dents) if dents else None)
+
+
+def share(run: Run, load: Callable[[int], Draft], count: int) -> Job[Shared]:
+    """The dents take what they need of their share, and the jiggle gets the rest."""
+    from supple.flesh.dent_keys import find_dent_keys
+
+    stages, dents, jiggle = run.options.stages, None, None
+    per_shape, left = 2 if run.options.jiggle.keys == "UNIT" else 1, stages.shared_keys
+    if dented := [index for index in range(count) if load(index).dents]:
+        most = min(int(_DENT_SHARE * left), left - per_shape * stages.jiggle)
+        finding = find_dent_keys(lambda index: load(dented[index]).dents, len(dented), run.dents.offsets, most)
+        dents = yield from span(finding, 0.0, 0.8)
+        left -= len(dents.offsets)
+    if stages.jiggle:
+        jiggle = yield from span(share_keys(lambda index: load(index).own_keys, count, left // per_shape), 0.8, 1.0)
+    return Shared(jiggle, dents)
