@@ -28,6 +28,7 @@ class Schedule:
     settled: float  # radians: a frame whose step was shorter takes no other
     most_steps: int
     error_damping: float = 0.0  # Levenberg-Marquardt's, for tasks that may be out of reach
+    steady: float = 0.0  # seconds for which a correction would rather be held than let go and taken up again
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class PoseSolver:
         if not used.any():
             return step
         pose, costs = joints.configure(frames, now), joints.costs[used]
-        rough = roughness(len(frames), schedule.ease * self.timeline.fps)
+        rough = roughness(len(frames), schedule.ease * self.timeline.fps, schedule.steady * self.timeline.fps)
         blocks, next_blocks, gradient, misses = self._least_squares(frames, pose, used)
         diagonal = 1 + schedule.damping + schedule.error_damping * misses + rough.diagonal()
         rows, slacks, strengths = self._inequalities(frames, pose, used)

@@ -29,6 +29,8 @@ from .tuning import (
     REACH_SECONDS,
     REACH_WEIGHT,
     SCHEDULE,
+    STEADY,
+    STEADY_REACH_SECONDS,
     STILL_WEIGHT,
     TOUCH_WEIGHT,
     TOUCHING,
@@ -64,7 +66,8 @@ def keeping_solver(
     ends = {end: some for end in body.segments.ends if len(some := np.flatnonzero(segments == end))}
     lows = {end: heights[:, some].min(1) for end, some in ends.items()}
     paths = {end: transform_points(to_world[:, None], sites[:, some]) for end, some in ends.items()}
-    tasks = _touches(body, sites, segments, clip.fps) + _reaches(poses, sites, segments, clip.fps)
+    reach_frames = clip.fps * (STEADY_REACH_SECONDS if detector.presses else REACH_SECONDS)
+    tasks = _touches(body, sites, segments, clip.fps) + _reaches(poses, sites, segments, reach_frames)
     contact_parts = body.segments.contact_parts if any(not contact.on for contact in clip.contacts) else {}
     for end, is_still in _still(body, clip, paths, lows, to_world).items():
         planted = clip.planted(*contact_parts.get(end, ())) if contact_parts else is_still
@@ -77,7 +80,8 @@ def keeping_solver(
         tasks += [Task(end, each, each, weights, stillness=stillness, anchors=world, axes=axes) for each in corners]
     tasks += _knees_and_seat(poses, clip, axes)
     limit = _floor(body, poses, sites, heights, ups).limit(poses.joints, FLOOR_STRENGTH)
-    return PoseSolver(poses.joints, timeline, SCHEDULE, tasks, [limit])
+    schedule = replace(SCHEDULE, steady=STEADY) if detector.presses else SCHEDULE
+    return PoseSolver(poses.joints, timeline, schedule, tasks, [limit])
 
 
 def _knees_and_seat(poses: BodyClip, clip: Clip, axes: Floats) -> Iterator[Task]:
@@ -116,15 +120,16 @@ def _still(
     }
 
 
-def _reaches(poses: BodyClip, sites: Floats, segments: Ints, fps: float) -> list[Task]:
+def _reaches(poses: BodyClip, sites: Floats, segments: Ints, frames: float) -> list[Task]:
     """Wrists and ankles would rather stay, so that an elbow or knee gives way without swinging the whole limb.
 
-    The fingertips are steadied too, for a jerk of the wrist shows most there.
+    The fingertips are steadied too, for a jerk of the wrist shows most there. A move that takes so many
+    `frames` costs twice.
     """
     tasks = []
     for hinge in poses.segments.hinges:
         weights = np.full((len(poses), 1), REACH_WEIGHT * poses.segments.costs[hinge.joint])
-        places, stillness = poses.joints.pivots[:, hinge.end], weights * (REACH_SECONDS * fps) ** 2
+        places, stillness = poses.joints.pivots[:, hinge.end], weights * frames**2
         is_hand = poses.segments.kinds[hinge.end] == "hand"
         anchor = 0 if is_hand else poses.segments.world  # arms go along with the root
         tasks.append(Task(hinge.end, places, places, weights, stillness=stillness, anchors=anchor))

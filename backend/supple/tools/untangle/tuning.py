@@ -20,6 +20,8 @@ ALLOWANCE_USED = 0.7  # share of a fold's allowance that a solve takes, to be sa
 DEEPEST_PRESS = 1.4  # radii of the thinner part: its far side stays clear, and a finger does not stab
 LEAST_PRESS = 0.003  # a depth map cannot tell less from nothing, so such places count as hard
 GIVE_USED = 0.9  # share of the give that a solve takes, for a depth map is a little different each time
+STEADY = 1.0  # seconds, about a stride: a limb is held out from one swing to the next
+STEADY_REACH_SECONDS = 0.5  # takes the place of REACH_SECONDS, or the wrist would still be pumped
 
 # Segments, by kind: how reluctant one is beyond what its flesh weighs, and the most degrees that it turns about an axis
 JOINT_KINDS = {
