@@ -27,7 +27,7 @@ from .playing import has_lost_result, is_playing, leave, play, shown_stack, stac
 from .reading import read_stack
 from .records import check_version, forget_record, has_stage, is_layer
 from .registry import TOOLS
-from .stack import EDITS, Stage
+from .stack import EDITS, Stack, Stage, giving
 from .writing import discard_twins, find_result, hand_over, release_stages, tidy, write_stack
 
 
@@ -54,11 +54,18 @@ def remove_stages(obj: Object, result: Action, is_unwanted: Callable[[Stage], bo
     has_clip = whole and not (whole.origin and is_unwanted(whole.stages[1]))  # which a source's first stage makes
     if has_clip and (stack := whole.without(is_unwanted)).has_output:
         write_stack(stack, notes, show=is_playing(obj, result) or is_pushed_down(result, obj))
-        return notes
+        return notes + _give_notes(whole, stack)
     check_version(result)
     identity = result.supple_stack.identity
     tidy(obj)
     return _remove(obj, find_result(obj, identity))
+
+
+def _give_notes(before: Stack, after: Stack) -> list[str]:
+    """Where the dents and the pose that was made for them part ways."""
+    had, has = (any(stage.is_output and stage.follows_give for stage in each.stages) for each in (before, after))
+    is_pressed = any(not stage.is_last for stage in giving(after.stages))
+    return ["The limbs were left pressed into the flesh, so without dents they overlap it"] * (had > has and is_pressed)
 
 
 def _remove(obj: Object, result: Action) -> list[str]:

@@ -52,6 +52,10 @@ class Stage:
     def is_last(self) -> bool:
         return self.tool in TOOLS and TOOLS[self.tool].is_last
 
+    @property
+    def follows_give(self) -> bool:
+        return self.tool in TOOLS and TOOLS[self.tool].follows_give
+
     def covers(self, other: "Stage") -> bool:
         is_same = (self.target, self.actor) == (other.target, other.actor) or not TOOLS[self.tool].is_per_target
         is_within = self.frames[0] <= other.frames[0] and other.frames[1] <= self.frames[1]
@@ -156,9 +160,7 @@ def giving(stages: Sequence[Stage]) -> list[Stage]:
 
 
 def _needed(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
-    if giving(stages):
-        return stages
-    return tuple(stage for stage in stages if not (stage.tool in TOOLS and TOOLS[stage.tool].follows_give))
+    return stages if giving(stages) else tuple(stage for stage in stages if not stage.follows_give)
 
 
 def _top(stages: Sequence[Stage]) -> Curves:

@@ -110,8 +110,26 @@ def fail(job):
     job.throw(SuppleError("Stopped"))
 
 
-@pytest.mark.parametrize("name", SCENES)
-def test_an_interrupted_operator_changes_nothing(name, tmp_path, monkeypatch):
+def yielding(folder):
+    rig = BUILD.doll(0.22)[0]
+    rig.supple_untangle.give = rig.supple_jiggle.give = 0.7
+
+
+def dented(folder):
+    yielding(folder)
+    bpy.ops.supple.fix_clip()
+    return {"tool": "dents"}
+
+
+WITH_GIVE = {**{name: again(yielding, name) for name in ("fix_clip", "bake_jiggle")}, "run_stage": dented}
+
+
+@pytest.mark.parametrize(
+    ("name", "scene"),
+    [*SCENES.items(), *WITH_GIVE.items()],
+    ids=[*SCENES, *(f"{name} with Give" for name in WITH_GIVE)],
+)
+def test_an_interrupted_operator_changes_nothing(name, scene, tmp_path, monkeypatch):
     def state():
         poses = [read_pose(obj) for obj in bpy.data.objects if obj.pose]
         files = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
@@ -132,7 +150,7 @@ def test_an_interrupted_operator_changes_nothing(name, tmp_path, monkeypatch):
         return None
 
     BUILD.start()
-    arguments, tried = SCENES[name](tmp_path) or {}, set()
+    arguments, tried = scene(tmp_path) or {}, set()
     start = state()
     monkeypatch.setattr(runner, "finish", drive)
     while True:

@@ -21,8 +21,10 @@ from supple_addon.results.key_pool import bakes_of
 from supple_addon.results.staleness import is_stale
 from supple_addon.sample.body import add_actor, add_body
 from supple_addon.sample.hop import add_hop
+from supple_addon.tools.polish.jobs import polish_job
 from supple_addon.tools.polish.summary import write_csv
 
+from .dolls import add_stage_scene
 from .scenes import select, skin_points
 
 NAMES = ["007", "=hop", "läuft"]
@@ -60,7 +62,7 @@ def played(path):
 
 def test_a_folder_becomes_one_action_each_with_shared_keys_and_a_summary(library, tmp_path):
     out = tmp_path / "out" / "all.blend"
-    assert main(["polish", *library, "-o", str(out), "--shared-keys", "6"]) == 0
+    assert main(["polish", *library, "-o", str(out), "--shared-keys", "12"]) == 0
     assert sorted(path.name for path in out.parent.iterdir()) == ["all.blend", "all.summary.csv", "all.summary.json"]
     summary = json.loads((out.parent / "all.summary.json").read_text(encoding="utf-8"))
     assert [(row["clip"], row["status"]) for row in summary["clips"]] == [
@@ -68,12 +70,13 @@ def test_a_folder_becomes_one_action_each_with_shared_keys_and_a_summary(library
         ("cut.bvh", "skipped"),
     ]
     assert all(row["colliding_frames"] == 0 and 0 < row["key_error"] < 0.3 for row in summary["clips"][:3])
+    assert all(0 < row["dent_keys"] <= 6 and row["give"] == 0.7 for row in summary["clips"][:3])
     with (out.parent / "all.summary.csv").open(encoding="utf-8-sig", newline="") as file:
         assert [row["action"] for row in csv.DictReader(file)] == ["'007", "'=hop", "läuft", ""]
 
     assert sorted(played(out)) == NAMES
     rig = main_rig(out)
-    assert len(character_meshes(rig)[0].data.shape_keys.key_blocks) - 1 == summary["shape_keys"] == 6
+    assert len(character_meshes(rig)[0].data.shape_keys.key_blocks) - 1 == summary["shape_keys"] == 12
     assert [is_stale(bake, rig) for bake in bakes_of(rig)] == [False] * 3
     select(rig)
     assert [obj.type for obj in bpy.context.scene.objects].count("ARMATURE") == 1
@@ -143,7 +146,7 @@ def test_a_worker_that_crashes_loses_only_its_task(tmp_path):
 def test_the_panel_polishes_a_folder_into_the_scene(library):
     rig = bpy.data.objects["Sample"]
     select(rig)
-    rig.supple_polish.untangle = False
+    rig.supple_polish.untangle, rig.supple_polish.give = False, 0.0
     for _ in range(2):
         bpy.ops.supple.polish_folder(directory=library[0])
         assert sorted(bake.name for bake in bakes_of(rig)) == NAMES
@@ -151,6 +154,17 @@ def test_the_panel_polishes_a_folder_into_the_scene(library):
     assert bpy.context.object == rig
     bpy.ops.supple.remove_polish()
     assert not any(NAMES[2] in action.name for action in bpy.data.actions)
+
+
+def test_keys_that_are_enlarged_for_one_clip_play_the_next_as_they_should():
+    skins = []
+    for keys in ("SHARED", "UNIT"):  # only the second must fit its values into 0 to 1
+        hero = add_stage_scene()
+        hero.supple_jiggle.keys, hero.supple_jiggle.amount = keys, 3.0
+        hero.supple_polish.untangle, hero.supple_polish.give = False, 0.0
+        finish(polish_job(hero.supple_retarget.source, hero, "cpu", ["Stroll", "Walk"]))
+        skins.append(skin_points(hero, FRAMES))
+    assert np.abs(np.subtract(*skins)).max() < 1e-4
 
 
 @pytest.mark.parametrize("suffix", [".glb", ".fbx"])

@@ -36,6 +36,8 @@ def test_one_click_a_switch_a_second_click_and_remove(sample):
     assert figures["colliding_frames_before"] > 6
     assert figures["foot_slide_cm_s"] < 0.5 < figures["foot_slide_before_cm_s"]
     assert colliding(sample) == figures["colliding_frames"] == 0  # with the flesh moving
+    assert figures["dent_keys"] and 1 < figures["deepest_dent_cm"] < 10 and figures["dent_error_mm"] < 3
+    assert 0 < figures["pose_change_deg"] < figures["largest_pose_change_deg"]
     polished, names = skin_points(sample, FRAMES), bpy.data.actions.keys()
     assert Assignment.of(sample).action.name == "Workout.Sample"
     assert not is_stale(Assignment.of(sample).action, sample)
@@ -67,6 +69,7 @@ def test_each_stage_is_optional(sample, stages, made):
     add_hop(sample, 8, arm_drop=0.9).name = "Own"
     start, settings = snapshot(), sample.supple_polish
     settings.retarget, settings.untangle, settings.jiggle = stages
+    settings.give = 0.0
     for _ in range(2):
         bpy.ops.supple.polish()
         assert sorted(set(bpy.data.actions.keys()) - set(start["actions"])) == made
@@ -79,6 +82,7 @@ def test_each_stage_is_optional(sample, stages, made):
 
 
 def test_polishing_again_retires_what_was_made_of_the_earlier_result(sample):
+    sample.supple_polish.give = 0.0
     bpy.ops.supple.polish()
     sample.name, sample.supple_polish.jiggle, sample.supple_polish.untangle = "Renamed", False, False
     bpy.ops.supple.polish()

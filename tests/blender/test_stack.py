@@ -14,7 +14,7 @@ from supple_addon.results import staleness
 from supple_addon.results.clips import listed_clips
 from supple_addon.results.contacts import stored_contacts
 from supple_addon.tools.clips.panel import row_name, stage_rows
-from supple_addon.tools.polish import stages, writer
+from supple_addon.tools.polish import runs, writer
 from supple_addon.tools.untangle.jobs import find_job
 
 from .dolls import add_stage_scene
@@ -168,18 +168,19 @@ def test_a_change_makes_its_stage_stale_and_the_later_ones(hero):
     assert list(states(hero).items()) == [("retarget", "Off"), ("untangle", "Off"), ("jiggle", "Off")]
     ops.polish()
     changes = [
-        (hero.supple_jiggle, "preset", "FAT", ["Done", "Done", "Stale"]),
-        (hero.supple_untangle, "clearance", 2, ["Done", "Stale", "Stale"]),
-        (hero.pose.bones["head"], "supple_locked", True, ["Done", "Stale", "Stale"]),
-        (hero.supple_retarget, "arm_spacing", 10, ["Stale"] * 3),
-        (Assignment.of(hero.supple_retarget.source).curves[0].keyframe_points[1], "co", (2, 5), ["Stale"] * 3),
+        (hero.supple_jiggle, "preset", "FAT", ["Done", "Done", "Stale", "Stale"]),
+        (hero.supple_untangle, "clearance", 2, ["Done", *["Stale"] * 3]),
+        (hero.supple_untangle, "give", 0.5, ["Done", *["Stale"] * 3]),
+        (hero.pose.bones["head"], "supple_locked", True, ["Done", *["Stale"] * 3]),
+        (hero.supple_retarget, "arm_spacing", 10, ["Stale"] * 4),
+        (Assignment.of(hero.supple_retarget.source).curves[0].keyframe_points[1], "co", (2, 5), ["Stale"] * 4),
     ]
     for owner, name, value, expected in changes:
         before = np.copy(getattr(owner, name)).tolist()
         setattr(owner, name, value)
         assert list(states(hero).values()) == expected, name
         setattr(owner, name, before)
-        assert list(states(hero).values()) == ["Done"] * 3, name
+        assert list(states(hero).values()) == ["Done"] * 4, name
 
 
 def test_a_changed_clip_of_the_character_s_own_is_picked_up(hero):
@@ -227,7 +228,7 @@ def spy_on(monkeypatch, module, name):
 
 def test_polish_reads_once_writes_once_and_hands_on_the_contacts(monkeypatch):
     hero = add_stage_scene(seconds=1.0)
-    reads, writes = spy_on(monkeypatch, stages, "read_character"), spy_on(monkeypatch, writer, "writing")
+    reads, writes = spy_on(monkeypatch, runs, "read_character"), spy_on(monkeypatch, writer, "writing")
     solves = spy_on(monkeypatch, solve, "untangle_motion")
     ops.polish()
     assert (len(reads), len(writes)) == (1, 1)
@@ -246,7 +247,7 @@ def flesh(rig):
 
 
 def test_polish_jiggles_and_frees_the_clip_as_it_was_edited(hero):
-    hero.supple_polish.retarget = False
+    hero.supple_polish.retarget, hero.supple_polish.give = False, 0.0  # dents would count as jiggle here
     ops.polish()
     calm, own = np.abs(flesh(hero)).max(), Assignment.of(hero).curves
     plain = {(curve.data_path, curve.array_index): curve for curve in curves_of_clip("Stroll")}

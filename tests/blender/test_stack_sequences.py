@@ -14,6 +14,7 @@ from supple_addon.blender.curves import read_curves, stamp
 from supple_addon.blender.meshes import added_keys, read_points
 from supple_addon.blender.objects import character_meshes
 from supple_addon.results.clips import listed_clips
+from supple_addon.results.key_pool import fleshed_results
 from supple_addon.results.marks import is_deformation
 from supple_addon.results.nla_layers import playing_layer
 from supple_addon.results.ownership import stacks_of
@@ -30,7 +31,7 @@ ops = bpy.ops.supple
 
 
 def keys_stamp(action):
-    """Of all but the jiggle, whose shared keys other clips may rescale."""
+    """Of all but the flesh, whose shared keys other clips may rescale."""
     curves = ([curve for curve in curves_of(action, slot) if not is_deformation(curve)] for slot in action.slots)
     return {stamp(read_curves(own)) for own in curves if own}
 
@@ -104,6 +105,10 @@ class Animator:
         rig.supple_untangle.result = self.random.choice(["ACTION", "ACTION", "LAYER"])
         rig.supple_polish.retarget = self.random.random() < 0.5
         rig.supple_retarget.arm_spacing = self.random.choice([0, 5])
+        for settings in (rig.supple_untangle, rig.supple_jiggle, rig.supple_polish):
+            settings.give = self.random.choice([0.0, 0.7])
+        if any(row.tool == "dents" for row in stage_rows(rig)) and self.random.random() < 0.3:
+            return "dents", self.attempt(ops.run_stage, tool="dents")
         operator = self.random.choice([ops.retarget, ops.fix_clip, ops.bake_jiggle, ops.polish])
         name, playing = operator.idname_py(), {path for path, _ in animated_channels(rig) if '["edit' in path}
         outcome = self.attempt(operator)
@@ -214,4 +219,4 @@ def test_nothing_of_the_user_s_is_lost(seed, tmp_path):
         ops.play_clip(clip=max((clip.name for clip in listed_clips(rig) if clip.get("own")), key=len))
         assert np.abs(skin_points(rig, FRAMES) - animator.plain).max() < 1e-5
         keys = character_meshes(rig)[0].data.shape_keys
-        assert not added_keys(keys) or any(clip.supple_bake.version for clip in listed_clips(rig))
+        assert not added_keys(keys) or set(fleshed_results(rig)) & set(listed_clips(rig))

@@ -140,6 +140,7 @@ def test_a_stack_of_version_2_opens_whole():
     assert [(row.tool, row.state) for row in stage_rows(hero)] == [(tool, "Done") for tool in tools]
     assert hero.animation_data.action.name == "March" and stored_contacts(hero.animation_data.action)
     polished = skin_points(hero, (1, 4, 7))
+    hero.supple_polish.give = 0.0  # as it was made
     bpy.ops.supple.polish()
     assert np.abs(skin_points(hero, (1, 4, 7)) - polished).max() < 0.01
     bpy.ops.supple.remove_polish()

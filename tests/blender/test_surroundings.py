@@ -10,6 +10,7 @@ from supple_addon.blender.actions import Assignment, animated_range
 from supple_addon.cli.main import main
 from supple_addon.files.scenes import save_file
 from supple_addon.results.contacts import edited_contacts, missed_note, stored_contacts
+from supple_addon.results.records import has_stage
 from supple_addon.results.staleness import is_stale
 from supple_addon.sample.body import add_actor, add_body
 from supple_addon.sample.hop import add_hop
@@ -107,12 +108,14 @@ def couple(hero):
 def test_partners_are_solved_together_from_either(couple, tool):
     hero, partner = couple
     hero.supple_polish.jiggle = partner.supple_polish.jiggle = False
+    partner.supple_polish.give = 0.7
     select(partner)
     getattr(bpy.ops.supple, tool)()
     bpy.context.scene.frame_set(6)
     ours, theirs = (rig.matrix_world @ rig.pose.bones["hips"].head for rig in couple)
     assert abs(ours.x - theirs.x) < 0.05 and 0.28 < theirs.y - ours.y < 0.9
     assert all(stored_contacts(Assignment.of(rig).action) for rig in couple)
+    assert all(has_stage(Assignment.of(rig).action, "dents") == (tool == "polish") for rig in couple)
 
 
 def test_a_partner_without_a_source_changes_nothing(couple):
