@@ -1,7 +1,7 @@
 """Dents as a few shape keys with values from 0 to 1, which many clips can share.
 
-Dents are local and one-signed. So the skin is cut into regions that are pressed at different times, and each gets keys
-of its own, by semi-nonnegative matrix factorisation. A key then moves only the place that it is named for.
+Dents are one-signed, so principal components would each need an opposite for a game engine. Semi-nonnegative matrix
+factorisation needs none. Keys are added one at a time, each where most is missing, and all are then fitted together.
 """
 
 from collections.abc import Callable
@@ -11,8 +11,8 @@ import numpy as np
 from scipy import linalg
 
 from ..core.arrays import Bools, Floats
-from ..core.progress import Job, Progress
-from .dents import Dents
+from ..core.progress import Job, Progress, span
+from .field import Dents
 from .tuning import KEY_TOLERANCE, VISIBLE
 
 _MOST_FRAMES = 1200  # of all clips together, that keys are learned from
@@ -30,8 +30,7 @@ class DentKeys:
         is_tuck = np.append(np.zeros(len(reusable), bool), self.is_tuck)
         keys = _flat(np.concatenate([reusable[:, dents.checks], self.offsets[:, dents.checks]])[~is_tuck])
         values, missed, count = np.ones((len(dents.field), len(is_tuck))), 0.0, 0
-        for first in range(0, len(values), _MOST_FRAMES):
-            frames = slice(first, first + _MOST_FRAMES)
+        for frames in dents.batches():
             wanted = _flat(dents.offsets(dents.checks, frames))
             values[frames, ~is_tuck] = some = _fit_values(keys, wanted, 1.0)
             misses = _misses(wanted, some @ keys, float(dents.size))
@@ -41,36 +40,43 @@ class DentKeys:
 
 def find_dent_keys(load: Callable[[int], Dents], count: int, reusable: Floats, most: int) -> Job[DentKeys]:
     """For `count` clips of one character, which has the (R, V, 3) dent keys `reusable` already."""
-    fields, tuck = [], np.zeros(reusable.shape[1:], np.float32)
+    parts, tuck = [], np.zeros(reusable.shape[1:], np.float32)
     for index in range(count):
-        yield Progress(0.2 * index / count, _STAGE)
+        yield Progress(0.1 * index / count, _STAGE)
         dents = load(index)
-        fields.append(dents.field[:: -(-len(dents.field) * count // _MOST_FRAMES)].copy())
+        parts.append(_flat(dents.offsets(dents.checks, _sample(dents, count))))
         is_deeper = np.square(dents.tuck).sum(1) > np.square(tuck).sum(1)
         tuck[is_deeper] = dents.tuck[is_deeper]
-    tucks = tuck[None][: int(tuck.any() and most > 0)]
-    dents, size = Dents(**vars(dents) | {"field": np.concatenate(fields)}), float(dents.size)
-    wanted, old = _flat(dents.offsets(dents.checks)), _flat(reusable[:, dents.checks])
+    tucks, old = tuck[None][: int(tuck.any() and most > 0)], _flat(reusable[:, dents.checks])
+    factorising = _factorise(np.concatenate(parts), old, most - len(tucks), float(dents.size))
+    old_values, values = np.split((yield from span(factorising, 0.1, 0.9)), [len(old)], 1)
 
-    values, keys = _fit_values(old, wanted, 1.0), old
-    while len(keys) - len(old) < most - len(tucks):
-        yield Progress(0.2 + 0.7 * (len(keys) - len(old)) / most, _STAGE)
-        residual = wanted - values @ keys
-        misses = _misses(wanted, wanted - residual, size)
-        if not len(misses) or misses.mean() < (KEY_TOLERANCE * size) ** 2:
-            break
-        key, track = _next_key(residual)
-        values, keys = _alternate(wanted, np.column_stack([values, track]), np.vstack([keys, key]), len(old), _SWEEPS)
-    values, keys = _alternate(wanted, values, keys, len(old), _FINAL_SWEEPS)
-
-    old_values, values = np.split(values, [len(old)], 1)
+    # The keys that go with those values, at every vertex.
     values = values[:, values.any(0)]
     mixes = linalg.pinv(values / values.max(0, initial=0.0)).astype(np.float32)
-    nodal = np.tensordot(dents.field.astype(np.float32), mixes, (0, 1))
-    offsets = (dents.to_vertices @ nodal.reshape(len(nodal), 3 * len(mixes))).reshape(len(tuck), 3, len(mixes))
-    offsets = offsets.transpose(2, 0, 1) - np.tensordot(mixes @ old_values, reusable, 1)
+    offsets = -np.tensordot(mixes @ old_values, reusable, 1)
+    for index, weights in enumerate(np.split(mixes, np.cumsum([len(part) for part in parts])[:-1], 1)):
+        yield Progress(0.9 + 0.1 * index / count, _STAGE)
+        offsets += (dents := load(index)).mixed(_sample(dents, count), weights)
     offsets = np.concatenate([offsets, tucks]).astype(np.float32)
     return DentKeys(offsets, np.arange(len(offsets)) >= len(mixes))
+
+
+def _sample(dents: Dents, clips: int) -> slice:
+    return slice(None, None, -(-len(dents.field) * clips // _MOST_FRAMES))
+
+
+def _factorise(wanted: Floats, old: Floats, most: int, size: float) -> Job[Floats]:
+    """(F, R + K) values for (F, D) offsets: of the (R, D) old keys, and of as many new ones as it takes."""
+    values, keys = _fit_values(old, wanted, 1.0), old
+    while len(keys) - len(old) < most:
+        yield Progress((len(keys) - len(old)) / most, _STAGE)
+        misses = _misses(wanted, played := values @ keys, size)
+        if not len(misses) or misses.mean() < (KEY_TOLERANCE * size) ** 2:
+            break
+        key, track = _next_key(wanted - played)
+        values, keys = _alternate(wanted, np.column_stack([values, track]), np.vstack([keys, key]), len(old), _SWEEPS)
+    return _alternate(wanted, values, keys, len(old), _FINAL_SWEEPS)[0]
 
 
 def _next_key(residual: Floats) -> tuple[Floats, Floats]:

@@ -2,58 +2,35 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-import torch
 from scipy import linalg, sparse
 
-from ..core.arrays import Bools, Floats, Ints, unit
+from ..core.arrays import Bools, Floats, Ints
 from ..core.limits import check_size
-from ..core.linalg.sparse import table_to_matrix
 from ..core.linalg.tensors import to_array, to_tensor
 from ..core.progress import Job, Progress, span
 from ..geometry.obstacles import Obstacle
 from ..rig.character import Character
 from ..rig.clip import Clip, ShapeKeys, find_period
-from ..rig.deformer import Deformer, SkinnedPoints
-from ..rig.rotations import nearest_rotations, uniform_scales
-from ..rig.skinning import MeasuredSkinning, Skinning, rotate
-from .membrane import Membrane, Skin, prepare_membrane, prepare_skin
+from ..rig.rotations import nearest_rotations
+from ..rig.skinning import MeasuredSkinning
+from .creases import Creases
+from .dent_keys import find_dent_keys
+from .field import Dents
+from .give import find_tissue
+from .layers import find_layers, tuck
+from .membrane import Membrane, prepare_membrane
+from .playing import CPU, PlayedSkin
 from .pressing import PosedSkin, Press
-from .tuning import DAMPING_RATIO
+from .probes import prepare_skin
+from .tuning import DAMPING_RATIO, FIRM
 
-_BATCH = 32  # frames that are skinned at once
+_POINTS_AT_ONCE = 300_000  # over all the frames of a batch
 _WARM_UP = 0.4  # seconds in which a dent forgets how it began
-_CPU = torch.device("cpu")  # each frame's solve is small, and waits for the one before
-
-
-@dataclass(frozen=True)
-class Dents:
-    """Vertex v is offset, before skinning, by `shares[v] @ field[frame, nodes[v]] * size + tuck[v]`."""
-
-    field: Floats  # (F, N, 3), half precision
-    nodes: Ints  # (V, k)
-    shares: Floats  # (V, k)
-    checks: Ints  # (n,) vertices that are spread evenly over the soft skin
-    tuck: Floats  # (V, 3) takes covered skin in, on every frame
-    size: Floats  # () of the body
-
-    @property
-    def to_vertices(self) -> sparse.csr_array:
-        """(V, N), to rest-space units."""
-        return table_to_matrix(self.nodes, self.shares * self.size, self.field.shape[1]).astype(np.float32)
-
-    def offsets(self, vertices: Ints, frames: Ints | slice = slice(None)) -> Floats:
-        """(f, n, 3) without the tuck."""
-        field = self.field[frames].astype(np.float32).swapaxes(0, 1)
-        offsets: Floats = self.to_vertices[vertices] @ field.reshape(len(field), 3 * field.shape[1])
-        return offsets.reshape(len(vertices), field.shape[1], 3).swapaxes(0, 1)
-
-    @property
-    def deepest(self) -> float:
-        batches = (slice(first, first + 1000) for first in range(0, len(self.field), 1000))
-        return max(float(np.linalg.norm(self.offsets(self.checks, each), axis=-1).max(initial=0.0)) for each in batches)
+_KEYS_FOR_TUCK = 24  # enough to show where cloth and skin go
+_STAGE = "Pressing the flesh"
 
 
 def press_flesh(
@@ -76,90 +53,120 @@ def press_flesh(
     """
     clip.check_moves(character.name, character.skeleton)
     membrane = yield from span(prepare_membrane(character, softness, excluded), 0.0, 0.15)
-    count, skins = len(clip.transforms), []
-    check_size(repr(clip.name), frames=count, bytes_per_frame=6 * len(membrane.nodes))
+    skins = [membrane.skin]
+    check_size(repr(clip.name), frames=len(clip.transforms), bytes_per_frame=12 * len(membrane.nodes))
     for number, (partner, _) in enumerate(partners):
         skins.append((yield from span(prepare_skin(partner, kept_as=f"skin of partner {number}"), 0.15, 0.15)))
-    field = np.zeros((count, len(membrane.nodes), 3), np.float16)
+    dents = _no_dents(character, membrane, len(clip.transforms))
     if len(membrane.nodes) and give > 0:
-        posers = [_Poser(character, membrane.skin, clip, shape_keys, measured)]
-        posers += [_Poser(partner, skin, theirs) for (partner, theirs), skin in zip(partners, skins, strict=True)]
-        press = Press(membrane, character.size, give, skins, obstacles)
-        period = (
-            find_period(nearest_rotations(clip.transforms[..., :3, :3]), character.joints(clip), is_loop=True)
-            if clip.is_loop
-            else 0
-        )
-        yield from span(_run(press, posers, field, period, clip.fps, frequency, character.size), 0.15, 1.0)
-    return _as_dents(character, membrane, field)
+        played = [PlayedSkin(character, clip, membrane.skin.tracking, shape_keys, measured)]
+        played += [PlayedSkin(*pair, skin.tracking) for pair, skin in zip(partners, skins[1:], strict=True)]
+        frames = _with_warm_up(character, clip)
+        posed = _posed(played, membrane.skin.vertices, frames)
+        press = Press(membrane, character.size, give, skins[1:], obstacles)
+        yield from span(_simulate(press, posed, len(frames), dents, clip.fps, frequency), 0.15, 0.85)
+        smoothing = _smooth_creases(character, clip, dents, softness, excluded, shape_keys, measured)
+        dents = yield from span(smoothing, 0.85, 0.95)
+    return (yield from span(_tuck(character, clip, dents, shape_keys), 0.95, 1.0)) if give > 0 else dents
 
 
-def _as_dents(character: Character, membrane: Membrane, field: Floats) -> Dents:
+def _no_dents(character: Character, membrane: Membrane, frames: int) -> Dents:
     matrix, count = membrane.to_vertices, len(character.vertices)
     nodes, shares = (each.reshape(count, len(each) // count) for each in (matrix.indices, matrix.data))
-    checks = np.unique(membrane.skin.vertices[membrane.nodes])
-    tuck = np.zeros((count, 3), np.float32)
-    return Dents(field, nodes.astype(np.int16), shares.astype(np.float32), checks, tuck, np.array(character.size))
+    return Dents(
+        field=np.zeros((frames, len(membrane.nodes), 3), np.float16),
+        nodes=nodes.astype(np.int16),
+        shares=shares.astype(np.float32),
+        creases=np.zeros(0, int),
+        smoothing=np.zeros((frames, 0, 3), np.float16),
+        checks=np.unique(membrane.skin.vertices[membrane.nodes]),
+        tuck=np.zeros((count, 3), np.float32),
+        size=np.array(character.size),
+    )
 
 
-def _run(
-    press: Press, posers: "list[_Poser]", field: Floats, period: int, fps: float, frequency: float, size: float
+def _with_warm_up(character: Character, clip: Clip) -> Ints:
+    """The frames to simulate. A loop comes from its own end, and anything else from standing in its first pose."""
+    frames, period = np.arange(-math.ceil(_WARM_UP * clip.fps), len(clip.transforms)), 0
+    if clip.is_loop:
+        period = find_period(nearest_rotations(clip.transforms[..., :3, :3]), character.joints(clip), is_loop=True)
+    return frames % period if period else frames.clip(0)
+
+
+def _batches(frames: Ints, points: int) -> list[Ints]:
+    return np.array_split(frames, min(len(frames), -(-len(frames) * max(points, 1) // _POINTS_AT_ONCE)))
+
+
+def _posed(played: list[PlayedSkin], vertices: Ints, frames: Ints) -> Iterator[PosedSkin]:
+    """The first skin is the character's own, whose probes lie at these vertices."""
+    for some in _batches(frames, 3 * len(vertices)):
+        scales = played[0].scales(some)
+        tracked = np.concatenate([each.points(some, scales).reshape(3, -1, len(some), 3) for each in played], 1)
+        points, vectors = tracked[0].swapaxes(0, 1), np.cross(tracked[1], tracked[2]).swapaxes(0, 1)
+        jacobians = to_array(played[0].local_frames(vertices, some, scales).jacobians).transpose(3, 0, 1, 2)
+        for row, frame in enumerate(some.tolist()):
+            yield PosedSkin(points[row].copy(), vectors[row].copy(), jacobians[row].copy(), frame, float(scales[row]))
+
+
+def _simulate(
+    press: Press, skins: Iterator[PosedSkin], count: int, dents: Dents, fps: float, frequency: float
 ) -> Job[None]:
-    """Fill the field. Between contacts each node is a damped oscillator, which is stepped exactly."""
-    omega, count, warm_up = 2 * math.pi * frequency, len(field), math.ceil(_WARM_UP * fps)
+    """Fill the field from the last of `count` skins. Out of contact, a node is a damped oscillator."""
+    omega, field, first = 2 * math.pi * frequency, dents.field, count - len(dents.field)
     step = linalg.expm(np.array([[0, 1], [-(omega**2), -2 * DAMPING_RATIO * omega]]) / fps)
-    frames = np.arange(-warm_up, count)
-    frames = np.where(frames < 0, frames % period, frames) if period else frames.clip(0)
     dent, velocities = np.zeros((2, *field.shape[1:]))
-    for number, skin in enumerate(_posed(posers, frames)):
-        yield Progress(number / len(frames), "Pressing the flesh")
+    for number, skin in enumerate(skins):
+        yield Progress(number / count, _STAGE)
         free, velocities = (a * dent + b * velocities for a, b in step)
         dent, bulge = press.press(skin, free, dent)
         velocities += (dent - free) * fps
-        if number >= warm_up:
-            field[number - warm_up] = (dent + bulge) / size
-    if period and period < count:
-        field[-1] = field[0]
+        if number >= first:
+            field[number - first] = (dent + bulge) / dents.size
+    if skin.frame == 0:  # a loop that ends on its first pose
+        field[0] = field[-1]
 
 
-def _posed(posers: "list[_Poser]", frames: Ints) -> Iterator[PosedSkin]:
-    for some in np.array_split(frames, -(-len(frames) // _BATCH)):
-        points, normals = (np.concatenate(each, 1) for each in zip(*(poser(some) for poser in posers), strict=True))
-        jacobians, scales = posers[0].jacobians(some)
-        for row, (frame, scale) in enumerate(zip(some.tolist(), scales.tolist(), strict=True)):
-            yield PosedSkin(points[row] / scale, normals[row], jacobians[row] / scale, frame, scale)
+def _smooth_creases(
+    character: Character,
+    clip: Clip,
+    dents: Dents,
+    softness: Floats | None,
+    excluded: Bools | None,
+    keys: ShapeKeys | None,
+    measured: MeasuredSkinning | None,
+) -> Job[Dents]:
+    tissue = yield from span(find_tissue(character, softness), 0.0, 0.0)
+    may_crease = (tissue.softness > FIRM[0]) & (np.diff(character.weights.indptr) > 1)
+    creases = Creases(tissue.shells, may_crease if excluded is None else may_crease & ~excluded)
+    vertices, count = tissue.shells.vertices[creases.places], len(dents.field)
+    if not len(vertices):
+        return dents
+    played = PlayedSkin(character, clip, sparse.eye_array(len(may_crease), format="csr")[vertices], keys, measured)
+    parts = []
+    for frames in _batches(np.arange(count), len(vertices)):
+        yield Progress(frames[0] / count, _STAGE)
+        scales = played.scales(frames)
+        jacobians = to_array(played.local_frames(vertices, frames, scales).jacobians)
+        points = played.points(frames, scales) + np.einsum("nijf,fnj->nfi", jacobians, dents.offsets(vertices, frames))
+        moved, moves = creases.smoothing(points / np.float32(character.size))
+        if len(moved):
+            offsets = played.local_frames(vertices[moved], frames, scales).unskin(to_tensor(moves.swapaxes(1, 2), CPU))
+            parts.append((frames, creases.places[moved], to_array(offsets).transpose(2, 0, 1).astype(np.float16)))
+    places = np.unique(np.concatenate([np.zeros(0, int), *(some for _, some, _ in parts)]))
+    smoothing = np.zeros((count, len(places), 3), np.float16)
+    for frames, some, offsets in parts:
+        smoothing[np.ix_(frames, np.searchsorted(places, some))] = offsets
+    members = np.flatnonzero(np.isin(tissue.shells.places, places))  # both sides of a seam
+    columns = np.searchsorted(places, tissue.shells.places[members])
+    return replace(dents, creases=members, smoothing=smoothing[:, columns])
 
 
-class _Poser:
-    """A skin's probes through a clip. A partner whose clip is shorter holds its last pose."""
-
-    def __init__(
-        self,
-        character: Character,
-        skin: Skin,
-        clip: Clip,
-        keys: ShapeKeys | None = None,
-        measured: MeasuredSkinning | None = None,
-    ) -> None:
-        self._character, self._skin, self._clip, self._measured = character, skin, clip, measured
-        count, used = len(character.vertices), np.unique(skin.sampling.indices)
-        dual = np.zeros(count, bool) if character.dual_quaternion is None else character.dual_quaternion
-        keys = keys or ShapeKeys(np.zeros((0, count, 3)), np.zeros((len(clip.transforms), 0)))
-        points = SkinnedPoints(character.vertices, character.weights, dual, keys.offsets).take(used)
-        self._deformer, self._values = Deformer(points, character.skeleton.heads, _CPU), keys.values
-        self._sampling = skin.sampling[:, used]
-
-    def __call__(self, frames: Ints) -> tuple[Floats, Floats]:
-        """(f, P, 3) points and normals."""
-        frames = np.minimum(frames, len(self._values) - 1)
-        vertices = to_array(self._deformer(self._clip.transforms[frames], self._values[frames]))
-        points = (self._sampling @ vertices.reshape(len(vertices), -1)).reshape(-1, len(frames), 3)
-        clip = replace(self._clip, transforms=self._clip.transforms[frames])
-        measured = self._measured and replace(self._measured, jacobians=self._measured.jacobians[frames])
-        self._local = Skinning(self._character, clip, _CPU, measured).local_frames(self._skin.vertices, slice(None))
-        normals = to_tensor(self._skin.probes.normals[..., None], _CPU).expand(-1, -1, len(frames))
-        return points.swapaxes(0, 1), unit(to_array(rotate(self._local.rotations, normals)).transpose(2, 0, 1))
-
-    def jacobians(self, frames: Ints) -> tuple[Floats, Floats]:
-        scales = np.median(uniform_scales(self._clip.transforms[frames, :, :3, :3]), axis=1)
-        return np.ascontiguousarray(to_array(self._local.jacobians).transpose(3, 0, 1, 2)), np.maximum(scales, 1e-12)
+def _tuck(character: Character, clip: Clip, dents: Dents, keys: ShapeKeys | None) -> Job[Dents]:
+    layers = yield from span(find_layers(character), 0.0, 0.0)
+    if not layers.covered.any():
+        return dents
+    none = np.zeros((0, *dents.tuck.shape), np.float32)
+    found = yield from span(find_dent_keys(lambda _: dents, 1, none, _KEYS_FOR_TUCK), 0.0, 0.4)
+    keys = keys or ShapeKeys(none, np.zeros((len(dents.field), 0)))
+    keys = ShapeKeys(np.concatenate([keys.offsets, found.offsets]), np.hstack([keys.values, found.fit(dents, none)[0]]))
+    return replace(dents, tuck=(yield from span(tuck(character, layers, clip, keys), 0.4, 1.0)).astype(np.float32))

@@ -10,7 +10,7 @@ from ..core.linalg.sparse import group_sums, row_argmax
 from ..core.progress import Job, Progress, span
 from ..geometry.distance import DistanceField
 from ..geometry.shape import Shape
-from ..geometry.surface import find_shells
+from ..geometry.shells import Shells, find_shells
 from ..geometry.voxels import voxelise
 from ..rig.character import Character
 from .softness import find_softness, painted_over
@@ -27,6 +27,7 @@ class Tissue:
     radii: Floats  # (V,) of the limb or trunk
     give: Floats  # (V,) the depth of the dent that it takes, at a Give of 1
     solid: DistanceField
+    shells: Shells
 
 
 def find_tissue(character: Character, painted: Floats | None = None) -> Job[Tissue]:
@@ -37,7 +38,9 @@ def find_tissue(character: Character, painted: Floats | None = None) -> Job[Tiss
 def _find(character: Character, painted: Floats | None) -> Job[Tissue]:
     character.check_skin()
     automatic = yield from span(find_softness(character), 0.0, 0.5)
-    softness = painted_over(automatic * ~(_is_armour(character) | character.is_prop), painted)
+    shells = find_shells(character.vertices, character.triangles)
+    is_armour = are_rigid(shells, character.weights[shells.vertices])[shells.places] & shells.labels.any()
+    softness = painted_over(automatic * ~(is_armour | character.is_prop), painted)
     yield Progress(0.5, _STAGE)
     solid = DistanceField(voxelise(Shape(character.name, character.vertices, character.triangles)))
     yield Progress(0.8, _STAGE)
@@ -46,14 +49,11 @@ def _find(character: Character, painted: Floats | None) -> Job[Tissue]:
     points = character.vertices[firsts]
     radii = solid.radii(points, solid.normals(points))[members]
     give = (GIVE_PER_RADIUS * (radii - LEAN_RADIUS * character.size)).clip(0.0, MOST_GIVE * character.size)
-    return Tissue(softness, radii, softness * give, solid)
+    return Tissue(softness, radii, softness * give, solid, shells)
 
 
-def _is_armour(character: Character) -> Bools:
-    """(V,) separate shells that follow one bone alone, as a breastplate or the parts of a robot do."""
-    shells = find_shells(character.vertices, character.triangles)
-    count = shells.max() + 1
-    weights = sparse.csr_array(group_sums(shells, count) @ character.weights)
-    is_rigid = weights[np.arange(count), row_argmax(weights)] > 0.99 * np.bincount(shells)
-    is_armour: Bools = is_rigid[shells] & (count > 1)
-    return is_armour
+def are_rigid(shells: Shells, weights: sparse.csr_array) -> Bools:
+    """(P,) the places on shells that follow one bone alone: a breastplate, an eyeball, the parts of a robot."""
+    sums = sparse.csr_array(group_sums(shells.labels, shells.labels.max() + 1) @ weights)
+    is_rigid: Bools = sums[np.arange(sums.shape[0]), row_argmax(sums)] > 0.99 * np.bincount(shells.labels)
+    return is_rigid[shells.labels]

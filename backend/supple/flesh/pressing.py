@@ -6,14 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
-from ..core.arrays import Floats, Ints, Table, smoothstep
+from ..core.arrays import Floats, Ints, Table, smoothstep, unit
 from ..geometry.obstacles import Obstacle
 from ..geometry.self_contact import ContactProbes, SelfContacts
 from ..rig.rotations import turn_vectors
-from .membrane import Membrane, Skin
+from .membrane import Membrane
+from .probes import Skin
 from .tuning import CONTACT_GAP, CONTACT_REACH, FOLD_GIVE, FOLD_REACH, OVERPRESS
 
-_SLACK = 0.03  # of a contact's own compliance, which keeps its solve well posed
+_SLACK = 0.02  # of its two sides' compliance, by which a contact yields: one that cannot be met must not tear the skin
+_HARD = 1e-4  # compliance that even bone is given, so that the solve is well posed
+_NORMAL_SMOOTHING = 3.0  # weight of the mean normal round a probe, beside its own
 _LOOKAHEAD = 0.008  # of the body's size: skins that are further apart are not closed by one solve
 _SETTLED, _MOST_SOLVES = 0.003, 3  # likewise: a solve that moves the skin less needs no fresh contacts
 _MOST_PIVOTS = 12
@@ -24,7 +27,7 @@ class PosedSkin:
     """The probes of the character and then of its partners, in the world but at the scale of rest space."""
 
     points: Floats  # (P + Q, 3)
-    normals: Floats  # (P + Q, 3)
+    normals: Floats  # (P + Q, 3) as long as the skin is stretched in area
     jacobians: Floats  # (P, 3, 3): offset per rest-space offset
     frame: int
     scale: float  # of the world
@@ -67,11 +70,17 @@ class Press:
 
     def press(self, skin: PosedSkin, free: Floats, guess: Floats) -> tuple[Floats, Floats]:
         """(N, 3) each: the nodes' dent, near the `free` one that they would have without contact, and its bulge."""
-        membrane, dent, against_set = self._membrane, guess, self._set_demands(skin)
+        membrane, dent, own = self._membrane, guess, skin.normals[: self._count]
+        slopes = membrane.to_probes.T @ (membrane.skin.areas[:, None] * np.einsum("ni,nij->nj", own, skin.jacobians))
+        # In a crushed crease they point every way, and would make the dent chatter.
+        normals = skin.normals.copy()
+        normals[: self._count] += _NORMAL_SMOOTHING * (membrane.to_probes @ (membrane.from_probes @ own))
+        normals = unit(normals)
+        against_set = self._set_demands(skin, normals)
         for _ in range(_MOST_SOLVES):
-            points, bulge = skin.points.copy(), membrane.bulge(dent)
+            points, bulge = skin.points.copy(), membrane.bulge(dent, slopes)
             points[: self._count] += turn_vectors(skin.jacobians, membrane.to_probes @ (dent + bulge))
-            contacts = self._contacts(points, skin.normals)
+            contacts = self._contacts(points, normals)
             demands = _Demands.joined([self._skin_demands(contacts, skin.points), against_set])
             sums = sparse.vstack([contacts.differences[:, : self._count], self._unit_rows(against_set)], "csr")
             dent, before = free + self._push(demands, sums, skin.jacobians, free + bulge), dent
@@ -100,10 +109,10 @@ class Press:
             probes, contacts.normals, share * np.minimum(gaps - contacts.gaps(points), most), contacts.trust
         )
 
-    def _set_demands(self, skin: PosedSkin) -> _Demands:
+    def _set_demands(self, skin: PosedSkin, normals: Floats) -> _Demands:
         soft = np.flatnonzero(self._yielding)
         parts = [_Demands(soft[:0], np.zeros((0, 3)), np.zeros(0), np.zeros(0))]
-        points, normals, depths = skin.points[soft], skin.normals[soft], 0.45 * self._probes.thickness[soft]
+        points, normals, depths = skin.points[soft], normals[soft], 0.45 * self._probes.thickness[soft]
         for obstacle in self._obstacles:
             reach = max(depths.max(), _LOOKAHEAD * self._size) * skin.scale
             facing = obstacle.facing(points * skin.scale, normals, depths * skin.scale, (skin.frame,) * 2, reach)
@@ -137,8 +146,8 @@ class Press:
         compliance = membrane.compliance[nodes]
         among = compliance.take(nodes, 1)
         matrix = sum(row @ np.ascontiguousarray((row @ among).T) for row in rows).astype(np.float64)
-        least = 1e-3 * np.median(np.diag(among))
-        matrix[np.diag_indices(len(needs))] += (_SLACK * np.diag(matrix) + least) / np.maximum(demands.trust, 1e-6) ** 2
+        slacks = _SLACK * (abs(sums) @ self._compliances[: self._count] / self._size + _HARD)
+        matrix[np.diag_indices(len(needs))] += slacks / np.maximum(demands.trust, 1e-6) ** 2
         forces = solve_complementarity(matrix, needs, was_active if was_active.any() else needs > 0)
         self._forces[demands.probes] = forces
         pushed: Floats = (np.stack([forces @ row for row in rows]).astype(np.float32) @ compliance).T

@@ -11,6 +11,7 @@ GIVE_PER_RADIUS = 0.55  # of what lies beyond that, at a Give of 1
 MOST_GIVE = 0.05  # or a round body would swallow its arms
 
 # Dents
+FIRM = 0.02, 0.15  # softness, from not moving at all to moving fully
 PROBE_SPACING = 0.013  # about 2 cm on a person: a hand's print needs no more
 CONTACT_REACH = 0.035  # of the search, beyond what flesh moves in a frame
 CONTACT_GAP = 0.0025  # left between two skins, for the triangles between the probes and the error of the keys
@@ -20,6 +21,7 @@ FOLD_REACH = 0.2, 0.35  # apart at rest, from surely a fold to surely none
 DENT_WIDTH = 0.012  # over which a dent's wall falls off
 SWELL_WIDTH = 0.03  # over which the flesh round it follows, and the lost volume comes back
 SWELL_SHARE = 0.1  # of a pressed point's displacement that is the broad one
+PINCHED = 0.45, 0.75  # the length of the mean normal round a vertex, from surely pinched to surely not
 DAMPING_RATIO = 0.4  # of a dent that is let go: it swings back once
 
 # Their shape keys

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from ..core.arrays import Floats, Ints, places_within
 from ..core.linalg.sparse import table_to_matrix
@@ -72,16 +71,6 @@ def scatter_points(vertices: Floats, triangles: Ints, spacing: float) -> Iterato
             down, across = ((row + 0.5) / rows[owners])[:, None], ((column + 0.5) / columns[owners])[:, None]
             points = apex[owners] + down * ((left - apex)[owners] + across * (right - left)[owners])
             yield points, 2 * down * (areas / counts[:, None])[owners]
-
-
-def find_shells(vertices: Floats, triangles: Ints) -> Ints:
-    """(V,) numbers of the connected components, which seams do not part."""
-    places, welded = np.unique(vertices, axis=0, return_inverse=True)
-    corners = welded.ravel()[triangles]
-    edges = corners.ravel(), np.roll(corners, 1, 1).ravel()
-    graph = sparse.coo_array((np.ones(corners.size), edges), shape=(len(places),) * 2)
-    shells: Ints = csgraph.connected_components(graph, directed=False)[1][welded.ravel()]
-    return shells
 
 
 def far_apart(points: Floats, count: int) -> list[int]:

@@ -1,0 +1,112 @@
+"""The probes by which a character feels contact: evenly spread over its outermost layer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from ..core.arrays import Bools, Floats, Ints, ranks, smoothstep, unit
+from ..core.linalg.sparse import group_sums, normalise_rows, table_to_matrix
+from ..core.progress import Job, Progress, span
+from ..geometry.self_contact import ContactProbes
+from ..geometry.surface import SurfaceSamples, sample_surface
+from ..rig.character import Character
+from .give import Tissue, find_tissue
+from .layers import find_layers
+from .tuning import FIRM, PROBE_SPACING
+
+_MOST_PROBES = 4500
+_TANGENT_SAMPLES = 8  # triangles that give a probe its normal
+_APART_BY_NORMALS = 0.7  # spacings, so that both sides of a finger get probes
+_LEAST_COMPLIANCE = 0.1  # of the radius: even a calf flattens when it is folded onto a thigh
+
+
+@dataclass(frozen=True, eq=False)
+class Skin:
+    """P probes on the outermost layer, in rest space."""
+
+    probes: ContactProbes
+    sampling: sparse.csr_array  # (P, V)
+    tracking: sparse.csr_array  # (3P, V) the same; then two tangents each, which give the normal however it is deformed
+    vertices: Ints  # (P,) the nearest
+    areas: Floats  # (P,)
+    give: Floats  # (P,)
+    radii: Floats  # (P,); 0 where it is firm
+
+    @property
+    def compliances(self) -> Floats:
+        """(P,) by which two sides share an overlap."""
+        return self.give + _LEAST_COMPLIANCE * self.radii
+
+
+def prepare_skin(
+    character: Character, softness: Floats | None = None, excluded: Bools | None = None, kept_as: str = "skin"
+) -> Job[Skin]:
+    def prepare() -> Job[Skin]:
+        tissue = yield from span(find_tissue(character, softness), 0.0, 0.6)
+        covered = (yield from span(find_layers(character), 0.6, 0.8)).covered
+        yield Progress(0.8, "Preparing the skin")
+        return _place_probes(character, tissue, covered if excluded is None else covered | excluded)
+
+    return character.derived(kept_as, prepare, softness, excluded)
+
+
+def _place_probes(character: Character, tissue: Tissue, hidden: Bools) -> Skin:
+    kept = character.area_vectors.any(1) & ~hidden[character.triangles].any(1)
+    kept |= not kept.any()
+    areas = character.area_vectors[kept]
+    spacing = max(PROBE_SPACING * character.size, np.sqrt(np.linalg.norm(areas, axis=1).sum() / _MOST_PROBES))
+    samples = sample_surface(character.vertices, character.triangles[kept], areas, 0.6 * spacing)
+    points = samples.interpolation @ character.vertices
+    places = np.hstack([points, _APART_BY_NORMALS * spacing * unit(samples.area_vectors)])
+    chosen = poisson_disk(places, 0.85 * spacing)
+    owners = KDTree(places[chosen]).query(places)[1]
+    cells = group_sums(owners, len(chosen))
+    points, vertices, vectors = points[chosen], samples.nearest_vertices[chosen], cells @ samples.area_vectors
+
+    # A shell may be inside out.
+    shells = tissue.shells.labels[tissue.shells.places[vertices]]
+    votes = np.bincount(shells, (vectors * tissue.solid.normals(points)).sum(1))
+    normals = unit(vectors) * np.where(votes[shells] < 0, -1, 1)[:, None]
+    # Hair and loose cloth have nothing behind them to press with.
+    thickness = tissue.solid.thickness(points, normals)
+    used = ((thickness > 0) | character.is_prop[vertices]) & ~hidden[vertices]
+    sampling = samples.interpolation[chosen[used]]
+    return Skin(
+        ContactProbes(points[used], normals[used], thickness[used] + tissue.solid.spacing, spacing),
+        sampling,
+        sparse.vstack(
+            [sampling, *(each[used] for each in _tangents(character.vertices, samples, owners, normals))], "csr"
+        ),
+        vertices[used],
+        np.linalg.norm(vectors[used], axis=1),
+        sampling @ tissue.give,
+        sampling @ (tissue.radii * smoothstep(*FIRM, tissue.softness)),
+    )
+
+
+def _tangents(vertices: Floats, samples: SurfaceSamples, owners: Ints, normals: Floats) -> Iterator[sparse.csr_array]:
+    """Derivatives along the skin, averaged over some of the triangles round each probe."""
+    areas = np.linalg.norm(samples.area_vectors, axis=1)
+    some = np.flatnonzero(ranks(owners, areas * np.random.default_rng(0).random(len(areas))) < _TANGENT_SAMPLES)
+    corners = samples.interpolation.indices.reshape(-1, 3)[some]
+    edges = vertices[np.roll(corners, 1, 1)] - vertices[np.roll(corners, -1, 1)]
+    faces = np.cross(edges[:, 0], edges[:, 1])[:, None]
+    gradients = np.cross(faces, edges) / np.square(faces).sum(-1, keepdims=True)
+    means = normalise_rows(group_sums(owners[some], len(normals), areas[some]))
+    across = unit(np.cross(normals, np.eye(3)[np.abs(normals).argmin(1)]))
+    for along in (across, np.cross(normals, across)):
+        yield means @ table_to_matrix(corners, (gradients * along[owners[some], None]).sum(-1), len(vertices))
+
+
+def poisson_disk(places: Floats, radius: float) -> Ints:
+    """Indices of some of (n, d) places, no two of which are within the radius."""
+    candidates = np.unique(places // (0.5 * radius), axis=0, return_index=True)[1]
+    tree, is_free, chosen = KDTree(places[candidates]), np.ones(len(candidates), bool), []
+    for index in range(len(candidates)):
+        if is_free[index]:
+            chosen.append(index)
+            is_free[tree.query_ball_point(tree.data[index], radius)] = False
+    return candidates[chosen]
