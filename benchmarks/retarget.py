@@ -72,10 +72,11 @@ CORE = ("hips", "chest", "neck", "head", *(f"{part}.{side}" for part in ("clavic
 _SCRATCH = tempfile.TemporaryDirectory()
 
 
-def cut_clip(name: str, frames: int) -> Path:
-    """A file of only the clip's first frames."""
+def cut_clip(name: str, frames: int, first: int = 0) -> Path:
+    """A file of only some of the clip's frames."""
     head, found, rows = clip_file(name).read_text().partition("Frame Time:")
-    step, *rows_kept = rows.strip().splitlines()[: frames + 1]
+    step, *rows_kept = rows.strip().splitlines()
+    rows_kept = rows_kept[first : first + frames]
     path = Path(_SCRATCH.name) / f"{Path(name).name}_{frames}.bvh"
     path.write_text(
         "\n".join([re.sub(r"Frames:\s*\d+", f"Frames: {len(rows_kept)}", head) + f"{found} {step}", *rows_kept])
