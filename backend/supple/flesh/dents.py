@@ -25,9 +25,10 @@ from .membrane import Membrane, prepare_membrane
 from .playing import CPU, PlayedSkin
 from .pressing import PosedSkin, Press
 from .probes import prepare_skin
-from .tuning import DAMPING_RATIO, FIRM
+from .tuning import CHATTER, DAMPING_RATIO, FIRM
 
 _POINTS_AT_ONCE = 300_000  # over all the frames of a batch
+_TRACKS_AT_ONCE = 200
 _WARM_UP = 0.4  # seconds in which a dent forgets how it began
 _KEYS_FOR_TUCK = 24  # enough to show where cloth and skin go
 _STAGE = "Pressing the flesh"
@@ -65,6 +66,7 @@ def press_flesh(
         posed = _posed(played, membrane.skin.vertices, frames)
         press = Press(membrane, character.size, give, skins[1:], obstacles)
         yield from span(_simulate(press, posed, len(frames), dents, clip.fps, frequency), 0.15, 0.85)
+        _calm(dents.field)
         smoothing = _smooth_creases(character, clip, dents, softness, excluded, shape_keys, measured)
         dents = yield from span(smoothing, 0.85, 0.95)
     return (yield from span(_tuck(character, clip, dents, shape_keys), 0.95, 1.0)) if give > 0 else dents
@@ -126,6 +128,13 @@ def _simulate(
         field[0] = field[-1]
 
 
+def _calm(track: Floats) -> None:
+    """Take out of (F, n, 3) offsets what alternates from frame to frame, as far as that is too small to be a blow."""
+    for first in range(0, track.shape[1], _TRACKS_AT_ONCE) if len(track) > 4 else ():
+        some = track[:, first : first + _TRACKS_AT_ONCE]
+        some[2:-2] -= (np.diff(some.astype(np.float32), 4, axis=0) / 16).clip(-CHATTER, CHATTER)
+
+
 def _smooth_creases(
     character: Character,
     clip: Clip,
@@ -156,6 +165,7 @@ def _smooth_creases(
     smoothing = np.zeros((count, len(places), 3), np.float16)
     for frames, some, offsets in parts:
         smoothing[np.ix_(frames, np.searchsorted(places, some))] = offsets
+    _calm(smoothing)
     members = np.flatnonzero(np.isin(tissue.shells.places, places))  # both sides of a seam
     columns = np.searchsorted(places, tissue.shells.places[members])
     return replace(dents, creases=members, smoothing=smoothing[:, columns])

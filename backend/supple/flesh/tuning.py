@@ -22,6 +22,7 @@ DENT_WIDTH = 0.012  # over which a dent's wall falls off
 SWELL_WIDTH = 0.03  # over which the flesh round it follows, and the lost volume comes back
 SWELL_SHARE = 0.1  # of a pressed point's displacement that is the broad one
 PINCHED = 0.45, 0.75  # the length of the mean normal round a vertex, from surely pinched to surely not
+CHATTER = 0.001  # by which probes that slide over each other shake a dent
 DAMPING_RATIO = 0.4  # of a dent that is let go: it swings back once
 
 # Their shape keys

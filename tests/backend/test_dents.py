@@ -1,0 +1,187 @@
+"""Flesh that yields, on two fat columns whose overlap is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.spatial.transform import Rotation
+
+from supple import Character, Obstacle, finish
+from supple.flesh.dent_keys import find_dent_keys
+from supple.flesh.dents import press_flesh
+from supple.flesh.give import find_tissue
+from supple.flesh.pressing import solve_complementarity
+from supple.rig.clip import Clip, ShapeKeys
+from supple.rig.deformer import SkinnedPoints
+from tests.props import box
+from tests.shapes import chain_weights, skeleton, tube
+
+RADIUS, APART = 0.14, 1.0
+PROFILE = RADIUS * (1 - np.linspace(-0.97, 0.97, 41) ** 4) ** 0.5
+
+
+def columns(*places, scale=1.0):
+    """Upright, on two bones each."""
+    parts = [tube((x, 0, 0.5), (x, 0, 1.3), PROFILE, 32) for x in places]
+    points = np.concatenate([each[0] for each in parts] + [[[0, 0, 0], [0, 0.01, 0], [0, 0, 1.8]]])  # a person's size
+    triangles = [each[1] + number * len(each[0]) for number, each in enumerate(parts)]
+    triangles = np.concatenate([*triangles, [np.arange(3) + len(points) - 3]])
+    weights = sparse.block_diag([chain_weights(4 * each[2] - 1.5, 2) for each in parts] + [np.ones((3, 1))], "csr")
+    heads = [(x, 0, z) for x in places for z in (0.5, 0.9)] + [(0, 0, 0)]
+    parents = [parent for number in range(len(places)) for parent in (len(heads) - 1, 2 * number)] + [-1]
+    bones = skeleton(scale * np.array(heads), parents)
+    return Character("Columns", bones, scale * points, triangles, sparse.csr_array(weights))
+
+
+PAIR, ONE = columns(0, APART), columns(0)
+COUNT = len(ONE.vertices) - 3
+LEFT, RIGHT = slice(COUNT), slice(COUNT, 2 * COUNT)
+SOFT = np.ones(len(PAIR.vertices))
+NO_KEYS = np.zeros((0, *PAIR.vertices.shape), np.float32)
+
+
+def closing(overlaps, scale=1.0, **more):
+    transforms = np.tile(np.eye(4), (len(overlaps), 5, 1, 1))
+    transforms[:, 2:4, 0, 3] = scale * (2 * RADIUS - APART - np.array(overlaps))[:, None]
+    return Clip("Closing", transforms, 30.0, **more)
+
+
+def still(character, shift=0.0):
+    transforms = np.tile(np.eye(4), (2, len(character.skeleton.names), 1, 1))
+    transforms[..., 0, 3] = shift
+    return Clip("Still", transforms, 30.0)
+
+
+def press(character, clip, give=1.0, **more):
+    more.setdefault("softness", np.ones(len(character.vertices)))
+    dents = finish(press_flesh(character, clip, give, **more))
+    return dents, dents.offsets(np.arange(len(character.vertices)))
+
+
+def posed(character, clip, offsets, frame=-1):
+    skin = SkinnedPoints.linear(character.vertices + offsets[frame], character.weights)
+    return skin.posed(clip.transforms[[frame]])[0]
+
+
+def volume(character, points):
+    return np.linalg.det(points[character.triangles[:-1]]).sum() / 6
+
+
+def test_the_rest_pose_and_a_rigid_body_have_no_dents_and_need_no_keys():
+    for clip, give in ((still(PAIR), 1.0), (closing([0.05] * 2), 0.0)):
+        dents, offsets = press(PAIR, clip, give)
+        keys = finish(find_dent_keys(lambda _, dents=dents: dents, 1, NO_KEYS, 8))
+        assert not offsets.any() and not len(keys.offsets) and keys.fit(dents, NO_KEYS)[1] == 0
+
+
+def test_two_soft_sides_flatten_equally_and_bulge_by_what_they_lose():
+    clip = closing([0.06] * 2)
+    points = posed(PAIR, clip, offsets := press(PAIR, clip)[1])
+    assert points[LEFT, 0].max() == pytest.approx(RADIUS - 0.03, abs=0.005)
+    assert points[RIGHT, 0].min() == pytest.approx(RADIUS - 0.03, abs=0.005)
+    assert volume(PAIR, points) == pytest.approx(volume(PAIR, posed(PAIR, clip, 0 * offsets)), rel=0.008)
+    assert np.hypot(*points[LEFT, :2].T).max() > RADIUS + 0.003
+
+
+def test_what_is_hard_keeps_its_shape_and_the_soft_side_takes_it_all():
+    clip, softness = closing([0.04] * 2), 1.0 * (np.arange(len(SOFT)) < COUNT)
+    offsets = press(PAIR, clip, softness=softness)[1]
+    points = posed(PAIR, clip, offsets)[LEFT]
+    middle = np.abs(points[:, 2] - 0.9) < 0.1
+    assert not offsets[:, RIGHT].any()
+    assert np.hypot(points[middle, 0] - 2 * RADIUS + 0.04, points[middle, 1]).min() == pytest.approx(RADIUS, abs=0.006)
+
+
+def test_flesh_gives_no_further_than_it_is_allowed():
+    allowed = 0.2 * finish(find_tissue(PAIR, SOFT)).give.max()
+    assert allowed < press(PAIR, closing([0.06] * 2), 0.2)[0].deepest < 2 * allowed < 0.03
+
+
+def test_excluded_skin_touches_nothing():
+    assert not press(PAIR, closing([0.05] * 2), excluded=np.arange(len(SOFT)) >= COUNT)[1].any()
+
+
+def test_the_jiggle_is_pressed_too():
+    towards = np.zeros((1, *PAIR.vertices.shape))
+    towards[0, LEFT, 0] = 0.06
+    dents = press(PAIR, closing([-0.02] * 2), shape_keys=ShapeKeys(towards, np.ones((2, 1))))[0]
+    assert dents.deepest == pytest.approx(0.022, abs=0.005)
+
+
+def test_a_dent_that_is_let_go_swings_back_and_settles():
+    place = np.linalg.norm(PAIR.vertices - [RADIUS, 0, 0.9], axis=1).argmin()
+    track = press(PAIR, closing([0.05] * 2 + [-0.2] * 20))[1][:, place, 0]
+    assert track[2] < 0.5 * track[1] < -0.01
+    assert 0.1 < track.max() / -track[1] < 0.4 and abs(track[-1]) < 1e-4
+
+
+@pytest.fixture(scope="module")
+def cycle():
+    clip = closing(0.02 + 0.04 * np.sin(np.linspace(0, 2 * np.pi, 31) + 2.5), is_loop=True)
+    return press(PAIR, clip)
+
+
+def test_a_slow_press_neither_flickers_nor_jumps_at_the_seam_of_a_loop(cycle):
+    offsets = cycle[1]
+    assert np.abs(offsets).max() > 0.025 and (offsets[0] == offsets[-1]).all()
+    assert np.abs(np.diff(np.concatenate([offsets[:-1]] * 2), 4, axis=0)).max() / 16 < 0.0006
+
+
+def test_a_few_keys_from_0_to_1_play_the_dents_and_serve_the_next_clip(cycle):
+    dents, offsets = cycle
+    keys = finish(find_dent_keys(lambda _: dents, 1, NO_KEYS, 8))
+    values, error = keys.fit(dents, NO_KEYS)
+    misses = np.linalg.norm(np.tensordot(values, keys.offsets, 1) - offsets, axis=-1)
+    assert 1 < len(keys.offsets) <= 8 and values.min() >= 0 and values.max() <= 1
+    assert error == pytest.approx(np.sqrt(np.square(misses[np.linalg.norm(offsets, axis=-1) > 0.0036]).mean()), rel=0.3)
+    assert misses.max() < 0.004
+    assert not len(finish(find_dent_keys(lambda _: dents, 1, keys.offsets, 8)).offsets)
+
+
+def test_the_keys_of_a_library_serve_each_of_its_clips():
+    crossed = closing([0.05] * 2)
+    crossed.transforms[:, 2:4, :3, 3] = [-APART, 2 * RADIUS - 0.05, 0]
+    library = [press(PAIR, clip)[0] for clip in (closing([0.05] * 2), crossed)]
+    both, first = (finish(find_dent_keys(library.__getitem__, count, NO_KEYS, 8)) for count in (2, 1))
+    assert max(both.fit(each, NO_KEYS)[1] for each in library) < 0.001 < 0.005 < first.fit(library[1], NO_KEYS)[1]
+
+
+def test_dents_agree_across_the_unit_and_the_scale_of_the_world():
+    clip = closing([0.05] * 2)
+    offsets = press(PAIR, clip)[1]
+    scaled = replace(clip, transforms=np.diag([3, 3, 3, 1.0]) @ clip.transforms)
+    assert np.abs(press(PAIR, scaled)[1] - offsets).max() < 0.001
+    assert np.abs(press(columns(0, APART, scale=100), closing([0.05] * 2, 100))[1] / 100 - offsets).max() < 0.006
+
+
+def test_flesh_flattens_against_the_set():
+    wall = box(at=(RADIUS - 0.03 + 0.5, 0, 0.4))
+    offsets = press(ONE, still(ONE), obstacles=[Obstacle("Wall", wall.triangles, wall.points[None])])[1]
+    assert (ONE.vertices + offsets[-1])[:, 0].max() == pytest.approx(RADIUS - 0.03, abs=0.004)
+
+
+def test_a_partner_s_flesh_is_left_its_share():
+    softness = finish(find_tissue(ONE)).softness
+    offsets = press(ONE, still(ONE), softness=softness, partners=[(ONE, still(ONE, 2 * RADIUS - 0.05))])[1]
+    assert offsets[-1, :, 0].min() == pytest.approx(-0.027, abs=0.006)
+
+
+def test_a_fold_closes_instead_of_passing_through():
+    clip, turn = still(ONE), Rotation.from_rotvec([0, np.radians(100), 0]).as_matrix()
+    clip.transforms[:, 1, :3, :3], clip.transforms[:, 1, :3, 3] = turn, (np.eye(3) - turn) @ [0, 0, 0.9]
+    offsets, between = press(ONE, clip)[1], (np.eye(3) + turn)[:, 2] / np.linalg.norm((np.eye(3) + turn)[:, 2])
+
+    def through(offsets):
+        beyond = (posed(ONE, clip, offsets) - [0, 0, 0.9]) @ between
+        return (-beyond * np.sign(ONE.vertices[:, 2] - 0.9))[LEFT].max()
+
+    assert through(offsets) < 0.4 * through(0 * offsets) and through(0 * offsets) > 0.03
+
+
+def test_contact_forces_only_push_and_only_where_they_must():
+    random = np.random.default_rng(0)
+    factor, needs = random.normal(size=(30, 60)), random.normal(size=30)
+    forces = solve_complementarity(matrix := factor @ factor.T, needs, needs > 0)
+    slacks = matrix @ forces - needs
+    assert forces.any() and forces.min() >= 0 and slacks.min() > -1e-9 and np.abs(forces * slacks).max() < 1e-9
