@@ -25,7 +25,7 @@ from .membrane import Membrane, prepare_membrane
 from .playing import CPU, PlayedSkin
 from .pressing import PosedSkin, Press
 from .probes import prepare_skin
-from .tuning import CHATTER, DAMPING_RATIO, FIRM
+from .tuning import CHATTER, DAMPING_RATIO
 
 _POINTS_AT_ONCE = 300_000  # over all the frames of a batch
 _TRACKS_AT_ONCE = 200
@@ -145,7 +145,7 @@ def _smooth_creases(
     measured: MeasuredSkinning | None,
 ) -> Job[Dents]:
     tissue = yield from span(find_tissue(character, softness), 0.0, 0.0)
-    may_crease = (tissue.softness > FIRM[0]) & (np.diff(character.weights.indptr) > 1)
+    may_crease = tissue.may_fold & (np.diff(character.weights.indptr) > 1)
     creases = Creases(tissue.shells, may_crease if excluded is None else may_crease & ~excluded)
     vertices, count = tissue.shells.vertices[creases.places], len(dents.field)
     if not len(vertices):

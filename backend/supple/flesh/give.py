@@ -14,7 +14,7 @@ from ..geometry.shells import Shells, find_shells
 from ..geometry.voxels import voxelise
 from ..rig.character import Character
 from .softness import find_softness, painted_over
-from .tuning import GIVE_PER_RADIUS, LEAN_RADIUS, MOST_GIVE
+from .tuning import FIRM, GIVE_PER_RADIUS, LEAN_RADIUS, MOST_GIVE, TRIMMING
 
 _STAGE = "Finding the soft flesh"
 
@@ -26,6 +26,7 @@ class Tissue:
     softness: Floats  # (V,) from 0 to 1
     radii: Floats  # (V,) of the limb or trunk
     give: Floats  # (V,) the depth of the dent that it takes, at a Give of 1
+    may_fold: Bools  # (V,) soft skin and clothes, but no trimmings
     solid: DistanceField
     shells: Shells
 
@@ -49,7 +50,9 @@ def _find(character: Character, painted: Floats | None) -> Job[Tissue]:
     points = character.vertices[firsts]
     radii = solid.radii(points, solid.normals(points))[members]
     give = (GIVE_PER_RADIUS * (radii - LEAN_RADIUS * character.size)).clip(0.0, MOST_GIVE * character.size)
-    return Tissue(softness, radii, softness * give, solid, shells)
+    areas = np.bincount(shells.labels, shells.areas)
+    is_broad = (areas > TRIMMING * areas.sum())[shells.labels[shells.places]]
+    return Tissue(softness, radii, softness * give, is_broad & (softness > FIRM[0]), solid, shells)
 
 
 def are_rigid(shells: Shells, weights: sparse.csr_array) -> Bools:

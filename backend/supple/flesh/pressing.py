@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
-from ..core.arrays import Floats, Ints, Table, smoothstep, unit
+from ..core.arrays import Bools, Floats, Ints, Table, smoothstep, unit
 from ..geometry.obstacles import Obstacle
 from ..geometry.self_contact import ContactProbes, SelfContacts
 from ..rig.rotations import turn_vectors
 from .membrane import Membrane
 from .probes import Skin
-from .tuning import CONTACT_GAP, CONTACT_REACH, FOLD_GIVE, FOLD_REACH, OVERPRESS
+from .tuning import CONTACT_GAP, CONTACT_REACH, FOLD_GIVE, FOLD_REACH, OVERPRESS, WORN_REACH, WORN_WEIGHT
 
 _SLACK = 0.02  # of its two sides' compliance, by which a contact yields: one that cannot be met must not tear the skin
 _HARD = 1e-4  # compliance that even bone is given, so that the solve is well posed
@@ -61,8 +61,11 @@ class Press:
         self._gives, self._radii, self._compliances = (
             np.concatenate([getattr(each, name) for each in skins]) for name in ("give", "radii", "compliances")
         )
+        self._may_fold = np.pad(membrane.skin.may_fold, (0, len(self._gives) - self._count)).astype(float)
         self._is_own = np.arange(len(self._gives)) < self._count
         self._yielding = self._is_own & (self._radii > 0)
+        deepest = np.maximum(OVERPRESS * self._gives, FOLD_GIVE * self._radii * self._may_fold)[membrane.nodes, None]
+        self._deepest = give * deepest + CONTACT_GAP * size  # whatever contacts that contradict each other ask
         self._at_rest = np.zeros(len(self._gives))  # what a probe lacks of its gap there, it may always lack
         contacts = self._contacts(self._probes.points, self._probes.normals)
         self._at_rest[contacts.probes] = np.maximum(CONTACT_GAP * size - contacts.gaps(self._probes.points), 0.0)
@@ -84,13 +87,26 @@ class Press:
             demands = _Demands.joined([self._skin_demands(contacts, skin.points), against_set])
             sums = sparse.vstack([contacts.differences[:, : self._count], self._unit_rows(against_set)], "csr")
             dent, before = free + self._push(demands, sums, skin.jacobians, free + bulge), dent
+            dent *= self._deepest / np.maximum(np.linalg.norm(dent, axis=1, keepdims=True), self._deepest)
             if np.abs(dent - before).max() < _SETTLED * self._size:
                 break
         return dent, bulge
 
     def _contacts(self, points: Floats, normals: Floats) -> SelfContacts:
         depth, gap = CONTACT_REACH * self._size, _LOOKAHEAD * self._size
-        return self._probes.contacts(points, normals, depth, gap, self._yielding)
+        return self._probes.contacts(points, normals, depth, gap, self._may_meet)
+
+    def _may_meet(self, first: Ints, second: Ints) -> Bools:
+        """A belt, a pad or a strap is worn on what is under it, and does not press that."""
+        skin, may_meet = self._membrane.skin, self._yielding[first] | self._yielding[second]
+        own = np.flatnonzero(may_meet & (np.maximum(first, second) < self._count))
+        own = own[skin.shells[first[own]] != skin.shells[second[own]]]
+        first, second = first[own], second[own]
+        apart = np.linalg.norm(skin.probes.points[first] - skin.probes.points[second], axis=1)
+        shared = np.minimum(skin.weights[first], skin.weights[second]).sum(1)
+        may_meet[own] = (apart > WORN_REACH * self._size) & (shared < WORN_WEIGHT)
+        kept: Bools = may_meet
+        return kept
 
     def _skin_demands(self, contacts: SelfContacts, points: Floats) -> _Demands:
         """Of the skin as the rig leaves it. A partner's flesh takes its own share."""
@@ -102,7 +118,7 @@ class Press:
 
         apart = np.linalg.norm(contacts.differences @ self._probes.points, axis=1)
         gaps = np.minimum(CONTACT_GAP * self._size, 0.2 * apart) - self._at_rest[probes]
-        in_fold = 1 - smoothstep(*FOLD_REACH, apart / self._size)
+        in_fold = (1 - smoothstep(*FOLD_REACH, apart / self._size)) * np.maximum(both(self._may_fold) - 1, 0)
         most = self._give * np.maximum(OVERPRESS * both(self._gives), FOLD_GIVE * in_fold * both(self._radii))
         share = both(self._compliances * self._is_own) / (both(self._compliances) + 1e-30)
         return _Demands(

@@ -31,6 +31,9 @@ class Skin:
     sampling: sparse.csr_array  # (P, V)
     tracking: sparse.csr_array  # (3P, V) the same; then two tangents each, which give the normal however it is deformed
     vertices: Ints  # (P,) the nearest
+    shells: Ints  # (P,)
+    may_fold: Bools  # (P,)
+    weights: Floats  # (P, B)
     areas: Floats  # (P,)
     give: Floats  # (P,)
     radii: Floats  # (P,); 0 where it is firm
@@ -81,6 +84,9 @@ def _place_probes(character: Character, tissue: Tissue, hidden: Bools) -> Skin:
             [sampling, *(each[used] for each in _tangents(character.vertices, samples, owners, normals))], "csr"
         ),
         vertices[used],
+        shells[used],
+        tissue.may_fold[vertices[used]],
+        (sampling @ character.weights).astype(np.float32).toarray(),
         np.linalg.norm(vectors[used], axis=1),
         sampling @ tissue.give,
         sampling @ (tissue.radii * smoothstep(*FIRM, tissue.softness)),

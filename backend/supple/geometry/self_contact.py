@@ -4,6 +4,7 @@ Two probes meet if they are near and face opposite ways. Each is measured agains
 so that the answer changes smoothly as two skins slide over each other.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,16 +51,21 @@ class ContactProbes:
     spacing: float
 
     def contacts(
-        self, points: Floats, normals: Floats, depth: float, gap: float, yielding: Bools | None = None
+        self,
+        points: Floats,
+        normals: Floats,
+        depth: float,
+        gap: float,
+        may_meet: Callable[[Ints, Ints], Bools] | None = None,
     ) -> SelfContacts:
-        """Of the probes as they are now, from `gap` apart to `depth` deep. One side must be among the `yielding`."""
+        """Of the probes as they are now, from `gap` apart to `depth` deep. `may_meet` chooses among pairs of them."""
         reach = float(np.hypot(max(depth, gap), 0.5 * self.spacing))
         tree = KDTree(points, balanced_tree=False, compact_nodes=False)
         first, second = tree.query_pairs(reach, output_type="ndarray").T
         opposed = -_dot(normals.take(first, 0), normals.take(second, 0))
         kept = np.flatnonzero(opposed > _OPPOSED[0])
-        if yielding is not None:
-            kept = kept[yielding[first[kept]] | yielding[second[kept]]]
+        if may_meet:
+            kept = kept[may_meet(first[kept], second[kept])]
         kept = kept[~self._are_back_to_back(first[kept], second[kept], 2.5 * reach)]
         first, second, opposed = first[kept], second[kept], opposed[kept]
 
