@@ -5,14 +5,13 @@ import sys
 from pathlib import Path
 
 import bpy
-from PIL import Image
 
 import supple_addon
 from supple_addon.blender.actions import animated_range
 from supple_addon.blender.objects import character_meshes
 from supple_addon.files.scenes import save_file
 
-from .rendering import render_frame, set_stage, tile, world_points
+from .rendering import render_frame, save_gif, set_stage, tile, world_points
 
 
 def make_demo(folder: Path, size: tuple[int, int] = (330, 480)) -> list[Path]:
@@ -36,10 +35,7 @@ def make_demo(folder: Path, size: tuple[int, int] = (330, 480)) -> list[Path]:
     bpy.data.objects.remove(rig.supple_retarget.source)
     save_file(glb, rig)
 
-    pairs = [tile([list(pair)]) for pair in zip(*films, strict=True)]
-    palette = pairs[0].quantize(128, Image.Quantize.MAXCOVERAGE)
-    first, *rest = (pair.quantize(palette=palette, dither=Image.Dither.NONE) for pair in pairs)
-    first.save(gif, save_all=True, append_images=rest, duration=1000 / scene.render.fps, loop=0)
+    save_gif([tile([list(pair)]) for pair in zip(*films, strict=True)], gif)
     return [blend, glb, gif]
 
 

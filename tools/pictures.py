@@ -7,6 +7,7 @@ from pathlib import Path
 
 import bpy
 import numpy as np
+from mathutils import Quaternion, Vector
 from PIL.Image import Image
 
 import supple_addon
@@ -19,10 +20,17 @@ from supple_addon.tools.catch.jobs import catch_job
 from supple_addon.write.handles import VIEW
 
 from .estimates import estimate
-from .rendering import render_frame, set_stage, tile, world_points
+from .rendering import render_frame, save_gif, set_stage, tile, world_points
 from .throws import add_ball, add_robot, key_path, throw
 
 _FOLDER = Path(__file__).parents[1] / "docs" / "images"
+_CYCLE = 24  # frames
+# A caption; the bones' largest turns, in radians about the world's axes; and the camera's aim, height of view and side.
+_PRESSES = (
+    ("Armpit", {"upperarm_l": (-0.25, 0.62, 0)}, (0.2, 0, 1.18), 0.5, (0.3, -1.0, 0.05)),
+    ("Belly on a thigh", {"thigh_l": (-1.5, 0, 0), "calf_l": (1.9, 0, 0)}, (0.1, -0.15, 0.98), 0.6, (1.0, -0.6, 0.1)),
+    ("Inner thighs", {"thigh_l": (0, 0.24, 0), "thigh_r": (0, -0.24, 0)}, (0, 0, 0.68), 0.5, (0.1, -1.0, -0.1)),
+)
 
 
 def _finish(colour: tuple[float, float, float] | None) -> bpy.types.Object:
@@ -110,10 +118,34 @@ def joints() -> Image:
     return tile([[render_frame(frame, f"Frame {frame}") for frame in (6, 12, 18, 24)]])
 
 
+def flesh() -> list[Image]:
+    """An arm against the side, a thigh into the belly, and the inner thighs: as keyed, and with Give."""
+    columns = []
+    for caption, turns, middle, width, view in _PRESSES:
+        bpy.ops.wm.read_homefile(use_empty=True)
+        scene, rig = bpy.context.scene, add_body()
+        for frame in range(1, _CYCLE + 2):
+            share = 0.75 - 0.25 * np.cos(2 * np.pi * (frame - 1) / _CYCLE)
+            for name, turn in turns.items():
+                bone = rig.pose.bones[name]
+                bone.rotation_quaternion = Quaternion(share * Vector(turn) @ bone.bone.matrix_local.to_3x3())
+                bone.keyframe_insert("rotation_quaternion", frame=frame)
+        set_stage(np.array(middle) + np.outer([-0.5, 0.5], [0, 0, width]), (260, 240), view)
+        scene.cycles.samples = 32
+        before = [render_frame(frame, caption) for frame in range(1, _CYCLE + 1)]
+        rig.supple_untangle.give = 0.7
+        bpy.ops.supple.fix_clip()
+        columns.append(zip(before, [render_frame(frame, "With Give") for frame in range(1, _CYCLE + 1)], strict=True))
+    return [tile([list(row) for row in zip(*pairs, strict=True)]) for pairs in zip(*columns, strict=True)]
+
+
 if __name__ == "__main__":
     supple_addon.register()
     pictures = {"softbody": soft_body, "skinning": handles, "catch": catch, "joints": joints}
-    for name in sys.argv[1:] or pictures:
+    for name in sys.argv[1:] or [*pictures, "flesh"]:
         bpy.ops.wm.read_homefile(use_empty=True)
-        pictures[name]().save(_FOLDER / f"{name}.png", optimize=True)
+        if name == "flesh":
+            save_gif(flesh(), _FOLDER / "flesh.gif")
+        else:
+            pictures[name]().save(_FOLDER / f"{name}.png", optimize=True)
     os._exit(0)  # the bpy module can hang while it shuts down

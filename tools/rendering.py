@@ -76,6 +76,13 @@ def tile(rows: list[list[Image.Image]]) -> Image.Image:
     return sheet
 
 
+def save_gif(film: list[Image.Image], path: Path) -> None:
+    """A loop at the scene's frame rate."""
+    palette = film[0].quantize(128, Image.Quantize.MAXCOVERAGE)
+    first, *rest = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in film)
+    first.save(path, save_all=True, append_images=rest, duration=1000 / bpy.context.scene.render.fps, loop=0)
+
+
 def _add(data: bpy.types.ID, rotation: Euler) -> bpy.types.Object:
     obj = bpy.data.objects.new(data.name, data)
     obj.rotation_euler = rotation
