@@ -74,9 +74,14 @@ class ContactProbes:
         weights = np.maximum(1 - (squares - gaps**2) / (_SUPPORT * self.spacing) ** 2, 0.0) ** 3
         weights *= smoothstep(*_OPPOSED, opposed) * (1 - smoothstep(0.8 * reach, reach, np.sqrt(squares)))
         weights *= 1 - smoothstep(*_THROUGH, -gaps / (self.thickness[first] + self.thickness[second] + 1e-30))
+        weights *= gaps > -np.hypot(depth, 0.5 * self.spacing)
 
         ours, theirs = np.append(first, second), np.append(second, first)
         weights, ways, gaps = np.tile(weights, 2), np.concatenate([ways, -ways]), np.tile(gaps, 2)
+        if gap > self.spacing:  # so wide a search may see several skins in a row, of which the first hides the rest
+            nearest = np.full(len(points), np.inf)
+            np.minimum.at(nearest, ours, np.where(weights > 0.05, np.abs(gaps), np.inf))
+            weights *= 1 - smoothstep(0.5, 1.0, (np.abs(gaps) - nearest[ours]) / self.spacing)
         totals = np.bincount(ours, weights, len(points))
         is_near = (totals > 1e-3) & (np.bincount(ours, weights * gaps, len(points)) < gap * totals)
         kept, probes = np.flatnonzero(is_near[ours] & (weights > 0)), np.flatnonzero(is_near)
