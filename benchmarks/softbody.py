@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections import deque
+from dataclasses import replace
 
 import bpy
 import igl
@@ -21,7 +22,9 @@ from supple import (
     read_gaussians,
     simulate_soft_bodies,
 )
-from supple.core.arrays import Floats
+from supple.core.arrays import Floats, unit
+from supple.geometry.rays import RayTree
+from supple.geometry.shells import find_shells
 from supple.io.splats.gaussians import CENTRE, harmonic_names
 from supple.tools.softbody.settings import PRESETS
 from supple.tools.softbody.simulation import Simulation, start_simulation
@@ -57,8 +60,10 @@ def step() -> None:
     """The mean over the first three seconds of a drop, in which it lands, bounces and tumbles."""
     spot = placed(load_shape("spot"), (0, 0, 0.5), tilt=0.4)
     simulations = [_start([SoftBody(with_vertices(spot, count))]) for count in (10_000, 127_000)]
-    small, large = np.median([[_seconds_a_step(each, 72) for each in simulations] for _ in range(5)], axis=0)
+    simulations.append(_start([SoftBody(with_vertices(spot, 10_000), SoftSettings(self_collision=True))]))
+    small, large, feeling = np.median([[_seconds_a_step(each, 72) for each in simulations] for _ in range(5)], axis=0)
     print(f"one step: {1000 * small:.1f} ms at 10,000 vertices (target 12); {large / small:.2f} times at 127,000 (1.3)")
+    print(f"  with self-collision {feeling / small:.2f} times")
 
 
 def _add_mesh(shape: Shape) -> bpy.types.Object:
@@ -118,6 +123,36 @@ def _pile(label: str, presets: tuple[str, ...]) -> None:
     print(f"pile of {label}: {rate:.1f} steps a second (target 10); deepest vertex {deepest:.2%} (target 1%)")
 
 
+def _sunk(shape: Shape, poses: list[Floats]) -> Floats:
+    """How deep the deepest vertex of each pose lies in the rest of the shape, leaving out those that do at rest."""
+    shells = find_shells(shape.points, shape.triangles)
+
+    def depths(points: Floats) -> Floats:
+        posed = replace(shells, points=points[shells.vertices].astype(np.float64))
+        hits = RayTree(posed.points[posed.triangles]).hits(posed.points, unit(posed.area_vectors), 0.2, 1.0)
+        hits = hits.take((posed.triangles[hits.triangles] != hits.lines[:, None]).all(1))
+        is_ahead, nearest = hits.distances > 0, np.full(len(posed.points), np.inf)
+        np.minimum.at(nearest, hits.lines, np.abs(hits.distances))
+        crossed = np.bincount(hits.lines[is_ahead], np.sign(hits.cosines[is_ahead]), len(nearest))
+        return np.where(crossed > 0, nearest, 0.0)
+
+    is_clear = depths(shape.points) == 0
+    return np.array([depths(points)[is_clear].max() for points in poses])
+
+
+def itself() -> None:
+    """Very soft and watertight shapes, dropped askew or held by their lowest parts, for three seconds."""
+    for name, is_held in (("cat", False), ("cat", True), ("scorpion", False), ("koala", False), ("goat_head", False)):
+        shape, figures = placed(load_shape(name), (0, 0, 0.02 if is_held else 0.5), tilt=0.4), []
+        for is_on in (False, True):
+            settings = SoftSettings(softness=10.0 if is_held else 5.0, self_collision=is_on)
+            simulation = _start([SoftBody(shape, settings, shape.points[:, 2] < 0.15 if is_held else None)])
+            taken, (deformation,) = _seconds_a_step(simulation, 72), simulation.deformations()
+            depths = _sunk(shape, [deformation.positions(frame) for frame in range(2, 73, 2)])
+            figures.append(f"{depths.max():.1%} deep at worst, {depths[-1]:.1%} at the end, {1000 * taken:.0f} ms")
+        print(f"{name}, {'held' if is_held else 'dropped'}: {figures[0]}; with self-collision {figures[1]}")
+
+
 def gaussians() -> None:
     """The robot, with each Gaussian repeated and jittered, and with harmonics of degree 3."""
     random, robot = np.random.default_rng(0), read_gaussians(ASSETS / "splats" / "playbot_robot.ply")
@@ -168,4 +203,4 @@ def every_shape() -> None:
 
 
 if __name__ == "__main__":
-    run_benchmarks({run.__name__: run for run in (drop, gaussians, beam, step, pile, every_shape)})
+    run_benchmarks({run.__name__: run for run in (drop, gaussians, beam, step, pile, itself, every_shape)})

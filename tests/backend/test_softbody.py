@@ -25,7 +25,7 @@ from supple.tools.softbody.island import Island
 from supple.tools.softbody.live import Hand
 from supple.tools.softbody.simulation import start_simulation
 
-from ..props import ball, box, stool
+from ..props import ball, box, joined, stool
 
 WEIGHTLESS = (0.0, 0.0, 0.0)
 
@@ -355,3 +355,28 @@ def test_what_is_at_rest_costs_no_steps_until_the_hand_stirs_it():
     assert simulation.steps < 60
     Hand(simulation.bodies).grab(np.array([0.0, -5, 0.2]), np.array([0.0, 1, 0]))
     assert list(simulation.advance())
+
+
+def clamp(gap=0.12):
+    """A long upper jaw that droops onto the lower one, and which of its points are the upper's free end."""
+    lower, hinge = box((1.0, 0.3, 0.12), cuts=20), box((0.12, 0.3, 0.2 + gap), (-0.44, 0, 0), cuts=10)
+    shape = joined(lower, hinge, box((0.9, 0.2, 0.1), (-0.05, 0, 0.12 + gap), cuts=20))
+    is_upper = np.arange(len(shape.points)) >= len(lower.points) + len(hinge.points)
+    return shape, is_upper & (shape.points[:, 0] > 0.2)
+
+
+@pytest.mark.parametrize("is_cloud", [False, True])
+def test_with_self_collision_a_drooping_part_comes_to_rest_on_the_body(is_cloud):
+    shape, is_tip = clamp()
+    shape = replace(shape, triangles=shape.triangles[:0]) if is_cloud else shape
+    given = {"preset": "CUSTOM", "young": 1e5, "damping": 5.0, "pinned": shape.points[:, 2] < 0.01}
+    (through, _), (resting, notes) = (run([soft(shape, self_collision=on, **given)], 50) for on in (False, True))
+    assert through[-1, is_tip, 2].min() < 0.06
+    assert resting[:, is_tip, 2].min() > 0.09 and resting[-1, is_tip, 2].min() < 0.14
+    assert np.abs(resting[-1] - resting[-5]).max() < 0.001 and not notes
+
+
+@pytest.mark.parametrize("gap", [0.0, -0.03, 0.004])
+def test_parts_that_touch_or_overlap_at_rest_are_not_pushed_apart(gap):
+    points, notes = run([soft(clamp(gap)[0], "JELLY", self_collision=True)], 6, gravity=WEIGHTLESS)
+    assert np.abs(points - points[0]).max() < 1e-5 and not notes

@@ -245,7 +245,7 @@ def test_splats_are_imported_simulated_and_exported_after_a_reload(tmp_path):
 def test_the_command_takes_compressed_splats_and_refuses_a_cut_file(tmp_path, capsys):
     (source := tmp_path / "in.ply").write_bytes(data := compressed_ply_bytes(splat_columns()))
     words = ["simulate", str(source), "-o", str(tmp_path / "out.ply"), "--frames", "1:2", "--handles", "2"]
-    assert main(words) == 0 and (tmp_path / "out_0002.ply").exists()
+    assert main([*words, "--self-collision"]) == 0 and (tmp_path / "out_0002.ply").exists()
     source.write_bytes(data[:-5000])
     assert main(words) == 2 and "cut off" in capsys.readouterr().err
 

@@ -32,6 +32,8 @@ class SUPPLE_PT_soft(ShapePanel):
             sliders.prop(settings, name)
         for name in ("friction",) if settings.preset == "RIGID" else ("softness", "damping", "friction"):
             sliders.prop(settings, name)
+        if settings.preset != "RIGID":
+            layout.prop(settings, "self_collision")
         layout.prop_search(settings, "pin", obj, "vertex_groups")
         if settings.pin:
             layout.prop(settings, "pin_target")

@@ -57,6 +57,7 @@ class Body:
     def __init__(self, given: SoftBody, subspace: Subspace, skin: Skin) -> None:
         self.given, self.subspace, self.skin, self.free, self.size = given, subspace, skin, subspace.free, skin.size
         settings, material, solid = given.settings, given.settings.material, subspace.solid
+        self.feels_itself = settings.self_collision and settings.preset != "RIGID"
         self.mass = material.density * solid.fill.sum() * solid.spacing**3
         self.elasticity = Elasticity(subspace, NeoHookean(material.poisson))
         self._affine = torch.from_numpy(subspace.affine)

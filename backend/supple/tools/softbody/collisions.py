@@ -13,13 +13,16 @@ from ...core.arrays import Bools, Floats, Ints
 from ...geometry.obstacles import Facing, Obstacle, boxes_meet
 from .body import Body
 from .inputs import Surroundings
+from .self_collision import SelfCollision, bend
 from .skin import PosedSkin
 from .tuning import DEEP_CONTACTS, DEEP_OVERLAP, SEARCH_DEPTH
+
+Kind = tuple[frozenset[Body], bool]  # what a set of contacts is between, from step to step
 
 
 @dataclass(frozen=True)
 class ContactSet:
-    """n contacts of one body with the surroundings, or with one other body.
+    """n contacts of one body with the surroundings, with itself, or with one other body.
 
     They part by the sum over the bodies of `rows @ the change of its coordinates`, less `moved`.
     """
@@ -28,6 +31,11 @@ class ContactSet:
     normals: Floats  # (n, 3)
     gaps: Floats  # (n,)
     moved: Floats  # (n, 3) by an obstacle
+    is_own: bool = False  # both sides are the same body
+
+    @property
+    def kind(self) -> Kind:
+        return self.bodies, self.is_own
 
     @property
     def bodies(self) -> frozenset[Body]:
@@ -46,18 +54,20 @@ class MotionBound:
 
     shift: Floats
     spread: float
+    bend: float = 0.0  # how far it moves against itself
 
     @classmethod
     def of(cls, body: Body, end: Tensor) -> "MotionBound":
         moves = body.skin.rows @ (end - body.coordinates)
-        return cls(moves.mean(0).numpy(), float((moves - moves.mean(0)).norm(dim=1).max()))
+        bent = bend((body.skin.rows @ body.coordinates).numpy(), moves.numpy()) if body.feels_itself else 0.0
+        return cls(moves.mean(0).numpy(), float((moves - moves.mean(0)).norm(dim=1).max()), bent)
 
     def against(self, other: "MotionBound | None" = None) -> float:
         """How far it may move against another body, or against the world."""
         return math.dist(self.shift, other.shift if other else (0, 0, 0)) + self.spread + (other.spread if other else 0)
 
 
-Reaches = dict[tuple[Body, ...], float]  # how far to look: for each body alone, and for each pair
+Reaches = dict[tuple[Body, ...], float]  # how far to look: for each body alone, with itself, and for each pair
 
 
 class Collisions:
@@ -67,12 +77,14 @@ class Collisions:
         self._edges: dict[Obstacle, tuple[Ints, Floats]] = {each: each.edge_points(spacing) for each in world.obstacles}
 
     def restart(self) -> None:
+        self._own = {body: SelfCollision(body.skin) for body in self._bodies if body.feels_itself}
         self._faced: dict[tuple[Body, Obstacle], tuple[Bools, bool]] = {}
         # The pairs that may have overlapped ever since the start.
         self._tangled: set[tuple[Body, ...]] = set(combinations(self._bodies, 2))
 
     def travels(self, travels: dict[Body, MotionBound]) -> Reaches:
         alone: Reaches = {(body,): travels[body].against() for body in self._bodies}
+        alone |= {(body, body): travels[body].bend for body in self._own}
         return alone | {pair: travels[pair[0]].against(travels[pair[1]]) for pair in combinations(self._bodies, 2)}
 
     def haste(self, skins: dict[Body, PosedSkin], travels: Reaches, frames: tuple[float, float]) -> float:
@@ -96,6 +108,9 @@ class Collisions:
             if len(bodies) == 1:
                 if touches := list(self._surroundings(bodies[0], skins[bodies[0]], reach, frames)):
                     found.append(ContactSet.joined(touches))
+            elif bodies[0] is bodies[1]:
+                rows, normals, gaps = self._own[bodies[0]].find(skins[bodies[0]], reach)
+                found.append(ContactSet({bodies[0]: rows}, normals, gaps, np.zeros_like(normals), is_own=True))
             elif boxes_meet(low - reach, high + reach, *skins[bodies[1]].bounds):
                 touch = _between(bodies[0], bodies[1], skins, reach, bodies in self._tangled)
                 if bodies in self._tangled and (touch.gaps < -DEEP_OVERLAP * min(body.size for body in bodies)).any():

@@ -8,15 +8,23 @@ from torch import Tensor
 from ...core.linalg.blocks import solve_blocks
 from ...physics.stepping import minimise
 from .body import Body, Inertia
-from .collisions import ContactSet
+from .collisions import ContactSet, Kind
 from .contact import Contacts
 from .elasticity import Strain
-from .tuning import HESSIAN_SLACK, MOST_ATTEMPTS, MOST_FIRMNESS, RELATIVE_TOLERANCE, RETRY_GAP, TOLERANCE
+from .tuning import (
+    HESSIAN_SLACK,
+    MOST_ATTEMPTS,
+    MOST_FIRMNESS,
+    MOST_OWN_FIRMNESS,
+    RELATIVE_TOLERANCE,
+    RETRY_GAP,
+    TOLERANCE,
+)
 
 
 class Solution(NamedTuple):
     coordinates: dict[Body, Tensor]
-    touching: set[Body]  # those that end up touching something
+    touching: set[Body]  # those that end up borne by something
     converged: bool
     iterations: int
 
@@ -30,9 +38,7 @@ class _State(NamedTuple):
 class Island:
     """The incremental potential, over the (K, 3) changes of all its bodies' free coordinates."""
 
-    def __init__(
-        self, inertias: dict[Body, Inertia], touches: list[ContactSet], firmness: dict[frozenset[Body], float]
-    ) -> None:
+    def __init__(self, inertias: dict[Body, Inertia], touches: list[ContactSet], firmness: dict[Kind, float]) -> None:
         """`firmness` multiplies the barrier between some bodies. It is adapted here, and kept from step to step."""
         self._inertias, self._touches, self._firmness = inertias, touches, firmness
         self._sizes = [body.free for body in inertias]
@@ -49,10 +55,12 @@ class Island:
             change, converged = minimise(self, change, tolerance)
             gaps = self._contacts.least_gaps(change) if self._contacts else []
             for touch, gap in zip(self._touches, gaps, strict=True):
-                touching |= touch.rows.keys() if gap < 1 else set()
+                borne = {body for body in touch.rows if body.subspace.is_pinned or not touch.is_own}
+                touching |= borne if gap < 1 else set()
                 # It only softens while it carries little, for every change of a loaded spring would shake the body.
                 factor = 6.0 if gap < RETRY_GAP else 2.0 if gap < 0.1 else 0.8 if gap > 0.9 else 1.0
-                self._firmness[touch.bodies] = min(max(factor * self._firmness[touch.bodies], 1.0), MOST_FIRMNESS)
+                most = MOST_OWN_FIRMNESS if touch.is_own else MOST_FIRMNESS
+                self._firmness[touch.kind] = min(max(factor * self._firmness[touch.kind], 1.0), most)
             if min(gaps, default=1.0) > RETRY_GAP:
                 break
             self._contacts = self._make_contacts()
@@ -87,7 +95,7 @@ class Island:
         return position + torch.cat([body.turned(each.start[: body.free] + at, by) for (body, each), at, by in parts])
 
     def _make_contacts(self) -> Contacts:
-        firmness = [self._firmness.setdefault(touch.bodies, 1.0) for touch in self._touches]
+        firmness = [self._firmness.setdefault(touch.kind, 1.0) for touch in self._touches]
         return Contacts(self._touches, self._inertias, firmness)
 
     def _evaluate(self, change: Tensor) -> tuple[Tensor, dict[Body, _State]]:

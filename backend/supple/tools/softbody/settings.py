@@ -40,6 +40,11 @@ class SoftSettings(HandleSettings):
     )
     damping: float = setting(1.0, "Damping", "Higher values stop the wobble sooner", bounds=(0.0, 20.0))
     friction: float = setting(0.5, "Friction", "0 slides like ice; 1 holds on a slope of 45 degrees", bounds=(0.0, 2.0))
+    self_collision: bool = setting(
+        False,
+        "Self-collision",
+        "Its parts rest on each other, instead of passing through. Takes about half as long again",
+    )
     young: float = setting(
         1e5,
         "Young's Modulus",

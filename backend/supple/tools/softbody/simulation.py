@@ -13,7 +13,7 @@ from ...core.devices import few_threads
 from ...core.errors import SuppleError
 from ...core.progress import Job, span
 from .body import Body, Inertia, prepare
-from .collisions import Collisions, ContactSet, MotionBound, Reaches
+from .collisions import Collisions, ContactSet, Kind, MotionBound, Reaches
 from .deformation import Deformation
 from .inputs import SoftBody, Surroundings
 from .island import Island, Solution
@@ -72,7 +72,7 @@ class Simulation:
             body.restart()
         self._collisions.restart()
         self._track = [[body.coordinates for body in self.bodies]]
-        self._firmness: dict[frozenset[Body], float] = {}
+        self._firmness: dict[Kind, float] = {}
         self._caution = 1.0  # shortens the steps further while they are hard to solve
         self.steps = self._unconverged = self._still_frames = 0
 

@@ -126,8 +126,18 @@ class PosedSkin:
         return KDTree(self.points, balanced_tree=False, compact_nodes=False)
 
     @cached_property
+    def volumes(self) -> Floats:
+        """(P,) at each probe, as a share of that at rest."""
+        gradients, cofactors = self._gradients
+        return (gradients[0] * cofactors[0]).sum(0).numpy()
+
+    @cached_property
+    def _gradients(self) -> tuple[Tensor, Tensor]:
+        """(3, 3, P) of the deformation, and their cofactors."""
+        gradients = (self.skin.slopes.flatten(0, 1) @ self.coordinates).view(-1, 3, 3).permute(2, 1, 0).contiguous()
+        return gradients, cofactor_matrices(gradients)
+
+    @cached_property
     def _to_rest(self) -> Floats:
         """(P, 3, 3) inverse transposes of the deformation gradient, kept finite where it is crushed."""
-        gradients = (self.skin.slopes.flatten(0, 1) @ self.coordinates).view(-1, 3, 3).permute(2, 1, 0).contiguous()
-        cofactors = cofactor_matrices(gradients)
-        return (cofactors / (gradients[0] * cofactors[0]).sum(0).clamp_min(0.2)).permute(2, 0, 1).contiguous().numpy()
+        return np.ascontiguousarray((self._gradients[1].numpy() / self.volumes.clip(0.2)).transpose(2, 0, 1))
