@@ -17,6 +17,7 @@ from ..rig.clip import Clip, ShapeKeys, find_period
 from ..rig.rotations import nearest_rotations
 from ..rig.skinning import MeasuredSkinning
 from .creases import Creases
+from .demands import Surroundings
 from .dent_keys import find_dent_keys
 from .field import Dents
 from .give import find_tissue
@@ -64,7 +65,7 @@ def press_flesh(
         played += [PlayedSkin(*pair, skin.tracking) for pair, skin in zip(partners, skins[1:], strict=True)]
         frames = _with_warm_up(character, clip)
         posed = _posed(played, membrane.skin.vertices, frames)
-        press = Press(membrane, character.size, give, skins[1:], obstacles)
+        press = Press(membrane, Surroundings(skins[0], character.size, give, skins[1:], obstacles), character.size)
         yield from span(_simulate(press, posed, len(frames), dents, clip.fps, frequency), 0.15, 0.85)
         _calm(dents.field)
         smoothing = _smooth_creases(character, clip, dents, softness, excluded, shape_keys, measured)

@@ -39,9 +39,8 @@ class Dents:
 
     @property
     def deepest(self) -> float:
-        """At the checks that are in no crease."""
-        checks = np.setdiff1d(self.checks, self.creases)
-        return max(float(np.linalg.norm(self.offsets(checks, some), axis=-1).max(initial=0)) for some in self.batches())
+        lengths = (np.linalg.norm(self.offsets(self.checks, some), axis=-1) for some in self.batches())
+        return max(float(each.max(initial=0.0)) for each in lengths)
 
     def _spread(self, vertices: Ints, field: Floats, smoothing: Floats) -> Floats:
         count, nodes = field.shape[:2]

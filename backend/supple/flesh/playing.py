@@ -15,6 +15,7 @@ from ..rig.rotations import uniform_scales
 from ..rig.skinning import LocalFrames, MeasuredSkinning, Skinning
 
 CPU = torch.device("cpu")  # each frame's solve is small, and waits for the one before
+_GONE = 1e-6  # a character that is scaled to this, to hide it, counts as being at rest
 
 
 class PlayedSkin:
@@ -40,7 +41,7 @@ class PlayedSkin:
     def scales(self, frames: Ints) -> Floats:
         """(f,) of the world."""
         scales: Floats = np.median(uniform_scales(self._clip.transforms[frames, :, :3, :3]), axis=1)
-        return np.maximum(scales, 1e-12)
+        return np.maximum(scales, _GONE)
 
     def points(self, frames: Ints, scales: Floats) -> Floats:
         """(n, f, 3)"""
@@ -57,4 +58,5 @@ class PlayedSkin:
     def _transforms(self, frames: Ints, scales: Floats) -> Floats:
         transforms: Floats = self._clip.transforms[frames]
         transforms[..., :3, :] /= scales[:, None, None, None]
+        transforms[scales <= _GONE] = np.eye(4)
         return transforms
