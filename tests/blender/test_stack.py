@@ -116,6 +116,7 @@ def test_an_edit_is_carried_onto_the_next_polish_as_an_offset(hero, bone):
 
 
 def test_a_layer_over_a_polished_clip_still_plays_after_the_next_polish(hero):
+    hero.supple_polish.give = 0.0
     ops.polish()
     result, data = playing(hero), hero.animation_data
     before = turn_of(hero, "head", 4)
@@ -216,6 +217,7 @@ def test_a_named_clip_is_still_replaced(hero):
     with pytest.raises(RuntimeError, match="'Stroll' already"):
         ops.name_clip(name="Stroll")
     ops.name_clip(name="March")
+    hero.supple_polish.give = 0.0
     ops.polish()
     assert sorted(bpy.data.actions.keys()) == ["Face", "March", "Stroll", "Walk"]
 
