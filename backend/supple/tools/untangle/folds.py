@@ -1,8 +1,8 @@
 """Telling a collision from a fold: how deep one place on the skin may sink into another.
 
 Skin that is near along the surface forms an armpit or a groin, and may overlap freely. The allowance shrinks with that
-distance, to nothing. Elbows, knees and hips fold right over, so only skin that is far along the skeleton counts there.
-Lengths are in body space.
+distance, to nothing. Elbows, knees and hips fold right over, so only skin that is far along the skeleton counts there:
+further than this body's widest fold. Lengths are in body space.
 """
 
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 
 from ...core.arrays import Bools, Floats, Ints, unit
 from .segments import Segments
-from .tuning import DEEPEST_FOLD, FAR_BY_SKELETON, FAR_ON_SKIN, LAYER_GAP, NEAR_ON_SKIN, SHELL_LINK, SOCKET, TOUCH_GAP
+from .tuning import DEEPEST_FOLD, FAR_ON_SKIN, FOLDING_SHARE, LAYER_GAP, NEAR_ON_SKIN, SHELL_LINK, SOCKET, TOUCH_GAP
 
 
 class SkeletonWays:
@@ -71,9 +71,11 @@ def find_folds(
     sites: Floats,
     bones: Ints,
     segments: Ints,
+    is_skin: Bools,
 ) -> Folds:
-    """Each of the dense `samples` belongs to one of the `sites`, which lie on these bones and segments."""
-    far, by_skeleton = FAR_BY_SKELETON * joints.height, ways.between(sites[:, None], bones[:, None], sites, bones)
+    """Each of the dense `samples` belongs to one of the `sites`, which lie on these bones and segments, or on props."""
+    far = _widest_fold(joints, sites[is_skin], segments[is_skin])
+    by_skeleton = ways.between(sites[:, None], bones[:, None], sites, bones)
     # Separate shells may have no way along the skin at all.
     distances = np.minimum(_along_skin(joints, samples, sample_sites, sites, segments), by_skeleton)
     allowed = DEEPEST_FOLD * np.maximum(FAR_ON_SKIN - distances, 0.0) / (FAR_ON_SKIN - NEAR_ON_SKIN)
@@ -82,6 +84,19 @@ def find_folds(
     allowed[in_socket | in_socket.T] = np.inf
     may_collide = np.isfinite(allowed) | (by_skeleton > 0.8 * far) & (segments[:, None] != segments)
     return Folds(ways, far, sites, segments, allowed.astype(np.float32), may_collide)
+
+
+def _widest_fold(joints: Segments, sites: Floats, segments: Ints) -> float:
+    """The longest way over a joint, between the skin that folds on either side of it: on a person, the hip's.
+
+    That skin is measured from its own joint, so both the length and the girth of a part count. The trunk is one part.
+    """
+    parts, reaches = np.where(joints.is_trunk, 0, np.arange(len(joints))), np.zeros(len(joints))
+    for part in np.unique(owners := parts[segments]):
+        distances = np.linalg.norm(sites[owners == part] - joints.tree.heads[part], axis=1)
+        reaches[part] = np.quantile(distances, FOLDING_SHARE)
+    folding = np.flatnonzero(~joints.is_trunk)
+    return float((reaches[folding] + reaches[parts[joints.parents[folding]]]).max(initial=FAR_ON_SKIN))
 
 
 def _in_sockets(joints: Segments, sites: Floats, segments: Ints) -> Bools:

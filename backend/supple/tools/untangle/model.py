@@ -155,9 +155,8 @@ def _prepare(character: Character, excluded: Bools | None) -> Job[CollisionModel
     heads, site_pieces = transform_points(to_body, character.skeleton.heads), owners[sites]
     segments = np.array([piece.segment for piece in pieces])[site_pieces]
     bones = row_argmax(sparse.csr_array(sampling[sites] @ character.weights))
-    folds = find_folds(
-        joints, SkeletonWays(joints.bone_parents, heads), samples, sample_sites, samples[sites], bones, segments
-    )
+    ways, is_skin = SkeletonWays(joints.bone_parents, heads), site_pieces < joints.world
+    folds = find_folds(joints, ways, samples, sample_sites, samples[sites], bones, segments, is_skin)
     # A prop forms no fold with anything but the arm that holds it.
     is_held, limbs = np.array([piece.is_held for piece in pieces])[site_pieces], joints.limbs[segments]
     folds = folds.without(is_held[:, None] & (limbs[:, None] != limbs))

@@ -42,7 +42,6 @@ class Segments:
     contact_parts: dict[int, tuple[str, ...]]  # of the segments that are hands and feet
     of_parts: dict[str, int]  # the segment of each known part of the body
     bone_parents: Ints  # (B,) with limbs that hang together
-    height: float  # of a biped; the size of anything else
 
     def __len__(self) -> int:
         return len(self.kinds)
@@ -117,9 +116,8 @@ def find_segments(figure: Character, areas: Floats) -> Segments:
     while len(bones := _choose(figure, root, kinds, is_long, spacing)) > MOST_JOINTS:
         spacing *= 1.3
     tree, segments = figure.skeleton.reduced(bones)
-    tree, segments, height = replace(tree, parents=np.append(-1, tree.parents[1:].clip(0))), segments.clip(0), 1.0
+    tree, segments = replace(tree, parents=np.append(-1, tree.parents[1:].clip(0))), segments.clip(0)
     if stance:
-        height = 1.0 if stance.four_legged else float(np.ptp(figure.vertices[areas > 0] @ stance.body[:, 2]))
         for limb, side in ((limb, side) for limb in (ARM, LEG) for side in SIDES):
             _, middle, end = segments[limb_bones(parts, limb, side)].tolist()
             hinges += [Hinge(middle, end, stance.hinge(limb, side))] if middle else []
@@ -136,7 +134,6 @@ def find_segments(figure: Character, areas: Floats) -> Segments:
         contact_parts=contact_parts,
         of_parts={part: int(segments[bone]) for part, bone in parts.items()},
         bone_parents=figure.skeleton.parents,
-        height=height,
     )
 
 
