@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from ...core.arrays import Bools, Floats, Ints, places_within, ranks, spread_directions, unit
+from ...core.arrays import Bools, Floats, Ints, Table, places_within, ranks, spread_directions, unit
 from ...core.linalg.sparse import group_sums, row_argmax
 from ...core.linalg.tensors import to_array
 from ...geometry.crossings import Crossings
 from ...rig.deformer import Deformer
 from .model import CollisionModel, pair_numbers
 from .presses import Presses
-from .tuning import SAMPLE_SPACING
+from .tuning import PRESS_TOLERANCE, SAMPLE_SPACING
 
 _CELL, _CELLS = 1.2 * SAMPLE_SPACING, 40  # of a depth map
 _BLUR = 0.4 * _CELL  # by which a depth map overstates, since a column's two samples are not exactly in line
@@ -53,6 +53,10 @@ class Penetrations:
             is_strict=self.is_strict[kept],
         )
 
+    def strict(self) -> "Penetrations":
+        """Those that cross where no overlap is allowed."""
+        return self.take(np.isin(np.arange(len(self)), self.owners[self.is_strict]))
+
     @staticmethod
     def joined(parts: "list[Penetrations]") -> "Penetrations":
         starts = np.cumsum([0, *map(len, parts)])
@@ -67,7 +71,7 @@ class Penetrations:
 
 
 @dataclass(frozen=True)
-class Overlaps:
+class Overlaps(Table):
     """Pairs of samples that lie in line, with the first behind the second."""
 
     owners: Ints  # (n,) penetrations
@@ -75,6 +79,14 @@ class Overlaps:
     depths: Floats  # (n,)
     allowed: Floats  # (n,) by a fold
     give: Floats  # (n,) allowed by the flesh
+
+    @property
+    def is_too_deep(self) -> Bools:
+        """For both the fold and the flesh, by more than a depth map's doubt."""
+        is_soft = (self.give > 0) & (self.allowed == 0)
+        doubt = np.where(is_soft, np.minimum(_BLUR, PRESS_TOLERANCE * self.give), _BLUR)
+        is_too_deep: Bools = self.depths > np.maximum(self.allowed, self.give) + doubt
+        return is_too_deep
 
 
 class Detector:
@@ -97,7 +109,7 @@ class Detector:
         self._vertices, self._samples = Deformer(self._skin, body.heads, device), self.deformer(body.sampling)
         self._rest_samples, self._bones = body.sampling @ body.vertices, row_argmax(weights)
         self._sample_bones = row_argmax(sparse.csr_array(body.sampling @ weights))
-        self._starts = np.searchsorted(body.sample_pieces, np.arange(len(body.pieces) + 1))
+        self._members = group_sums(body.sample_pieces, len(body.pieces))
         segments, joints = body.segments, np.arange(len(body.segments))
         bulks = np.where(segments.limbs > 0, segments.costs, np.inf).round(1)
         self._order = np.lexsort((-joints, bulks, joints == segments.world)).argsort()  # who gives way to whom
@@ -133,12 +145,12 @@ class Detector:
         )
         directions = shortest_slides(slides)
         overlaps = self.overlaps(samples, frames, penetrations, directions)
-        np.maximum.at(depths, overlaps.owners, overlaps.depths)
+        own = overlaps.take(body.sample_pieces[overlaps.samples[:, 0]] == pieces[overlaps.owners, 0])  # without cuffs
+        np.maximum.at(depths, own.owners, own.depths)
         np.maximum.at(depths, owners, np.minimum(crossings.separations(directions[owners]), _BLUR))
-        counts, is_deep = np.zeros(len(keys), bool), overlaps.depths > overlaps.allowed + _BLUR
-        counts[owners[allowed == 0]] = counts[overlaps.owners[is_deep]] = True
-        is_deep &= overlaps.depths > overlaps.give + _BLUR
-        is_press[owners[is_strict]] = is_press[overlaps.owners[is_deep]] = False
+        counts = np.zeros(len(keys), bool)
+        counts[owners[allowed == 0]] = counts[own.owners[own.depths > own.allowed + _BLUR]] = True
+        is_press[owners[is_strict]] = is_press[overlaps.owners[overlaps.is_too_deep]] = False
         return penetrations.take(counts)
 
     def overlaps(self, samples: Floats, columns: Ints, penetrations: Penetrations, directions: Floats) -> Overlaps:
@@ -146,14 +158,12 @@ class Detector:
         across = unit(np.cross(directions, np.eye(3)[np.abs(directions).argmin(1)]))
         views = np.stack([across, np.cross(directions, across), directions], -1).astype(np.float32)
 
-        def nearest(side: int, sign: int) -> tuple[Ints, Ints, Floats]:
+        def nearest(members: sparse.csr_array, side: int) -> tuple[Ints, Ints, Floats]:
             """The occupied cells of a depth map, and the sample in each that is furthest towards the other side."""
-            starts, counts = (
-                self._starts[penetrations.pieces[:, side]],
-                np.diff(self._starts)[penetrations.pieces[:, side]],
-            )
+            pieces = penetrations.pieces[:, side]
+            counts = np.diff(members.indptr)[pieces]
             owners = np.repeat(np.arange(len(counts)), counts)
-            rows = starts[owners] + places_within(counts)
+            rows = members.indices[members.indptr[pieces][owners] + places_within(counts)].astype(np.int64)
             offsets = samples.reshape(-1, 3).take(rows * samples.shape[1] + columns[owners], 0)
             offsets -= penetrations.centres.astype(np.float32).take(owners, 0)
             seen = np.einsum("ni,nij->jn", offsets, views.take(owners, 0))
@@ -161,20 +171,27 @@ class Detector:
             near = np.flatnonzero(seen[0] ** 2 + seen[1] ** 2 < radii[owners] ** 2)
             x, y = (seen[:2, near] / _CELL + _CELLS / 2).astype(int)
             cells, heights = (owners[near] * _CELLS + x) * _CELLS + y, seen[2, near]
-            best = ranks(cells, sign * heights) == 0
+            best = ranks(cells, heights if side else -heights) == 0
             return cells[best], rows[near][best], heights[best]
 
-        (cells, firsts, lows), (others, seconds, highs) = nearest(0, -1), nearest(1, 1)
-        cells, ours, theirs = np.intersect1d(cells, others, assume_unique=True, return_indices=True)
-        pairs, depths = np.column_stack([firsts[ours], seconds[theirs]]), highs[theirs] - lows[ours] - _BLUR
-        behind = depths > 0
-        cells, pairs, depths = cells[behind], pairs[behind], depths[behind]
+        others, seconds, highs = nearest(self._members, 1)
+
+        def behind(members: sparse.csr_array) -> Overlaps:
+            cells, firsts, lows = nearest(members, 0)
+            cells, ours, theirs = np.intersect1d(cells, others, assume_unique=True, return_indices=True)
+            pairs, depths = np.column_stack([firsts[ours], seconds[theirs]]), highs[theirs] - lows[ours] - _BLUR
+            return self._allow(cells[depths > 0] // _CELLS**2, pairs[depths > 0], depths[depths > 0])
+
+        own = behind(self._members)
+        return Overlaps.joined([own, behind(self.presses.cuffs)]) if self.presses else own
+
+    def _allow(self, owners: Ints, pairs: Ints, depths: Floats) -> Overlaps:
+        """Without those that lie in a fold."""
         at_rest, bones, folds = self._rest_samples[pairs], self._sample_bones[pairs], self.body.folds
         ways = folds.ways.between(at_rest[:, 0], bones[:, 0], at_rest[:, 1], bones[:, 1])
         allowed = folds.allowances(self.body.sample_sites[pairs], at_rest, ways)
-        kept = np.isfinite(allowed)
-        give = self.presses.allowances(pairs[kept]) if self.presses else np.zeros(kept.sum())
-        return Overlaps(cells[kept] // _CELLS**2, pairs[kept], depths[kept], allowed[kept], give)
+        give = self.presses.allowances(pairs) if self.presses else np.zeros(len(pairs))
+        return Overlaps(owners, pairs, depths, allowed, give).take(np.isfinite(allowed))
 
     def _crossings(self, transforms: Floats, key_values: Floats) -> tuple[Crossings, Floats]:
         """Those that could count, with the lighter segment first; and their allowances."""

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from ...core.arrays import Floats, Ints, unit
 from .model import CollisionModel
-from .tuning import DEEPEST_PRESS, LEAST_PRESS
+from .tuning import CUFF, DEEPEST_PRESS, UNSEEN_DEPTH
 
 _FACING_AWAY = -0.3  # cosine between the normals of a part's two sides; nearer ones only form a bump
 _MOST_FAR_SIDES = 600  # samples of a piece that are tried as its other side
@@ -14,22 +16,35 @@ _MOST_FAR_SIDES = 600  # samples of a piece that are tried as its other side
 
 @dataclass(frozen=True, eq=False)
 class Presses:
-    """For each of the S samples, in body space."""
+    """In body space."""
 
-    give: Floats
-    room: Floats  # how deep it may lie in something soft, with its far side clear
+    give: Floats  # (S,) of each sample
+    room: Floats  # (S,) how deep it may lie in something soft, with its far side clear
+    cuffs: (
+        sparse.csr_array
+    )  # (P, S) the start of the next piece down each limb, which crosses nothing once it is buried
 
     def allowances(self, samples: Ints) -> Floats:
-        """(n,) for (n, 2) pairs."""
+        """(n,) for (n, 2) pairs, as a depth map would measure them."""
         allowed = np.minimum(self.give[samples].sum(1), self.room[samples].min(1))
-        return np.where(allowed < LEAST_PRESS, 0.0, allowed)
+        seen: Floats = np.maximum(allowed - UNSEEN_DEPTH, 0.0)
+        return seen
 
 
 def find_presses(body: CollisionModel, give: Floats) -> Presses:
     """`give` is (V,) in rest space, of the character alone. Partners neither give nor press."""
     give = np.pad(give / body.character.size, (0, len(body.vertices) - len(give)))
     is_own = body.piece_segments[body.sample_pieces] != body.segments.world
-    return Presses(body.sampling @ give, np.where(is_own, DEEPEST_PRESS * _radii(body), 0.0))
+    return Presses(body.sampling @ give, np.where(is_own, DEEPEST_PRESS * _radii(body), 0.0), _cuffs(body))
+
+
+def _cuffs(body: CollisionModel) -> sparse.csr_array:
+    joints, segments = body.segments, body.piece_segments[body.sample_pieces]
+    below = np.flatnonzero((joints.limbs[joints.parents[segments]] > 0) & (body.sample_pieces < joints.world))
+    distances = np.linalg.norm((body.sampling @ body.vertices)[below] - joints.tree.heads[segments[below]], axis=1)
+    near = below[distances < CUFF]
+    entries = np.ones(len(near), bool), (joints.parents[segments[near]], near)
+    return sparse.csr_array(entries, shape=(len(body.pieces), len(segments)))
 
 
 def _radii(body: CollisionModel) -> Floats:
@@ -39,9 +54,8 @@ def _radii(body: CollisionModel) -> Floats:
     for piece in np.unique(body.sample_pieces):
         own = np.flatnonzero(body.sample_pieces == piece)
         others = own[:: len(own) // _MOST_FAR_SIDES + 1]
-        offsets = points[own, None] - points[others]
-        behind = np.einsum("abi,ai->ab", offsets, normals[own])
+        behind = (points[own] * normals[own]).sum(1, keepdims=True) - normals[own] @ points[others].T
         is_far_side = (behind > 0) & (normals[own] @ normals[others].T < _FACING_AWAY)
-        squares = np.einsum("abi,abi->ab", offsets, offsets)
+        squares = cdist(points[own], points[others], "sqeuclidean")
         radii[own] = np.divide(squares, 2 * behind, np.full_like(behind, np.inf), where=is_far_side).min(1)
     return radii

@@ -34,8 +34,10 @@ from .tuning import (
     MOST_ROUNDS,
     MOST_SHORTFALL,
     ROOT_AFTER,
+    ROUNDS_WITH_GIVE,
     SEPARATION_STRENGTH,
     SET_STRENGTH,
+    SHALLOW,
     TOUCH_GIVE,
     TOUCH_MARGIN,
     WIDEST_MARGIN,
@@ -48,6 +50,10 @@ _STAGE = "Freeing the limbs"
 def _joined_by(touch: Task, frames: Ints) -> Ints:
     """(n, 2) the hand and what it touches, in ascending order."""
     return np.sort(np.column_stack([np.full(len(frames), touch.joint), np.take(touch.anchors, frames)]))
+
+
+def _frames_left(outcome: tuple[Floats, Found]) -> int:
+    return len(np.unique(outcome[1].frames))
 
 
 class Resolver:
@@ -85,14 +91,18 @@ class Resolver:
         """(F, D) angles, and what remains. A field says which way the deep penetrations open.
 
         A penetration that will not open is left as it was: that looks better than a contortion that still fails.
+        But a round that left only a few grazes is not thrown away for a later one that leaves more.
         """
         timeline, tabu = self._timeline, TabuList(self._segments, self._timeline, found.penetrations)
         angles, separations, failures = self._no_angles(), Separations.none(self._joints), np.zeros(self._movable.shape)
         rooted = np.zeros(self._movable.shape, bool)  # the limbs that the root helps
         margin = FIRST_MARGIN * (2 if timeline.count > 1 else 1)  # a round saved is worth more in a clip
+        nearly_free = list[tuple[Floats, Found]]()  # the best round that left nothing deep, if any
         for number in range(MOST_ROUNDS):
             start, solved, stop = 1 - 0.7 ** (number + np.array([0.0, 0.5, 1.0]))
             open_ones = found.only(lambda entries: tabu.is_allowed(entries) & self._is_open(entries))
+            if self._detector.presses and number >= ROUNDS_WITH_GIVE:
+                open_ones = replace(open_ones, penetrations=open_ones.penetrations.strict())
             if number == LAST_TRY:
                 tabu.give_up(open_ones.penetrations)
                 tabu.give_up(open_ones.intrusions)
@@ -135,7 +145,9 @@ class Resolver:
             changed = (angles != before).any(1) | where
             again = yield from span(self._scanner.scan(np.flatnonzero(changed), angles), solved, stop)
             found = Found.joined([found.outside(changed), again.beyond_give()])
-        return angles, found
+            if (found.depths < SHALLOW).all():
+                nearly_free = [min([(angles.copy(), found), *nearly_free], key=_frames_left)]
+        return min([(angles, found), *nearly_free], key=_frames_left)
 
     def _improve(self, angles: Floats, free: Bools, where: Bools, limit: Limit) -> Job[None]:
         tasks, limits = [*self._solver.tasks, *self._touches], [limit, *self._solver.limits]

@@ -60,6 +60,10 @@ class Found:
     def frames(self) -> Ints:
         return np.append(self.penetrations.frames, self.intrusions.frames)
 
+    @property
+    def depths(self) -> Floats:
+        return np.append(self.penetrations.depths, self.intrusions.depths)
+
     def only(self, is_kept: Callable[[Penetrations | Intrusions], Bools]) -> "Found":
         penetrations, intrusions = self.penetrations, self.intrusions
         return Found(penetrations.take(is_kept(penetrations)), intrusions.take(is_kept(intrusions)))
@@ -103,7 +107,7 @@ class Scanner:
         others = [*body.pieces, *(Piece(body.segments.world, "", name=names[key]) for key in sorted(names))]
         intruding = np.column_stack([intrusions.pieces, len(body.pieces) + intrusions.obstacles - FLOOR])
         pairs = np.concatenate([penetrations.pieces, intruding])
-        depths = np.maximum(np.append(penetrations.depths, intrusions.depths), 1e-6) * body.character.size
+        depths = np.maximum(found.depths, 1e-6) * body.character.size
 
         def deepest(which: Bools | slice) -> Floats:
             greatest = np.zeros(len(poses))

@@ -18,7 +18,9 @@ ALLOWANCE_USED = 0.7  # share of a fold's allowance that a solve takes, to be sa
 
 # Flesh that gives
 DEEPEST_PRESS = 1.4  # radii of the thinner part: its far side stays clear, and a finger does not stab
-LEAST_PRESS = 0.003  # a depth map cannot tell less from nothing, so such places count as hard
+UNSEEN_DEPTH = 0.003  # by which a depth map falls short of the deepest point; places that give less count as hard
+CUFF = 0.05  # of a hand beyond the wrist: enough to be too deep for any press, if it points inwards
+PRESS_TOLERANCE = 0.4  # share of a small give by which it may be passed, which is less than a dent copes with
 GIVE_USED = 0.9  # share of the give that a solve takes, for a depth map is a little different each time
 STEADY = 1.0  # seconds, about a stride: a limb is held out from one swing to the next
 STEADY_REACH_SECONDS = 0.5  # takes the place of REACH_SECONDS, or the wrist would still be pumped
@@ -70,6 +72,7 @@ FOLD_IN_POSE, FOLD_IN_CLIP = (900.0, MOST_SHORTFALL), (3000.0, 0.015)
 FIRST_MARGIN, MARGIN_GROWTH, WIDEST_MARGIN = 0.0012, 1.6, 0.008  # a separation asks for more at each failure
 TOUCH_MARGIN = 0.002  # the widest between a hand and what it touches
 MOST_ROUNDS, LAST_TRY = 22, 16  # the rounds in between take back what was done for penetrations that never opened
+ROUNDS_WITH_GIVE = 4  # for soft places: what is still too deep then stays as near as it has come, for the dents
 ROOT_AFTER = 2  # sides that a leg has tried in vain before the root helps it out of the body
 
 # The set and the floor
