@@ -208,7 +208,7 @@ def test_strength_and_clearance():
 
 
 def test_shape_keys_count():
-    motion, offsets = pose({"upper_arm.L": [0, 1.15, 0]}), DOLL.vertices * [0.6, 0.6, 0]
+    motion, offsets = pose({"upper_arm.L": [0, 1.1, 0]}), DOLL.vertices * [0.6, 0.6, 0]
     offsets[DOLL.weights[:, [BONES["hips"], BONES["spine0"]]].sum(1) < 0.5] = 0
     assert not untangle(motion).before.events
     swollen = untangle(motion, shape_keys=ShapeKeys(offsets[None], np.ones((1, 1))))

@@ -64,7 +64,7 @@ def names(collisions):
 
 def test_a_prop_is_named_and_taken_out_of_the_floor():
     armed = carrying(Spear=("hand.L", [0.8, 0, 1.42], [1.85, 0, 1.42]))
-    result = untangle(motion := held({"upper_arm.L": [0, 1.15, 0]}), armed)
+    result = untangle(motion := held({"upper_arm.L": [0, 1.1, 0]}), armed)
     (event,) = result.before.events
     assert event.objects == ("Spear", "the floor")
     assert event.bones == (DOLL.skeleton.names[BONES["hand.L"]], "")

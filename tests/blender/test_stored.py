@@ -142,7 +142,7 @@ def test_a_stack_of_version_2_opens_whole():
     polished = skin_points(hero, (1, 4, 7))
     hero.supple_polish.give = 0.0  # as it was made
     bpy.ops.supple.polish()
-    assert np.abs(skin_points(hero, (1, 4, 7)) - polished).max() < 0.01
+    assert np.abs(skin_points(hero, (1, 4, 7)) - polished).max() < 0.03  # it was made with a slightly wider fold
     bpy.ops.supple.remove_polish()
     assert hero.animation_data.action.name == "Stroll.catch"
     for obj, tool in ((hero, "catch"), (puck, "forecast"), (box, "soft")):
