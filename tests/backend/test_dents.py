@@ -167,16 +167,24 @@ def test_a_partner_s_flesh_is_left_its_share():
     assert offsets[-1, :, 0].min() == pytest.approx(-0.027, abs=0.006)
 
 
-def test_a_fold_closes_instead_of_passing_through():
-    clip, turn = still(ONE), Rotation.from_rotvec([0, np.radians(100), 0]).as_matrix()
+def bent(character, degrees):
+    clip, turn = still(character), Rotation.from_rotvec([0, np.radians(degrees), 0]).as_matrix()
     clip.transforms[:, 1, :3, :3], clip.transforms[:, 1, :3, 3] = turn, (np.eye(3) - turn) @ [0, 0, 0.9]
-    offsets, between = press(ONE, clip)[1], (np.eye(3) + turn)[:, 2] / np.linalg.norm((np.eye(3) + turn)[:, 2])
+    return clip
 
-    def through(offsets):
-        beyond = (posed(ONE, clip, offsets) - [0, 0, 0.9]) @ between
-        return (-beyond * np.sign(ONE.vertices[:, 2] - 0.9))[LEFT].max()
 
-    assert through(offsets) < 0.4 * through(0 * offsets) and through(0 * offsets) > 0.03
+def test_a_fold_closes_instead_of_passing_through():
+    clip = bent(ONE, 135)
+    offsets = press(ONE, clip)[1]
+    x, y, z = ONE.vertices.T
+    inner = (x > 0.05) & (np.abs(y) < 1e-6) & (np.abs(z - 0.9) < 0.25)
+
+    def buried(offsets):
+        """The area of the loop that the inner side makes in a section."""
+        x, _, z = posed(ONE, clip, offsets)[inner].T
+        return abs(x @ np.roll(z, 1) - z @ np.roll(x, 1)) / 2
+
+    assert buried(0 * offsets) > 0.02 and buried(offsets) < 0.3 * buried(0 * offsets)
 
 
 def test_contact_forces_only_push_and_only_where_they_must():
@@ -185,3 +193,11 @@ def test_contact_forces_only_push_and_only_where_they_must():
     forces = solve_complementarity(matrix := factor @ factor.T, needs, needs > 0)
     slacks = matrix @ forces - needs
     assert forces.any() and forces.min() >= 0 and slacks.min() > -1e-9 and np.abs(forces * slacks).max() < 1e-9
+
+
+def test_the_point_of_a_coarse_elbow_stays_sharp():
+    points, triangles, along = tube((0, 0, 0), (0, 0, 1.8), [RADIUS] * 5, 8)
+    bones, weights = skeleton([(0, 0, 0), (0, 0, 0.9)], [-1, 0]), sparse.csr_array(chain_weights(2 * along - 0.5, 2))
+    offsets = press(arm := Character("Arm", bones, points, triangles, weights), bent(arm, 120))[1][-1]
+    outer, inner = (np.linalg.norm(points - [x, 0, 0.9], axis=1).argmin() for x in (-RADIUS, RADIUS))
+    assert offsets[outer, 0] < 0.005 and np.linalg.norm(offsets[inner]) > 0.01

@@ -6,13 +6,15 @@ A vertex is pinched where the normals of its faces nearly cancel. Laplacian smoo
 import numpy as np
 from scipy import sparse
 
-from ..core.arrays import Bools, Floats, Ints, smoothstep
+from ..core.arrays import Bools, Floats, Ints, smoothstep, unit
 from ..core.linalg.sparse import normalise_rows, table_to_matrix
 from ..geometry.shells import Shells
 from .tuning import PINCHED
 
-_ROUNDS, _STEP = 4, 0.6  # of the way to the neighbours' mean: more would overshoot
-_RINGS = 3  # of vertices round a pinched one, which smoothing may reach
+_ROUNDS, _STEP = 10, 0.6  # of the way to the neighbours' mean: more would overshoot
+_RIDGE = 0.3, 0.7  # cosines with the way out, from surely no ridge to surely one
+_COARSE = 0.01, 0.02  # of the body's size: a ridge that stands out this far is the shape of a coarse mesh
+_RINGS = 4  # of vertices round a pinched one, which smoothing may reach
 
 
 class Creases:
@@ -26,40 +28,52 @@ class Creases:
         self._faces = sparse.csr_array(table_to_matrix(self._triangles, 1.0, len(self.places)).T, dtype=np.float32)
         neighbours = (self._faces @ self._faces.T).sign() - sparse.eye_array(len(self.places))
         self._mean = normalise_rows(neighbours).astype(np.float32)
-        self._at_rest = _flatness(shells.points[self.places, None], self._triangles, self._faces)
+        self._at_rest = _lengths(_mean_normals(shells.points[self.places, None], self._triangles, self._faces))
         self._movable = movable[self.places, None] & (self._at_rest > 0.5)
 
-    def smoothing(self, points: Floats) -> tuple[Ints, Floats]:
-        """For the (n, f, 3) points at `places` in f poses: which of them move, and by (m, f, 3)."""
-        is_near = self._pinch(points, slice(None), self._triangles, self._faces).any(1)
+    def smoothing(self, points: Floats, outwards: Floats, most: Floats) -> tuple[Ints, Floats]:
+        """For the (n, f, 3) points at `places` in f poses: which of them move, and by (m, f, 3), up to (n,) lengths.
+
+        `outwards` are their normals as the bones turn them. Lengths are shares of the body's size.
+        """
+        is_near = self._pinch(_mean_normals(points, self._triangles, self._faces), slice(None)).any(1)
         for _ in range(_RINGS):
             is_near |= self._mean @ is_near > 0
         near = np.flatnonzero(is_near)
         touching = np.flatnonzero(is_near[self._triangles].any(1))
         triangles, faces, mean = self._triangles[touching], self._faces[near][:, touching], self._mean[near]
-        smoothed = points.copy()
+        smoothed, outwards = points.copy(), unit(outwards[near])
         for _ in range(_ROUNDS if len(near) else 0):
-            pinch = self._pinch(smoothed, near, triangles, faces)
+            pinch = self._pinch(normals := _mean_normals(smoothed, triangles, faces), near)
             pinch = np.maximum(pinch, np.minimum(2 * mean[:, near] @ pinch, 0.5)) * self._movable[near]
-            means = (mean @ smoothed.reshape(len(points), -1)).reshape(len(near), -1, 3)
-            smoothed[near] += _STEP * pinch[..., None] * (means - smoothed[near])
+            steps = (mean @ smoothed.reshape(len(points), -1)).reshape(len(near), -1, 3) - smoothed[near]
+            # The point of an elbow is no crease.
+            is_sound, is_convex = (smoothstep(*_RIDGE, _cosines(each, outwards)) for each in (normals, -steps))
+            pinch *= 1 - is_sound * is_convex * smoothstep(*_COARSE, _lengths(steps))
+            smoothed[near] += _STEP * pinch[..., None] * steps
         moved = near[(smoothed[near] != points[near]).any((1, 2))]
-        return moved, smoothed[moved] - points[moved]
+        moves, most = smoothed[moved] - points[moved], most[moved, None]
+        return moved, moves * (most / np.maximum(_lengths(moves), most + 1e-30))[..., None]
 
-    def _pinch(self, points: Floats, which: Ints | slice, triangles: Ints, faces: sparse.csr_array) -> Floats:
+    def _pinch(self, normals: Floats, which: Ints | slice) -> Floats:
         """(m, f) from 0 to 1."""
-        flatness = _flatness(points, triangles, faces) / np.maximum(self._at_rest[which], 0.5)
+        flatness = _lengths(normals) / np.maximum(self._at_rest[which], 0.5)
         pinch: Floats = (1 - smoothstep(*PINCHED, flatness)) * self._movable[which]
         return pinch
 
 
-def _flatness(points: Floats, triangles: Ints, faces: sparse.csr_array) -> Floats:
-    """(m, f) the length of the mean normal of each vertex's faces."""
+def _mean_normals(points: Floats, triangles: Ints, faces: sparse.csr_array) -> Floats:
+    """(m, f, 3) of each vertex's faces, by area."""
     first, second, third = (points.take(corner, 0) for corner in triangles.T)
     normals = np.cross(second - first, third - first)
     sums = (faces @ normals.reshape(len(normals), 3 * points.shape[1])).reshape(-1, points.shape[1], 3)
-    flatness: Floats = _lengths(sums) / (faces @ _lengths(normals) + 1e-30)
-    return flatness
+    means: Floats = sums / (faces @ _lengths(normals) + 1e-30)[..., None]
+    return means
+
+
+def _cosines(vectors: Floats, directions: Floats) -> Floats:
+    cosines: Floats = np.einsum("...i,...i->...", vectors, directions) / (_lengths(vectors) + 1e-30)
+    return cosines
 
 
 def _lengths(vectors: Floats) -> Floats:

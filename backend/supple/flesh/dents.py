@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg, sparse
 
-from ..core.arrays import Bools, Floats, Ints
+from ..core.arrays import Bools, Floats, Ints, unit
 from ..core.limits import check_size
 from ..core.linalg.tensors import to_array, to_tensor
 from ..core.progress import Job, Progress, span
@@ -26,7 +26,7 @@ from .membrane import Membrane, prepare_membrane
 from .playing import CPU, PlayedSkin
 from .pressing import PosedSkin, Press
 from .probes import prepare_skin
-from .tuning import CHATTER, DAMPING_RATIO
+from .tuning import CHATTER, CREASE_GIVE, DAMPING_RATIO
 
 _POINTS_AT_ONCE = 300_000  # over all the frames of a batch
 _TRACKS_AT_ONCE = 200
@@ -68,7 +68,7 @@ def press_flesh(
         press = Press(membrane, Surroundings(skins[0], character.size, give, skins[1:], obstacles), character.size)
         yield from span(_simulate(press, posed, len(frames), dents, clip.fps, frequency), 0.15, 0.85)
         _calm(dents.field)
-        smoothing = _smooth_creases(character, clip, dents, softness, excluded, shape_keys, measured)
+        smoothing = _smooth_creases(character, clip, dents, give, softness, excluded, shape_keys, measured)
         dents = yield from span(smoothing, 0.85, 0.95)
     return (yield from span(_tuck(character, clip, dents, shape_keys), 0.95, 1.0)) if give > 0 else dents
 
@@ -140,6 +140,7 @@ def _smooth_creases(
     character: Character,
     clip: Clip,
     dents: Dents,
+    give: float,
     softness: Floats | None,
     excluded: Bools | None,
     keys: ShapeKeys | None,
@@ -152,20 +153,22 @@ def _smooth_creases(
     if not len(vertices):
         return dents
     played = PlayedSkin(character, clip, sparse.eye_array(len(may_crease), format="csr")[vertices], keys, measured)
-    parts = []
+    normals = unit(tissue.shells.area_vectors[creases.places]).astype(np.float32)
+    parts, most = [], give * CREASE_GIVE * tissue.radii[vertices] / character.size
     for frames in _batches(np.arange(count), len(vertices)):
         yield Progress(frames[0] / count, _STAGE)
         scales = played.scales(frames)
         jacobians = to_array(played.local_frames(vertices, frames, scales).jacobians)
         points = played.points(frames, scales) + np.einsum("nijf,fnj->nfi", jacobians, dents.offsets(vertices, frames))
-        moved, moves = creases.smoothing(points / np.float32(character.size))
+        outwards = np.einsum("nijf,nj->nfi", jacobians, normals)
+        moved, moves = creases.smoothing(points / np.float32(character.size), outwards, most)
         if len(moved):
             offsets = played.local_frames(vertices[moved], frames, scales).unskin(to_tensor(moves.swapaxes(1, 2), CPU))
             parts.append((frames, creases.places[moved], to_array(offsets).transpose(2, 0, 1).astype(np.float16)))
     places = np.unique(np.concatenate([np.zeros(0, int), *(some for _, some, _ in parts)]))
     smoothing = np.zeros((count, len(places), 3), np.float16)
-    for frames, some, offsets in parts:
-        smoothing[np.ix_(frames, np.searchsorted(places, some))] = offsets
+    for frames, some, values in parts:
+        smoothing[np.ix_(frames, np.searchsorted(places, some))] = values
     _calm(smoothing)
     members = np.flatnonzero(np.isin(tissue.shells.places, places))  # both sides of a seam
     columns = np.searchsorted(places, tissue.shells.places[members])

@@ -72,7 +72,7 @@ class Press:
         rows = [row[:, nodes].astype(np.float32) for row in rows]
         compliance = membrane.compliance[nodes]
         among = compliance.take(nodes, 1)
-        matrix = sum(row @ np.ascontiguousarray((row @ among).T) for row in rows).astype(np.float64)
+        matrix = np.sum([row @ np.ascontiguousarray((row @ among).T) for row in rows], 0).astype(np.float64)
         slacks = CONTACT_SLACK * (abs(sums) @ self._compliances + _HARD)
         matrix[np.diag_indices(len(needs))] += slacks / np.maximum(demands.trust, 1e-6) ** 2
         pushed = np.isin(demands.names, self._pushing)

@@ -31,7 +31,8 @@ SETTLED, MOST_SOLVES = 0.003, 3  # a solve that moves the skin less needs no fre
 DENT_WIDTH = 0.012  # over which a dent's wall falls off
 SWELL_WIDTH = 0.035  # over which the flesh round it follows, and the lost volume comes back
 SWELL_SHARE = 0.3  # of a pressed point's displacement that is the broad one
-PINCHED = 0.45, 0.75  # the length of the mean normal round a vertex, from surely pinched to surely not
+PINCHED = 0.55, 0.85  # the length of the mean normal round a vertex, from surely pinched to surely not
+CREASE_GIVE = 0.8  # of the limb's radius, by which the bottom of a crease is drawn out at most
 CHATTER = 0.001  # by which probes that slide over each other shake a dent
 DAMPING_RATIO = 0.4  # of a dent that is let go: it swings back once
 
