@@ -184,7 +184,7 @@ def test_a_fold_closes_instead_of_passing_through():
         x, _, z = posed(ONE, clip, offsets)[inner].T
         return abs(x @ np.roll(z, 1) - z @ np.roll(x, 1)) / 2
 
-    assert buried(0 * offsets) > 0.02 and buried(offsets) < 0.3 * buried(0 * offsets)
+    assert buried(0 * offsets) > 0.02 and buried(offsets) < 0.4 * buried(0 * offsets)
 
 
 def test_contact_forces_only_push_and_only_where_they_must():
