@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
@@ -31,7 +31,7 @@ class ContactSet:
     normals: Floats  # (n, 3)
     gaps: Floats  # (n,)
     moved: Floats  # (n, 3) by an obstacle
-    is_own: bool = False  # both sides are the same body
+    is_own: bool = field(default=False, kw_only=True)  # both sides are the same body
 
     @property
     def kind(self) -> Kind:
