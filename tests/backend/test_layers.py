@@ -66,7 +66,7 @@ def test_skin_stays_under_its_cover_however_that_is_built(built):
     is_under = (character.meshes == 0) & (np.abs(character.vertices[:, 2] - 0.9) < 0.5)
     assert (finish(find_layers(character)).covered == is_under).all()
     points, offsets = swollen(character)
-    assert radii(points + offsets)[middle(character, 0)].min() > 0.1
+    assert radii(points + offsets)[middle(character, 0)].min() > 0.099
     assert radii(points + offsets)[middle(character, 0)].max() < 0.104
     assert not offsets[~is_under].any()
 

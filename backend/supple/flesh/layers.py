@@ -28,9 +28,11 @@ COVER_FACING = 0.3  # the least cosine between a layer and its cover
 COVER_KINSHIP = 0.2  # the least share of their weights on the same or neighbouring bones: a hand in a pocket has none
 CLEAR_ORDER = 3.0  # times as much of one shell lies under another as over it, or they are parts that merely overlap
 ISLAND_SHARE = 0.6  # of a bare patch has its cover just behind it, if it is a flaw; an ear through hair has less
+DEEPEST_FLAW = 0.015  # what stands further out of its cover at rest was made so
 MOST_LAYERS = 5  # bounds the work, where hair cards lie on each other by the dozen
-TUCK_SPARE = 0.002  # 3.5 mm, for the edges between the points and the frames between the samples
-MOST_TUCK = 0.015  # what comes through by more is a limb through a skirt, which no tuck would hide
+TUCK_SPARE = 0.003  # 5 mm, for the edges between the points, the frames between the samples and the keys' error
+HEM_TUCK = 0.002  # the most beside skin that is seen, whose faces it tilts
+MOST_TUCK = 0.03  # what comes through by more is a limb through a skirt, which no tuck would hide
 TUCK_PER_THICKNESS = 0.25  # from both sides, that leaves half of a limb
 TUCK_SLOPE = 0.5  # the steepest that a tuck's wall may be, so that none shows through an opening
 TUCK_FRAMES = 48  # the most unlike poses of a clip stand for the rest
@@ -86,7 +88,7 @@ def tuck(character: Character, layers: Layers, clip: Clip, shape_keys: ShapeKeys
     levels, mean = layers.levels[inner[:, 0]], _neighbour_mean(shells)
 
     # From the inside out: no layer may go further than the one under it can.
-    room = np.where(mean @ is_seen > 0, np.minimum(layers.room, TUCK_SPARE * size), layers.room) * ~is_seen
+    room = np.where(mean @ is_seen > 0, np.minimum(layers.room, HEM_TUCK * size), layers.room) * ~is_seen
     for level in range(levels.max(), 0, -1):
         room, here = shells.envelope(room, TUCK_SLOPE), levels == level
         np.minimum.at(room, outer[here], (room[inner[here]].min(1) + gaps[here].clip(0.0) / 2)[:, None])
@@ -128,9 +130,7 @@ def _find(character: Character) -> Job[Layers]:
         )
     yield Progress(0.2, _FINDING)
     tree = RayTree(shells.points[shells.triangles])
-    hits = tree.hits(
-        shells.points, normals, max(COVER_REACH, MOST_TUCK / TUCK_PER_THICKNESS) * size, COVER_REACH * size
-    )
+    hits = tree.hits(shells.points, normals, MOST_TUCK / TUCK_PER_THICKNESS * size, COVER_REACH * size)
     hits = hits.take((shells.triangles[hits.triangles] != hits.lines[:, None]).all(1))
     yield Progress(0.8, _FINDING)
 
@@ -140,7 +140,7 @@ def _find(character: Character) -> Job[Layers]:
     sights, levels = _ordered(shells, others.take(others.cosines > COVER_FACING))
     linings = _linings(shells, others, sights)
     in_creases = hits.lines[is_own & (hits.distances > 0)]
-    is_hidden = _hidden(shells, sights, in_creases, MOST_TUCK * size)
+    is_hidden = _hidden(shells, sights, in_creases, DEEPEST_FLAW * size)
 
     room = MOST_TUCK * size * is_hidden
     far_sides = hits.take(is_own & (hits.distances < 0) & (hits.cosines < 0))
