@@ -102,6 +102,13 @@ def test_the_lining_of_thick_cloth_is_covered():
     assert (finish(find_layers(character)).covered == is_lining)[middle(character, 1)].all()
 
 
+def test_skin_that_lies_against_the_cloth_is_covered_on_either_side_of_it():
+    points, triangles = limb()
+    points[np.arange(len(points)) % 24 == 1, :2] *= 1.08  # a ridge that runs out past the hems
+    character = wearing((points, triangles), sleeve(0.104))
+    assert finish(find_layers(character)).covered[middle(character, 0)].all()
+
+
 def test_a_thin_limb_is_not_turned_inside_out():
     character = wearing(limb(0.008), sleeve(0.01))
     tucked = character.vertices + swollen(character, by=0.02)[1]

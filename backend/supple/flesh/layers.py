@@ -13,17 +13,20 @@ from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
 from ..core.arrays import Bools, Floats, Ints, Table, ranks, unit
-from ..core.linalg.sparse import group_sums, normalise_rows, row_argmax, table_to_matrix
+from ..core.linalg.sparse import group_sums, normalise_rows, table_to_matrix
 from ..core.linalg.tensors import to_array
 from ..core.progress import Job, Progress
+from ..geometry.closest import TriangleSoup
 from ..geometry.rays import Hits, RayTree, meet_planes
 from ..geometry.shells import Shells, find_shells
 from ..geometry.surface import far_apart
 from ..rig.character import Character
 from ..rig.clip import Clip, ShapeKeys
 from ..rig.deformer import Deformer, SkinnedPoints
+from .give import are_rigid
 
 COVER_REACH = 0.035  # 6 cm on a person: what hangs further off is not worn on that skin
+COVER_TOUCH = 0.01  # skin that is this near the cloth is covered, whichever way it faces
 COVER_FACING = 0.3  # the least cosine between a layer and its cover
 COVER_KINSHIP = 0.2  # the least share of their weights on the same or neighbouring bones: a hand in a pocket has none
 CLEAR_ORDER = 3.0  # times as much of one shell lies under another as over it, or they are parts that merely overlap
@@ -64,13 +67,7 @@ class Layers:
     is_hidden: Bools  # (P,) under a cover, or meant to be
     room: Floats  # (P,) how far each place could go in
     linings: Ints  # (2, n): places on the inside of thick cloth, and the nearest on its outside
-
-    @property
-    def covered(self) -> Bools:
-        """(V,) what lies under another shell at rest, and the inside of thick cloth."""
-        is_covered = self.is_hidden.copy()
-        is_covered[self.linings[0]] = True
-        return is_covered[self.shells.places]
+    covered: Bools  # (V,) what nothing can touch but its own clothes, and their linings
 
 
 def find_layers(character: Character) -> Job[Layers]:
@@ -119,15 +116,8 @@ def _find(character: Character) -> Job[Layers]:
     if len(np.unique(owners)) < 2:
         nothing = np.zeros(0, np.int64)
         sights = Sights(*[nothing] * 5)
-        return Layers(
-            shells,
-            normals,
-            np.zeros(count, np.int64),
-            sights,
-            np.zeros(count, bool),
-            np.zeros(count),
-            np.stack([nothing] * 2),
-        )
+        levels, is_hidden, linings = np.zeros(count, np.int64), np.zeros(count, bool), np.stack([nothing] * 2)
+        return Layers(shells, normals, levels, sights, is_hidden, np.zeros(count), linings, is_hidden[shells.places])
     yield Progress(0.2, _FINDING)
     tree = RayTree(shells.points[shells.triangles])
     hits = tree.hits(shells.points, normals, MOST_TUCK / TUCK_PER_THICKNESS * size, COVER_REACH * size)
@@ -146,7 +136,10 @@ def _find(character: Character) -> Job[Layers]:
     far_sides = hits.take(is_own & (hits.distances < 0) & (hits.cosines < 0))
     far_sides = far_sides.take(~np.isin(shells.triangles[far_sides.triangles], linings[0]).any(1))
     np.minimum.at(room, far_sides.lines, -TUCK_PER_THICKNESS * far_sides.distances)
-    return Layers(shells, normals, levels, sights, is_hidden, room * ~_are_rigid(shells, weights), linings)
+    room *= ~are_rigid(shells, weights)
+    is_covered = is_hidden | _against_covers(shells, levels, room > 0, COVER_TOUCH * size)
+    is_covered[linings[0]] = True
+    return Layers(shells, normals, levels, sights, is_hidden, room, linings, is_covered[shells.places])
 
 
 def _neighbour_mean(shells: Shells) -> sparse.csr_array:
@@ -160,13 +153,6 @@ def _are_kin(character: Character, first: sparse.csr_array, second: sparse.csr_a
     near = sparse.csr_array(is_child | is_child.T | np.eye(len(parents), dtype=bool), dtype=np.float64)
     are_kin: Bools = ((first @ near) * second).sum(axis=1) > COVER_KINSHIP
     return are_kin
-
-
-def _are_rigid(shells: Shells, weights: sparse.csr_array) -> Bools:
-    """(P,) shells that follow one bone alone: an eyeball, teeth, the ball in a mannequin's joint."""
-    sums = sparse.csr_array(group_sums(shells.labels, shells.labels.max() + 1) @ weights)
-    is_rigid: Bools = sums[np.arange(sums.shape[0]), row_argmax(sums)] > 0.99 * np.bincount(shells.labels)
-    return is_rigid[shells.labels]
 
 
 def _ordered(shells: Shells, hits: Hits) -> tuple[Sights, Ints]:
@@ -209,6 +195,21 @@ def _hidden(shells: Shells, sights: Sights, in_creases: Ints, deepest: float) ->
     is_island = np.bincount(patches, shells.areas[rest] * (is_flaw - ISLAND_SHARE)) > 0
     is_under[rest] = is_island[patches] & np.isin(shells.labels[rest], shells.labels[is_under])
     return is_under
+
+
+def _against_covers(shells: Shells, levels: Ints, is_hidden: Bools, reach: float) -> Bools:
+    """(P,) skin that lies by the cloth, short of its hem, but whose normal misses it, as in an armpit."""
+    is_near, is_against, on_rim = is_hidden, np.zeros(len(levels), bool), np.zeros(len(levels), bool)
+    for _ in range(_ROUNDS):
+        is_near = is_near | (shells.edges @ is_near > 0)
+    for turn in (1, 2):
+        on_rim[np.roll(shells.triangles, turn, 1)[shells.neighbours < 0]] = True
+    for level in np.unique(levels[is_near & ~is_hidden]):
+        places = np.flatnonzero(is_near & ~is_hidden & (levels == level))
+        cloth = shells.triangles[levels[shells.triangles[:, 0]] < level]
+        which, faces, shares = TriangleSoup(shells.points[cloth]).closest(shells.points[places], reach)
+        is_against[places[which]] = (shares * ~on_rim[cloth[faces]]).any(1)
+    return is_against
 
 
 def _linings(shells: Shells, hits: Hits, sights: Sights) -> Ints:
