@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ..core.arrays import Bools, Floats
+from ..core.arrays import Bools, Floats, unit
 from ..core.linalg.sparse import group_sums, row_argmax
 from ..core.progress import Job, Progress, span
 from ..geometry.distance import DistanceField
@@ -48,7 +48,10 @@ def _find(character: Character, painted: Floats | None) -> Job[Tissue]:
     cells = (character.vertices - character.vertices.min(0)) // solid.spacing
     _, firsts, members = np.unique(cells @ [1 << 32, 1 << 16, 1], return_index=True, return_inverse=True)
     points = character.vertices[firsts]
-    radii = solid.radii(points, solid.normals(points))[members]
+    # The voxels do not part two skins that nearly touch, as thighs do. There only the faces know the way in.
+    facing = group_sums(character.triangles.ravel(), len(members)) @ character.area_vectors.repeat(3, 0)
+    ways = solid.normals(points), unit(facing[firsts])
+    radii = np.max([solid.radii(points, normals) for normals in ways], 0)[members]
     give = (GIVE_PER_RADIUS * (radii - LEAN_RADIUS * character.size)).clip(0.0, MOST_GIVE * character.size)
     areas = np.bincount(shells.labels, shells.areas)
     is_broad = (areas > TRIMMING * areas.sum())[shells.labels[shells.places]]
