@@ -1,11 +1,13 @@
 """Flesh that yields: Polish at its defaults against a rigid body, by the yardstick; and close-ups to look at."""
 
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from bpy.types import Object
 
 from supple.core.arrays import Floats
+from supple.geometry.shells import find_shells
 from supple_addon.blender.actions import animated_range
 from supple_addon.blender.disk import quiet
 from supple_addon.blender.objects import character_meshes
@@ -50,6 +52,7 @@ def _table(body: str, names: tuple[str, ...], *flags: str, clothes: str | None =
         output, clip, report = polished(body, move, *flags)
         with quiet():
             figures = load_yardstick().measure(output, clip, sunk="sunk_cm" in names, clothes=clothes)
+            figures |= _welded(output) if "welded_frames_pct" in names else {}
         figures |= _dents(output) | {name: report[name] for name in _OF_THE_KEYS if name in report}
         rows.append([figures.get(name, np.nan) for name in names])
         _print(move, rows[-1])
@@ -59,6 +62,16 @@ def _table(body: str, names: tuple[str, ...], *flags: str, clothes: str | None =
 
 def _print(label: str, figures: Floats | list[float]) -> None:
     print(f"| {label} |", " | ".join(f"{each:.2f}" for each in figures), "|", flush=True)
+
+
+def _welded(result: Path) -> dict[str, float]:
+    """The yardstick's colliding frames with the seams closed: neighbours across a seam pass for a crossing there."""
+    yardstick = load_yardstick()
+    rig = yardstick.load(result)
+    skin, joints = (yardstick.record(rig, read) for read in (yardstick.skin_points, yardstick.joint_points))
+    shells = find_shells(skin.rest, triangles := yardstick.skin_triangles(rig))
+    with patch.object(yardstick, "skin_triangles", return_value=shells.vertices[shells.places[triangles]]):
+        return {"welded_frames_pct": yardstick.self_collision(rig, skin, joints)["colliding_frames_pct"]}
 
 
 def _dents(result: Path) -> dict[str, float]:
@@ -93,7 +106,7 @@ def heavy() -> None:
 
 
 def bunny() -> None:
-    _table("bunny.glb", (*_OF_THE_POSE, *_OF_THE_KEYS))
+    _table("bunny.glb", (*_OF_THE_POSE, "welded_frames_pct", *_OF_THE_KEYS))
 
 
 def dressed() -> None:
@@ -108,7 +121,7 @@ def slim() -> None:
 
 def rigid() -> None:
     _table(_HEAVY, (*_OF_THE_POSE, "sunk_cm", "shape_keys", "key_error", "seconds"), "--give", "0")
-    _table("bunny.glb", _OF_THE_POSE, "--give", "0")
+    _table("bunny.glb", (*_OF_THE_POSE, "welded_frames_pct"), "--give", "0")
     _table("makehuman_dressed.blend", ("poke_skin_pct",), "--give", "0", clothes="Overalls")
 
 

@@ -14,11 +14,12 @@ from .tuning import PINCHED
 _ROUNDS, _STEP = 10, 0.6  # of the way to the neighbours' mean: more would overshoot
 _RIDGE = 0.3, 0.7  # cosines with the way out, from surely no ridge to surely one
 _COARSE = 0.01, 0.02  # of the body's size: a ridge that stands out this far is the shape of a coarse mesh
+_FEATURE = 0.85, 0.95  # the length of the mean normal at rest, from a feature to plain skin
 _RINGS = 4  # of vertices round a pinched one, which smoothing may reach
 
 
 class Creases:
-    def __init__(self, shells: Shells, may_crease: Bools) -> None:
+    def __init__(self, shells: Shells, may_crease: Bools, size: float) -> None:
         """`may_crease` is (V,). Rims and what is sharp at rest stay as they are."""
         movable = may_crease[shells.vertices]
         movable[shells.triangles[(shells.neighbours < 0).any(1)]] = False
@@ -30,11 +31,17 @@ class Creases:
         self._mean = normalise_rows(neighbours).astype(np.float32)
         self._at_rest = _lengths(_mean_normals(shells.points[self.places, None], self._triangles, self._faces))
         self._movable = movable[self.places, None] & (self._at_rest > 0.5)
+        # What stands out at rest, such as a stub of a tail, must not melt away.
+        points, normals = shells.points[self.places] / size, unit(shells.area_vectors[self.places])
+        heights = ((points - self._mean @ points) * normals).sum(1, keepdims=True)
+        self._shape = np.array(
+            [normals, normals * np.maximum(heights, 0.0) * (1 - smoothstep(*_FEATURE, self._at_rest))], np.float32
+        )
 
-    def smoothing(self, points: Floats, outwards: Floats, most: Floats) -> tuple[Ints, Floats]:
+    def smoothing(self, points: Floats, jacobians: Floats, most: Floats) -> tuple[Ints, Floats]:
         """For the (n, f, 3) points at `places` in f poses: which of them move, and by (m, f, 3), up to (n,) lengths.
 
-        `outwards` are their normals as the bones turn them. Lengths are shares of the body's size.
+        `jacobians` are skinning's, (n, 3, 3, f). Lengths are shares of the body's size.
         """
         is_near = self._pinch(_mean_normals(points, self._triangles, self._faces), slice(None)).any(1)
         for _ in range(_RINGS):
@@ -42,11 +49,12 @@ class Creases:
         near = np.flatnonzero(is_near)
         touching = np.flatnonzero(is_near[self._triangles].any(1))
         triangles, faces, mean = self._triangles[touching], self._faces[near][:, touching], self._mean[near]
-        smoothed, outwards = points.copy(), unit(outwards[near])
+        outwards, relief = (np.einsum("nijf,nj->nfi", jacobians[near], each[near]) for each in self._shape)
+        smoothed, outwards = points.copy(), unit(outwards)
         for _ in range(_ROUNDS if len(near) else 0):
             pinch = self._pinch(normals := _mean_normals(smoothed, triangles, faces), near)
             pinch = np.maximum(pinch, np.minimum(2 * mean[:, near] @ pinch, 0.5)) * self._movable[near]
-            steps = (mean @ smoothed.reshape(len(points), -1)).reshape(len(near), -1, 3) - smoothed[near]
+            steps = (mean @ smoothed.reshape(len(points), -1)).reshape(len(near), -1, 3) - smoothed[near] + relief
             # The point of an elbow is no crease.
             is_sound, is_convex = (smoothstep(*_RIDGE, _cosines(each, outwards)) for each in (normals, -steps))
             pinch *= 1 - is_sound * is_convex * smoothstep(*_COARSE, _lengths(steps))

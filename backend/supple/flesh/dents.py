@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg, sparse
 
-from ..core.arrays import Bools, Floats, Ints, unit
+from ..core.arrays import Bools, Floats, Ints
 from ..core.limits import check_size
 from ..core.linalg.tensors import to_array, to_tensor
 from ..core.progress import Job, Progress, span
@@ -148,20 +148,18 @@ def _smooth_creases(
 ) -> Job[Dents]:
     tissue = yield from span(find_tissue(character, softness), 0.0, 0.0)
     may_crease = tissue.may_fold & (np.diff(character.weights.indptr) > 1)
-    creases = Creases(tissue.shells, may_crease if excluded is None else may_crease & ~excluded)
+    creases = Creases(tissue.shells, may_crease if excluded is None else may_crease & ~excluded, character.size)
     vertices, count = tissue.shells.vertices[creases.places], len(dents.field)
     if not len(vertices):
         return dents
     played = PlayedSkin(character, clip, sparse.eye_array(len(may_crease), format="csr")[vertices], keys, measured)
-    normals = unit(tissue.shells.area_vectors[creases.places]).astype(np.float32)
     parts, most = [], give * CREASE_GIVE * tissue.radii[vertices] / character.size
     for frames in _batches(np.arange(count), len(vertices)):
         yield Progress(frames[0] / count, _STAGE)
         scales = played.scales(frames)
         jacobians = to_array(played.local_frames(vertices, frames, scales).jacobians)
         points = played.points(frames, scales) + np.einsum("nijf,fnj->nfi", jacobians, dents.offsets(vertices, frames))
-        outwards = np.einsum("nijf,nj->nfi", jacobians, normals)
-        moved, moves = creases.smoothing(points / np.float32(character.size), outwards, most)
+        moved, moves = creases.smoothing(points / np.float32(character.size), jacobians, most)
         if len(moved):
             offsets = played.local_frames(vertices[moved], frames, scales).unskin(to_tensor(moves.swapaxes(1, 2), CPU))
             parts.append((frames, creases.places[moved], to_array(offsets).transpose(2, 0, 1).astype(np.float16)))
