@@ -201,3 +201,32 @@ def test_the_point_of_a_coarse_elbow_stays_sharp():
     offsets = press(arm := Character("Arm", bones, points, triangles, weights), bent(arm, 120))[1][-1]
     outer, inner = (np.linalg.norm(points - [x, 0, 0.9], axis=1).argmin() for x in (-RADIUS, RADIUS))
     assert offsets[outer, 0] < 0.005 and np.linalg.norm(offsets[inner]) > 0.01
+
+
+def with_shell(character, points, triangles, weights):
+    more = (
+        np.vstack([character.vertices, points]),
+        np.vstack([character.triangles, triangles + len(character.vertices)]),
+    )
+    return Character("More", character.skeleton, *more, sparse.csr_array(sparse.vstack([character.weights, weights])))
+
+
+def test_the_flesh_under_an_excluded_garment_still_gives():
+    garment = PAIR.vertices[LEFT] * [1.05, 1.05, 1], PAIR.triangles[(PAIR.triangles < COUNT).all(1)], PAIR.weights[LEFT]
+    dressed = with_shell(PAIR, *garment)
+    offsets = press(dressed, closing([0.06] * 2), excluded=np.arange(len(dressed.vertices)) >= len(SOFT))[1]
+    assert offsets[-1, LEFT, 0].min() == pytest.approx(-0.03, abs=0.006)
+
+
+def test_a_button_is_as_soft_as_what_it_is_sewn_on_and_a_plate_is_hard():
+    for size, is_soft in ((0.01, True), (0.1, False)):
+        shell = box((0.004, size, size), (RADIUS, 0, 0.8), cuts=1)
+        worn = with_shell(ONE, shell.points, shell.triangles, sparse.csr_array([[1.0, 0, 0]] * len(shell.points)))
+        softness = finish(find_tissue(worn)).softness[len(ONE.vertices) :]
+        assert softness.min() > 0.3 if is_soft else not softness.any()
+
+
+def test_a_mirrored_world_has_the_same_dents():
+    clip = closing([0.05] * 2)
+    mirrored = replace(clip, transforms=np.diag([-1.0, 1, 1, 1]) @ clip.transforms)
+    assert np.abs(press(PAIR, mirrored)[1] - press(PAIR, clip)[1]).max() < 0.001

@@ -16,6 +16,7 @@ from .tuning import (
     FOLD_GIVE,
     FOLD_REACH,
     LOOKAHEAD,
+    MOST_FOLD,
     OVERPRESS,
     WEDGE,
     WORN_REACH,
@@ -56,13 +57,18 @@ class Surroundings:
         )
         theirs = 0, len(self._probes.points) - self._count
         self._pressed = give * OVERPRESS * np.concatenate([each.give for each in skins])
-        self._folded = np.pad(min(give * FOLD_GIVE, 1.0) * skin.radii * skin.may_fold, theirs)
+        folded = np.minimum(min(give * FOLD_GIVE, 1.0) * skin.radii, give * MOST_FOLD * size)
+        self._folded = np.pad(folded * skin.may_fold, theirs)
         self._may_fold, self._yielding = np.pad(skin.may_fold * 1.0, theirs), np.pad(skin.radii > 0, theirs)
         self._compliances = np.concatenate([each.compliances for each in skins])
         self._own_compliances = np.pad(skin.compliances, theirs)
-        self._lacking = np.zeros(len(self._pressed))  # what a probe lacks of its gap at rest, it may always lack
-        at_rest = self._contacts(self._probes.points, self._probes.normals)
-        self._lacking[at_rest.probes] = np.maximum(CONTACT_GAP * size - at_rest.gaps(self._probes.points), 0.0)
+        self._lacking = np.zeros(len(self._pressed))
+
+    def accept_rest(self, normals: Floats) -> None:
+        """What a probe lacks of its gap at rest, by these (P, 3) normals, it may always lack."""
+        points = self._probes.points
+        contacts = self._contacts(points, np.concatenate([normals, self._probes.normals[self._count :]]))
+        self._lacking[contacts.probes] = np.maximum(CONTACT_GAP * self._size - contacts.gaps(points), 0.0)
 
     @property
     def deepest(self) -> Floats:

@@ -55,7 +55,7 @@ def press_flesh(
     """
     clip.check_moves(character.name, character.skeleton)
     membrane = yield from span(prepare_membrane(character, softness, excluded), 0.0, 0.15)
-    skins = [membrane.skin]
+    skins, partners = [membrane.skin], [pair for pair in partners if pair[0].has_skin]
     check_size(repr(clip.name), frames=len(clip.transforms), bytes_per_frame=12 * len(membrane.nodes))
     for number, (partner, _) in enumerate(partners):
         skins.append((yield from span(prepare_skin(partner, kept_as=f"skin of partner {number}"), 0.15, 0.15)))
@@ -104,7 +104,10 @@ def _posed(played: list[PlayedSkin], vertices: Ints, frames: Ints) -> Iterator[P
     """The first skin is the character's own, whose probes lie at these vertices."""
     for some in _batches(frames, 3 * len(vertices)):
         scales = played[0].scales(some)
-        tracked = np.concatenate([each.points(some, scales).reshape(3, -1, len(some), 3) for each in played], 1)
+        parts = [each.points(some, scales).reshape(3, -1, len(some), 3) for each in played]
+        for part, each in zip(parts, played, strict=True):
+            part[1] *= each.handedness(some)[:, None]
+        tracked = np.concatenate(parts, 1)
         points, vectors = tracked[0].swapaxes(0, 1), np.cross(tracked[1], tracked[2]).swapaxes(0, 1)
         jacobians = to_array(played[0].local_frames(vertices, some, scales).jacobians).transpose(3, 0, 1, 2)
         for row, frame in enumerate(some.tolist()):

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 
-from ..core.arrays import Bools, Floats, unit
+from ..core.arrays import Bools, Floats, smoothstep, unit
 from ..core.linalg.sparse import group_sums, row_argmax
 from ..core.progress import Job, Progress, span
 from ..geometry.distance import DistanceField
@@ -14,7 +15,7 @@ from ..geometry.shells import Shells, find_shells
 from ..geometry.voxels import voxelise
 from ..rig.character import Character
 from .softness import find_softness, painted_over
-from .tuning import FIRM, GIVE_PER_RADIUS, LEAN_RADIUS, MOST_GIVE, TRIMMING
+from .tuning import BUTTON, COARSE, FIRM, GIVE_PER_RADIUS, LEAN_RADIUS, MOST_GIVE, TRIMMING
 
 _STAGE = "Finding the soft flesh"
 
@@ -40,8 +41,14 @@ def _find(character: Character, painted: Floats | None) -> Job[Tissue]:
     character.check_skin()
     automatic = yield from span(find_softness(character), 0.0, 0.5)
     shells = find_shells(character.vertices, character.triangles)
-    is_armour = are_rigid(shells, character.weights[shells.vertices])[shells.places] & shells.labels.any()
-    softness = painted_over(automatic * ~(is_armour | character.is_prop), painted)
+    labels, areas = shells.labels[shells.places], np.bincount(shells.labels, shells.areas)
+    is_rigid = are_rigid(shells, character.weights[shells.vertices])[shells.places] & shells.labels.any()
+    softness = automatic * ~(is_rigid | character.is_prop) * _fineness(shells, character.size)[labels]
+    is_button = is_rigid & ~character.is_prop & (areas < BUTTON * areas.sum())[labels]
+    if is_button.any() and not is_button.all():
+        nearest = KDTree(character.vertices[~is_button]).query(character.vertices[is_button])[1]
+        softness[is_button] = softness[~is_button][nearest]
+    softness = painted_over(softness, painted)
     yield Progress(0.5, _STAGE)
     solid = DistanceField(voxelise(Shape(character.name, character.vertices, character.triangles)))
     yield Progress(0.8, _STAGE)
@@ -53,9 +60,14 @@ def _find(character: Character, painted: Floats | None) -> Job[Tissue]:
     ways = solid.normals(points), unit(facing[firsts])
     radii = np.max([solid.radii(points, normals) for normals in ways], 0)[members]
     give = (GIVE_PER_RADIUS * (radii - LEAN_RADIUS * character.size)).clip(0.0, MOST_GIVE * character.size)
-    areas = np.bincount(shells.labels, shells.areas)
-    is_broad = (areas > TRIMMING * areas.sum())[shells.labels[shells.places]]
+    is_broad = (areas > TRIMMING * areas.sum())[labels]
     return Tissue(softness, radii, softness * give, is_broad & (softness > FIRM[0]), solid, shells)
+
+
+def _fineness(shells: Shells, size: float) -> Floats:
+    """For each shell: 1 if its mesh can show a dent, falling to 0 where a dent would only warp its facets."""
+    spacings = np.bincount(shells.labels, shells.areas**1.5) / (np.bincount(shells.labels, shells.areas) + 1e-30)
+    return 1 - smoothstep(*COARSE, spacings / size)
 
 
 def are_rigid(shells: Shells, weights: sparse.csr_array) -> Bools:

@@ -43,6 +43,11 @@ class PlayedSkin:
         scales: Floats = np.median(uniform_scales(self._clip.transforms[frames, :, :3, :3]), axis=1)
         return np.maximum(scales, _GONE)
 
+    def handedness(self, frames: Ints) -> Floats:
+        """(f,) -1 where the world is mirrored, and 1 elsewhere."""
+        linear = self._clip.transforms[np.minimum(frames, len(self._values) - 1), :, :3, :3]
+        return np.where(np.median(np.linalg.det(linear), axis=1) < 0, -1, 1)
+
     def points(self, frames: Ints, scales: Floats) -> Floats:
         """(n, f, 3)"""
         frames = np.minimum(frames, len(self._values) - 1)

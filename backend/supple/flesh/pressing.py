@@ -31,10 +31,13 @@ class Press:
         self._membrane, self._surroundings, self._size = membrane, surroundings, size
         self._deepest, self._compliances = surroundings.deepest[membrane.nodes, None], membrane.skin.compliances / size
         self._pushing = np.zeros(0, int)  # the names of the contacts that did in the latest solve
+        at_rest = membrane.skin.tracked_normals
+        surroundings.accept_rest(self._normals(at_rest, np.broadcast_to(np.eye(3), (len(at_rest), 3, 3))))
 
     def press(self, skin: PosedSkin, free: Floats, guess: Floats) -> tuple[Floats, Floats]:
         """(N, 3) each: the nodes' dent, near the `free` one that they would have without contact, and its bulge."""
-        membrane, dent, own, normals = self._membrane, guess, slice(len(skin.jacobians)), self._normals(skin)
+        membrane, dent, own = self._membrane, guess, slice(len(skin.jacobians))
+        normals = self._normals(skin.normals, skin.jacobians)
         areas = membrane.skin.areas[:, None] * skin.normals[own]
         slopes = membrane.to_probes.T @ np.einsum("ni,nij->nj", areas, skin.jacobians)
         of_obstacles = self._surroundings.of_obstacles(skin.points, normals, skin.frame, skin.scale)
@@ -49,12 +52,12 @@ class Press:
                 break
         return dent, bulge
 
-    def _normals(self, skin: PosedSkin) -> Floats:
+    def _normals(self, posed: Floats, jacobians: Floats) -> Floats:
         """(P + Q, 3) to find contacts by. They shrink to nothing where they cannot be trusted."""
-        membrane, normals, own = self._membrane, skin.normals.copy(), slice(len(skin.jacobians))
+        membrane, normals, own = self._membrane, posed.copy(), slice(len(jacobians))
         # In a crushed crease they point every way, and would make the dent chatter.
         normals[own] += NORMAL_SMOOTHING * (membrane.to_probes @ (membrane.from_probes @ normals[own]))
-        normals, carried = unit(normals), unit(turn_vectors(skin.jacobians, membrane.skin.probes.normals))
+        normals, carried = unit(normals), unit(turn_vectors(jacobians, membrane.skin.probes.normals))
         # The end of a deep fold is inside out. Its contacts would suck the flesh in from all sides.
         normals[own] *= smoothstep(*UPRIGHT, (normals[own] * carried).sum(1))[:, None]
         return normals

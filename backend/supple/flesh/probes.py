@@ -30,6 +30,7 @@ class Skin:
     probes: ContactProbes
     sampling: sparse.csr_array  # (P, V)
     tracking: sparse.csr_array  # (3P, V) the same; then two tangents each, which give the normal however it is deformed
+    tracked_normals: Floats  # (P, 3) as they give it at rest
     vertices: Ints  # (P,) the nearest
     shells: Ints  # (P,)
     may_fold: Bools  # (P,)
@@ -49,9 +50,11 @@ def prepare_skin(
 ) -> Job[Skin]:
     def prepare() -> Job[Skin]:
         tissue = yield from span(find_tissue(character, softness), 0.0, 0.6)
-        covered = (yield from span(find_layers(character), 0.6, 0.8)).covered
+        hidden = np.zeros(len(character.vertices), bool) if excluded is None else excluded.copy()
+        if (~hidden)[character.triangles].all(1).any():  # what is excluded covers nothing
+            hidden[~hidden] = (yield from span(find_layers(character.only(~hidden)), 0.6, 0.8)).covered
         yield Progress(0.8, "Preparing the skin")
-        return _place_probes(character, tissue, covered if excluded is None else covered | excluded)
+        return _place_probes(character, tissue, hidden)
 
     return character.derived(kept_as, prepare, softness, excluded)
 
@@ -77,12 +80,12 @@ def _place_probes(character: Character, tissue: Tissue, hidden: Bools) -> Skin:
     thickness = tissue.solid.thickness(points, normals)
     used = ((thickness > 0) | character.is_prop[vertices]) & ~hidden[vertices]
     sampling = samples.interpolation[chosen[used]]
+    tangents = [each[used] for each in _tangents(character.vertices, samples, owners, normals)]
     return Skin(
         ContactProbes(points[used], normals[used], thickness[used] + tissue.solid.spacing, spacing),
         sampling,
-        sparse.vstack(
-            [sampling, *(each[used] for each in _tangents(character.vertices, samples, owners, normals))], "csr"
-        ),
+        sparse.vstack([sampling, *tangents], "csr"),
+        np.cross(*(each @ character.vertices for each in tangents)),
         vertices[used],
         shells[used],
         tissue.may_fold[vertices[used]],

@@ -13,6 +13,9 @@ FIRM = 0.02, 0.15  # softness, from not moving at all to moving fully
 OVERPRESS = 1.5  # times its give, flesh is pressed at most: a pose that was solved to the limit must still fit
 FOLD_GIVE = 1.4  # of a limb's radius where it folds onto itself, but no further than its axis
 FOLD_REACH = 0.2, 0.35  # apart at rest, from surely a fold to surely none
+MOST_FOLD = 0.065  # or a stubby leg would crush a belt half way through the trunk
+COARSE = 0.035, 0.055  # between the vertices of a mesh, from fine enough for dents to too coarse
+BUTTON = 0.002  # of the whole area: a smaller rigid shell goes along with what it is sewn on
 TRIMMING = 0.04  # of the whole area: a smaller shell is a pad, a pouch or a strap, which does not fold
 
 # Contact
