@@ -11,11 +11,11 @@ from ..core.linalg.sparse import normalise_rows, table_to_matrix
 from ..geometry.shells import Shells
 from .tuning import PINCHED
 
-_ROUNDS, _STEP = 10, 0.6  # of the way to the neighbours' mean: more would overshoot
+_ROUNDS, _STEP = 20, 0.6  # of the way to the neighbours' mean: more would overshoot
 _RIDGE = 0.3, 0.7  # cosines with the way out, from surely no ridge to surely one
 _COARSE = 0.01, 0.02  # of the body's size: a ridge that stands out this far is the shape of a coarse mesh
 _FEATURE = 0.85, 0.95  # the length of the mean normal at rest, from a feature to plain skin
-_RINGS = 4  # of vertices round a pinched one, which smoothing may reach
+_RINGS = 5  # of vertices round a pinched one, which smoothing may reach
 
 
 class Creases:

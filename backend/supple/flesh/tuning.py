@@ -26,7 +26,7 @@ CONTACT_GAP = 0.0025  # left between two skins, for the triangles between the pr
 WEDGE = 0.2  # of the way from one side of a crease to the other: the gap closes towards its bottom
 WORN_REACH, WORN_WEIGHT = 0.04, 0.3  # a shell this near another, or with this much of its weights, is worn on it
 NORMAL_SMOOTHING = 3.0  # weight of the mean normal round a probe, beside its own
-UPRIGHT = -0.3, 0.3  # cosines between a normal and where the bones would turn it, from inside out to sound
+UPRIGHT = -0.5, 0.1  # cosines between a normal and where the bones would turn it, from inside out to sound
 CONTACT_SLACK = 0.02  # of its sides' compliance, by which a contact yields: one that cannot be met must not tear skin
 SETTLED, MOST_SOLVES = 0.003, 3  # a solve that moves the skin less needs no fresh contacts
 
