@@ -17,7 +17,7 @@ from supple_addon.results.clips import listed_clips
 from supple_addon.results.key_pool import fleshed_results
 from supple_addon.results.marks import is_deformation
 from supple_addon.results.nla_layers import playing_layer
-from supple_addon.results.ownership import stacks_of
+from supple_addon.results.ownership import animation_owners, stacks_of
 from supple_addon.results.playing import shown_stack
 from supple_addon.results.records import has_stack
 from supple_addon.tools.clips.panel import stage_rows
@@ -170,6 +170,13 @@ class Animator:
 
     def delete(self, rig):
         if len(heroes()) > 1 and self.random.random() < 0.5:
+            # With or without Supple, Blender drops an action that only a deleted character was playing.
+            others = {
+                Assignment.of(owner).action for each in heroes() if each != rig for owner in animation_owners(each)
+            }
+            for action in {Assignment.of(owner).action for owner in animation_owners(rig)} - others:
+                if action and not action.use_fake_user:
+                    self.own.actions.pop(action.name, None)
             bpy.data.batch_remove([*character_meshes(rig), rig])
         elif has_stack(result := Assignment.of(rig).action):
             self.own.actions.pop(result.name, None)
