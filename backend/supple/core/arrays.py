@@ -15,6 +15,12 @@ Bools: TypeAlias = NDArray[Any]
 UP = np.array([0.0, 0.0, 1.0])
 
 
+def dot(first: Floats, second: Floats) -> Floats:
+    """Along the last axis."""
+    products: Floats = np.einsum("...i,...i->...", first, second)
+    return products
+
+
 def unit(vectors: Floats) -> Floats:
     directions: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
     return directions

@@ -6,7 +6,7 @@ A vertex is pinched where the normals of its faces nearly cancel. Laplacian smoo
 import numpy as np
 from scipy import sparse
 
-from ..core.arrays import Bools, Floats, Ints, smoothstep, unit
+from ..core.arrays import Bools, Floats, Ints, dot, smoothstep, unit
 from ..core.linalg.sparse import normalise_rows, table_to_matrix
 from ..geometry.shells import Shells
 from .tuning import PINCHED
@@ -50,10 +50,10 @@ class Creases:
         touching = np.flatnonzero(is_near[self._triangles].any(1))
         triangles, faces, mean = self._triangles[touching], self._faces[near][:, touching], self._mean[near]
         outwards, relief = (np.einsum("nijf,nj->nfi", jacobians[near], each[near]) for each in self._shape)
-        smoothed, outwards = points.copy(), unit(outwards)
+        smoothed, outwards, spread = points.copy(), unit(outwards), 2 * mean[:, near]
         for _ in range(_ROUNDS if len(near) else 0):
             pinch = self._pinch(normals := _mean_normals(smoothed, triangles, faces), near)
-            pinch = np.maximum(pinch, np.minimum(2 * mean[:, near] @ pinch, 0.5)) * self._movable[near]
+            pinch = np.maximum(pinch, np.minimum(spread @ pinch, 0.5)) * self._movable[near]
             steps = (mean @ smoothed.reshape(len(points), -1)).reshape(len(near), -1, 3) - smoothed[near] + relief
             # The point of an elbow is no crease.
             is_sound, is_convex = (smoothstep(*_RIDGE, _cosines(each, outwards)) for each in (normals, -steps))
@@ -80,10 +80,10 @@ def _mean_normals(points: Floats, triangles: Ints, faces: sparse.csr_array) -> F
 
 
 def _cosines(vectors: Floats, directions: Floats) -> Floats:
-    cosines: Floats = np.einsum("...i,...i->...", vectors, directions) / (_lengths(vectors) + 1e-30)
+    cosines: Floats = dot(vectors, directions) / (_lengths(vectors) + 1e-30)
     return cosines
 
 
 def _lengths(vectors: Floats) -> Floats:
-    lengths: Floats = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
+    lengths: Floats = np.sqrt(dot(vectors, vectors))
     return lengths

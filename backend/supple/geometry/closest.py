@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..core.arrays import Floats, Ints
+from ..core.arrays import Floats, Ints, dot
 
 _SMALL = 0.06  # of the asking points' extent: triangles below this are found by their middles
 _NEAREST = 6
@@ -45,20 +45,15 @@ class TriangleSoup:
 def _closest_on_triangles(points: Floats, corners: Floats) -> tuple[Floats, Floats]:
     """(N, 3) barycentric places and (N,) squared distances: the best of three edges and the face."""
     offsets, edges = points[:, None] - corners, np.roll(corners, -1, 1) - corners
-    along = (_dot(offsets, edges) / (_dot(edges, edges) + 1e-300)).clip(0.0, 1.0)
+    along = (dot(offsets, edges) / (dot(edges, edges) + 1e-300)).clip(0.0, 1.0)
     misses = offsets - along[..., None] * edges
-    squares, rows = _dot(misses, misses), np.arange(len(points))
+    squares, rows = dot(misses, misses), np.arange(len(points))
     edge = squares.argmin(1)
     places = np.zeros((len(points), 3))
     places[rows, edge], places[rows, (edge + 1) % 3] = 1 - along[rows, edge], along[rows, edge]
     normals = np.cross(edges[:, 0], edges[:, 1])
-    areas = _dot(normals, normals) + 1e-300
-    on_face = np.roll(_dot(np.cross(edges, offsets), normals[:, None]), -1, 1) / areas[:, None]
+    areas = dot(normals, normals) + 1e-300
+    on_face = np.roll(dot(np.cross(edges, offsets), normals[:, None]), -1, 1) / areas[:, None]
     is_over = (on_face > 0).all(1)
-    heights = _dot(offsets[:, 0], normals) ** 2 / areas
+    heights = dot(offsets[:, 0], normals) ** 2 / areas
     return np.where(is_over[:, None], on_face, places), np.where(is_over, heights, squares[rows, edge])
-
-
-def _dot(first: Floats, second: Floats) -> Floats:
-    products: Floats = np.einsum("...i,...i->...", first, second)
-    return products

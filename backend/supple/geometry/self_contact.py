@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from ..core.arrays import Bools, Floats, Ints, smoothstep, unit
+from ..core.arrays import Bools, Floats, Ints, dot, smoothstep, unit
 
 _OPPOSED = 0.1, 0.5  # cosines between one normal and the other's reverse, from not meeting to meeting fully
 _THROUGH = 0.3, 0.45  # of both thicknesses together: skin that lies further behind is the far side of something
@@ -38,7 +38,7 @@ class SelfContacts:
 
     def gaps(self, points: Floats) -> Floats:
         """(c,) for (P, 3) points; negative where the skins have passed through each other."""
-        return _dot(points[self.probes] - self.others @ points, self.normals)
+        return dot(points[self.probes] - self.others @ points, self.normals)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class ContactProbes:
         reach = float(np.hypot(max(depth, gap), 0.5 * self.spacing))
         tree = KDTree(points, balanced_tree=False, compact_nodes=False)
         first, second = tree.query_pairs(reach, output_type="ndarray").T
-        opposed = -_dot(normals.take(first, 0), normals.take(second, 0))
+        opposed = -dot(normals.take(first, 0), normals.take(second, 0))
         kept = np.flatnonzero(opposed > _OPPOSED[0])
         if may_meet:
             kept = kept[may_meet(first[kept], second[kept])]
@@ -70,7 +70,7 @@ class ContactProbes:
         first, second, opposed = first[kept], second[kept], opposed[kept]
 
         offsets, ways = points[first] - points[second], unit(normals[second] - normals[first])
-        gaps, squares = _dot(offsets, ways), _dot(offsets, offsets)
+        gaps, squares = dot(offsets, ways), dot(offsets, offsets)
         weights = np.maximum(1 - (squares - gaps**2) / (_SUPPORT * self.spacing) ** 2, 0.0) ** 3
         weights *= smoothstep(*_OPPOSED, opposed) * (1 - smoothstep(0.8 * reach, reach, np.sqrt(squares)))
         weights *= 1 - smoothstep(*_THROUGH, -gaps / (self.thickness[first] + self.thickness[second] + 1e-30))
@@ -93,11 +93,6 @@ class ContactProbes:
     def _are_back_to_back(self, first: Ints, second: Ints, near: float) -> Bools:
         """At rest: the two sides of one thing, or things that were made to overlap."""
         offsets, ways = self.points[first] - self.points[second], self.normals[second] - self.normals[first]
-        distances = np.sqrt(_dot(offsets, offsets))
-        is_behind: Bools = (distances < near) & (_dot(offsets, ways) < -0.6 * distances)
+        distances = np.sqrt(dot(offsets, offsets))
+        is_behind: Bools = (distances < near) & (dot(offsets, ways) < -0.6 * distances)
         return is_behind
-
-
-def _dot(first: Floats, second: Floats) -> Floats:
-    products: Floats = np.einsum("ni,ni->n", first, second)
-    return products
