@@ -13,6 +13,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 PINS = Path(__file__).parents[1] / "pins.txt"
+_PURE = ("c3d", "roma", "threadpoolctl")  # Python alone, for every platform
 _SUPPLIED_BY_BLENDER = {"numpy"}
 _TORCH_INDEX = "https://download.pytorch.org/whl"
 _WINDOWS_CUDA = "cu128"
@@ -78,11 +79,11 @@ class Target:
 def fetch_wheels(target: Target, folder: Path) -> None:
     """Download the backend's dependencies, and theirs in turn."""
     if target.torch == "system":
-        for name in ("roma", "c3d"):
+        for name in _PURE:
             _download(name, target, folder)
         return
     wheels = {"torch": _download_torch(target, folder)}
-    pending, seen = [Requirement(name) for name in ("torch", "roma", "safetensors", "scipy", "c3d")], set()
+    pending, seen = [Requirement(name) for name in ("torch", "safetensors", "scipy", *_PURE)], set()
     for requirement in pending:
         name = canonicalize_name(requirement.name)
         if name in _SUPPLIED_BY_BLENDER or (name, *requirement.extras) in seen:

@@ -1,13 +1,15 @@
-"""Loading torch, and saying why if it does not load."""
+"""Loading torch, saying why if it does not load, and leaving the cores to it."""
 
 import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 
 import bpy
+from threadpoolctl import ThreadpoolController
 
 from supple.core.errors import SuppleError
 
@@ -61,13 +63,27 @@ def _without_collections() -> Iterator[None]:
 
 
 @contextmanager
-def explaining_torch() -> Iterator[None]:
+def _explaining_torch() -> Iterator[None]:
     """Any of the backend's modules may be the first to import it."""
     try:
         yield
     except (ImportError, OSError, AttributeError):
         import_torch()
         raise
+
+
+@contextmanager
+def computing() -> Iterator[None]:
+    """Round every stretch of a job. numpy's threads would spin between its small products, on the cores that we use."""
+    with _explaining_torch(), _blas_pools().limit(limits=1):
+        yield
+
+
+@cache
+def _blas_pools() -> ThreadpoolController:
+    """numpy's and scipy's. One that runs on OpenMP is torch's, or shares torch's threads."""
+    import_module("scipy.linalg")
+    return ThreadpoolController().select(threading_layer="pthreads")
 
 
 class SUPPLE_PT_torch(SidebarPanel):

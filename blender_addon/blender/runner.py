@@ -18,7 +18,7 @@ from supple.core.errors import SuppleError
 from supple.core.progress import Job, Progress, finish
 
 from .disk import whole_file
-from .loading import explaining_torch, import_torch
+from .loading import computing, import_torch
 from .objects import check_editable, selected_rig
 from .preferences import preferred_device
 from .shapes import check_changeable, selected_shapes
@@ -148,7 +148,7 @@ class SuppleOperator(bpy.types.Operator):
 
     def _attempt(self, work: Callable[[], set[str]]) -> set[str]:
         try:
-            with explaining_torch():
+            with computing():
                 return work()
         except SuppleError as error:
             self.report({"ERROR"}, str(error))

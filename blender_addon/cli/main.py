@@ -12,7 +12,7 @@ from supple.core.errors import SuppleError
 from supple.core.progress import Job
 
 from .. import register
-from ..blender.loading import explaining_torch
+from ..blender.loading import computing
 from ..blender.preferences import DEVICES
 from ..blender.runner import Report
 from . import catch, check, export, jiggle, polish, retarget, simulate, skin, sway, untangle, worker
@@ -57,7 +57,7 @@ def main(words: list[str]) -> int:
         arguments = make_parser().parse_args(words)
         check_paths(arguments)
         check_shipping(arguments)
-        with explaining_torch():
+        with computing():
             report = _with_progress_bar(arguments.run(arguments))
         if arguments.report:
             report.save(arguments.report)

@@ -8,7 +8,7 @@ from pathlib import Path
 from supple.core.errors import SuppleError
 from supple.core.progress import finish
 
-from ..blender.loading import import_torch
+from ..blender.loading import computing, import_torch
 from ..blender.objects import ObjectRef
 from ..files import scenes
 from ..tools.polish.runs import Options, start_run
@@ -24,4 +24,5 @@ def serve() -> None:
             scenes.open_file(opened := character)
             rig = scenes.main_rig(character)
             run = finish(start_run(ObjectRef.to(rig), Options.of(rig), task["device"], task["replaced"]))
-        finish(run_task(run, task))
+        with computing():
+            finish(run_task(run, task))
