@@ -35,7 +35,7 @@ from supple.rig.deformer import Deformer
 from supple.tools.jiggle.bake import bake_jiggle
 from supple.tools.jiggle.simulate import simulate
 from supple.tools.jiggle.surface import JiggleSurface
-from supple.tools.retarget.solve import retarget_together
+from supple.tools.retarget.solve import retarget_versions
 from supple.tools.untangle.detector import Detector
 from supple.tools.untangle.model import prepare_collisions
 from supple.tools.untangle.solve import untangle_motion
@@ -67,7 +67,7 @@ class Stage:
 _CONVERTING = tensors.SparseMatrix.__init__, tensors.to_dense, tensors.to_tensor
 _FRONTS = frontal._assemble, frontal._extend, frontal._eliminate
 STAGES = {
-    "Retarget": Stage((retarget_together,), on_cpu={"the pose solver": (PoseSolver.improve,)}),
+    "Retarget": Stage((retarget_versions,), on_cpu={"the pose solver": (PoseSolver.improve,)}),
     "Untangle": Stage(
         (untangle_motion, prepare_collisions),
         {"skinning and the crossing test": (SkinCrossings.of_poses, Deformer.sums)},

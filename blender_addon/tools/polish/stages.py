@@ -7,7 +7,6 @@ on them.
 """
 
 from dataclasses import replace
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -27,7 +26,7 @@ from ...read.playback import Playback
 from ...read.surroundings import colliding_skin
 from ..jiggle.jobs import simulate_flesh
 from ..jiggle.keys import jiggle_timing
-from ..retarget.casts import Part, solve_parts
+from ..retarget.casts import Part, solve_versions
 from ..sway.earlier import swayed_already
 from ..sway.reading import read_sway, sway_playback
 from ..sway.swaying import sway_stage
@@ -55,10 +54,8 @@ def prepare(run: Run) -> Job[None]:
 def retarget(run: Run, parts: list[Part]) -> Job[list[Draft]]:
     """Of the parts of one take, on the set of this run."""
     yield from span(load_torch(), 0.0, 0.0)
-    solve, drafts = partial(solve_parts, obstacles=run.obstacles, fps=scene_fps(), device=run.device), []
-    solved = yield from span(solve(parts, recall=run.recalls.whole("Retarget")), 0.0, 0.6)
-    unheld = [replace(each, settings=replace(each.settings, contacts=False)) for each in parts]
-    plain = yield from span(solve(unheld, recall=run.recalls.whole("Retarget, without contacts")), 0.6, 1.0)
+    holds, recall, drafts = [parts[0].settings.contacts, False], run.recalls.whole("Retarget"), []
+    solved, plain = yield from solve_versions(parts, holds, run.obstacles, scene_fps(), run.device, recall=recall)
     for part, (held, stage), (_, raw) in zip(parts, solved, plain, strict=True):
         figures = {"footing": stage.report.figures | {"before": raw.report.figures}}
         draft = Draft(part.take.name, part.take.origin, raw.curves, (stage,), held.contacts, held.is_loop)

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from bpy.types import Object
@@ -38,6 +39,8 @@ from .takes import FIRST_FRAME, RETARGET, Take, check_links, check_take, read_ta
 if TYPE_CHECKING:
     from supple.tools.retarget.footing import Footing
     from supple.tools.retarget.solve import RetargetResult
+
+Solved: TypeAlias = tuple["RetargetResult", Stage]
 
 
 @dataclass(frozen=True)
@@ -107,15 +110,23 @@ def read_part(
 
 
 def solve_parts(
+    parts: list[Part], obstacles: list[Obstacle], fps: float, device: str, frames: Floats | None = None
+) -> Job[list[Solved]]:
+    """With the `frames` that the takes were read on, they stay on those."""
+    return (yield from solve_versions(parts, [parts[0].settings.contacts], obstacles, fps, device, frames))[0]
+
+
+def solve_versions(
     parts: list[Part],
+    holds: list[bool],
     obstacles: list[Obstacle],
     fps: float,
     device: str,
     frames: Floats | None = None,
     recall: Recall = afresh,
-) -> Job[list[tuple["RetargetResult", Stage]]]:
-    """With the `frames` that the takes were read on, they stay on those."""
-    from supple.tools.retarget.solve import Casting, retarget_together
+) -> Job[list[list[Solved]]]:
+    """The same for each of several answers to whether the contacts are held."""
+    from supple.tools.retarget.solve import Casting, retarget_versions
 
     cast, sizes = [], []
     for part in parts:
@@ -124,13 +135,12 @@ def solve_parts(
         cast.append(Casting(take.performer, take.motion, sized.body, part.settings, take.links, take.contacts))
     stage = [replace(each, placements=np.linalg.inv(sizes[0].stretch) @ each.placements) for each in obstacles]
     stage = stage if sizes[0].is_stretched else obstacles
-    solving = recall(retarget_together)(cast, fps=fps, obstacles=stage, device=device)
-    results = yield from span(solving, 0.0, 0.7)
-    solved = []
-    for number, (part, result) in enumerate(zip(parts, results, strict=True)):
-        start, stop = 0.7 + 0.3 * np.array([number, number + 1]) / len(parts)
-        keying = _key(part, sizes[number], result, frames, obstacles, fps)
-        solved.append((result, (yield from span(keying, start, stop))))
+    versions = yield from span(recall(retarget_versions)(cast, holds, fps, stage, device), 0.0, 0.7)
+    solved, shares = [], pairwise(np.linspace(0.7, 1.0, len(holds) * len(parts) + 1))
+    for results in versions:
+        solved.append(own := list[Solved]())
+        for part, sized, result in zip(parts, sizes, results, strict=True):
+            own.append((result, (yield from span(_key(part, sized, result, frames, obstacles, fps), *next(shares)))))
     return solved
 
 

@@ -23,7 +23,7 @@ from .copying import copy_pose
 from .footing import Footing
 from .mapping import BoneLink, Mapping, match_bones, missing_ends, resolve
 from .partners import late_starts, share_space
-from .performing import Role, perform
+from .performing import Performance, Role, perform
 from .proxy import Proxy
 from .root_motion import with_root_motion
 from .settings import RetargetSettings
@@ -95,15 +95,27 @@ def retarget_together(
     cast: Sequence[Casting], *, fps: float | None = None, obstacles: Sequence[Obstacle] = (), device: str = "auto"
 ) -> Job[list[RetargetResult]]:
     """The parts of one take, whose sources share a space and start together. The targets share the first one's."""
+    return (yield from retarget_versions(cast, [cast[0].settings.contacts], fps, obstacles, device))[0]
+
+
+def retarget_versions(
+    cast: Sequence[Casting], holds: Sequence[bool], fps: float | None, obstacles: Sequence[Obstacle], device: str
+) -> Job[list[list[RetargetResult]]]:
+    """The same from one copy of the poses, for each of several answers to whether the contacts are held."""
     _check(cast, fps := fps or cast[0].motion.fps)
     yield Progress(0.0, "Matching the skeletons")
     notes: list[str] = []
-    return (yield from on_device(device, lambda on: _retarget(cast, fps, obstacles, on, notes), notes))
+    return (yield from on_device(device, lambda on: _retarget(cast, holds, fps, obstacles, on, notes), notes))
 
 
 def _retarget(
-    cast: Sequence[Casting], fps: float, obstacles: Sequence[Obstacle], device: torch.device, shared_notes: list[str]
-) -> Job[list[RetargetResult]]:
+    cast: Sequence[Casting],
+    holds: Sequence[bool],
+    fps: float,
+    obstacles: Sequence[Obstacle],
+    device: torch.device,
+    shared_notes: list[str],
+) -> Job[list[list[RetargetResult]]]:
     first, notes, read = cast[0].settings, [list(shared_notes) for _ in cast], []
     for number, each in enumerate(cast):
         start, stop = 0.2 * np.array([number, number + 1]) / len(cast)
@@ -118,21 +130,27 @@ def _retarget(
         copies.append(copy_pose(rest, mapping, settings, fps, each.contacts, device, own, has_own_place=has_own_place))
     if len(cast) > 1:
         copies = share_space(copies, from_character=first.placement == "CHARACTER")
-    roles = {
-        each.target.name: Role(copy, own, each.contacts is not None)
-        for each, copy, own in zip(cast, copies, notes, strict=True)
-    }
-    performances = yield from span(perform(roles, obstacles, holds=first.contacts), 0.3, 0.95)
-    results = []
-    for each, role, body, skip, done in zip(cast, roles.values(), bodies, skips, performances, strict=True):
-        copy = replace(role.copy, clip=replace(role.copy.clip, is_loop=done.is_loop))
-        bones, transforms = with_root_motion(copy, done.transforms, done.ground, each.settings, role.notes)
-        if not (is_own := ~is_stand_in(copy.proxy.stance.figure)[bones]).all():
-            bones, transforms = bones[is_own], transforms[:, is_own]
-        role.notes.extend(_left_behind(copy.proxy))
-        about = done.is_loop, done.contacts, done.footing, list(dict.fromkeys(role.notes)), body.method, done.missed
-        results.append(RetargetResult(bones, transforms, copy.performer.source_frames + skip, *about, done.caught))
-    return results
+    versions: list[list[RetargetResult]] = []
+    for is_held in holds:
+        roles = {
+            each.target.name: Role(copy, list(own), each.contacts is not None)
+            for each, copy, own in zip(cast, copies, notes, strict=True)
+        }
+        performances = yield from span(perform(roles, obstacles, holds=is_held), 0.95 if versions else 0.3, 0.95)
+        versions.append(
+            [_result(*each) for each in zip(cast, roles.values(), bodies, skips, performances, strict=True)]
+        )
+    return versions
+
+
+def _result(casting: Casting, role: Role, body: FittedBody, skip: int, done: Performance) -> RetargetResult:
+    copy = replace(role.copy, clip=replace(role.copy.clip, is_loop=done.is_loop))
+    bones, transforms = with_root_motion(copy, done.transforms, done.ground, casting.settings, role.notes)
+    if not (is_own := ~is_stand_in(copy.proxy.stance.figure)[bones]).all():
+        bones, transforms = bones[is_own], transforms[:, is_own]
+    notes = list(dict.fromkeys(role.notes + _left_behind(copy.proxy)))
+    about = done.is_loop, done.contacts, done.footing, notes, body.method, done.missed, done.caught
+    return RetargetResult(bones, transforms, copy.performer.source_frames + skip, *about)
 
 
 def _check(cast: Sequence[Casting], fps: float) -> None:
