@@ -19,6 +19,7 @@ from bpy.types import Bone, Object
 
 from supple.core.errors import SuppleError
 
+from .armatures import bone_matrices
 from .objects import all_meshes
 
 CHAINS, FLESH, INFLUENCES = KINDS = "chains", "flesh", "influences"
@@ -118,8 +119,7 @@ def leaving_bones(rig: Object, kinds: Collection[str]) -> set[str]:
 
 def bones_checksum(rig: Object) -> int:
     """Of where the user's own bones rest. Adding and removing others leaves it as it is."""
-    own = [bone.matrix_local for bone in rig.data.bones if not kind_of(bone)]
-    checksum = zlib.crc32(np.array(own, np.float32).tobytes())
+    checksum = zlib.crc32(bone_matrices(rig)[[not kind_of(bone) for bone in rig.data.bones]].tobytes())
     now, _, then = rig.data.get(STAMP, "").partition(" ")
     return int(then) if now == str(checksum) else checksum
 

@@ -1,9 +1,10 @@
-"""Making an armature, a bone above all of its others, and a mesh that it deforms."""
+"""An armature's rest pose; and making an armature, a bone above all of its others, and a mesh that it deforms."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import bpy
+import numpy as np
 from bpy.types import Object
 from mathutils import Vector
 
@@ -11,6 +12,18 @@ from supple.core.arrays import Floats, Ints
 
 from .meshes import write_group
 from .objects import kept_selection
+
+
+def bone_matrices(rig: Object) -> Floats:
+    """(bones, 4, 4) at rest, in the rig's own space."""
+    rig.data.bones.foreach_get("matrix_local", flat := np.empty(16 * len(rig.data.bones), np.float32))
+    return flat.reshape(-1, 4, 4).swapaxes(1, 2)  # stored by columns
+
+
+def rest_matrices(rig: Object) -> Floats:
+    """The same in the order of its pose bones."""
+    rows = {name: row for row, name in enumerate(rig.data.bones.keys())}
+    return bone_matrices(rig)[list(map(rows.__getitem__, rig.pose.bones.keys()))].astype(float, order="C")
 
 
 def add_armature(name: str, bones: Sequence[str], parents: Sequence[str], ends: Floats) -> Object:

@@ -21,7 +21,7 @@ _KEYFRAME_FIELDS = (
     *((name, np.float32, 1) for name in ("amplitude", "back", "period")),
     *((name, np.float32, 2) for name in ("handle_left", "handle_right")),
 )
-_USUAL_STYLE = {"extrapolation": "CONSTANT", "mute": False, "is_group_muted": False, "modifiers": []}
+_USUAL_STYLE: dict[str, Any] = {"extrapolation": "CONSTANT", "mute": False, "is_group_muted": False, "modifiers": []}
 CYCLIC, MUTED = json.dumps({"modifiers": [{"type": "CYCLES"}]}), json.dumps({"mute": True})  # styles
 
 
@@ -73,8 +73,17 @@ class Curve:
             return bool(self.points)
         return not (self.settings["mute"] or self.settings["is_group_muted"])
 
+    def near(self, frames: Floats) -> "Curve":
+        """One that has the same values on these frames, with fewer keys if they are plain and linear."""
+        if self.style or self.shapes or len((keys := self.keys)[0]) <= 2 * len(frames):
+            return self
+        after = keys[0].searchsorted(frames)
+        is_needed = np.zeros(len(keys[0]), bool)
+        is_needed.put([after - 1, after], True, "clip")
+        return Curve(keys.T[is_needed].tobytes(), self.group)
+
     def write(self, bag: ActionChannelbag, path: str, index: int) -> FCurve:
-        curve, settings = new_curve(bag, path, index, self.group), self.settings
+        curve, settings = new_curve(bag, path, index, self.group), self.settings if self.style else _USUAL_STYLE
         curve.extrapolation, curve.mute = settings["extrapolation"], settings["mute"]
         curve.auto_smoothing = settings.get("auto_smoothing", curve.auto_smoothing)
         if settings["is_group_muted"]:

@@ -36,6 +36,7 @@ from ..blender.additions import (
     peel,
     scratch_mesh,
 )
+from ..blender.armatures import rest_matrices
 from ..blender.control_rigs import body_bone, body_parents, is_rigify
 from ..blender.copies import as_shown
 from ..blender.meshes import added_keys, read_groups, read_offsets, read_points, read_triangles
@@ -143,7 +144,7 @@ def read_skeleton(rig: Object) -> Skeleton:
         raise SuppleError(f"{rig.name!r} has no bones: choose another armature")
     check_size(repr(rig.name), bones=len(bones))
     index, body = {bone.name: position for position, bone in enumerate(bones)}, body_parents(rig)
-    rest = rest_space(rig) @ np.array([*(bone.matrix_local for bone in bones), np.eye(4)])
+    rest = rest_space(rig) @ np.concatenate([rest_matrices(rig), np.eye(4)[None]])
     # The bones of the body are linked up, and every other one hangs from the one whose flesh it carries.
     carriers = [body_bone(rig, name, body) for name in index]
     parents = [index.get(body.get(name, carrier), -1) for name, carrier in zip(index, carriers, strict=True)]

@@ -2,18 +2,19 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import bpy
 import numpy as np
 from bpy.types import ID, Object, PoseBone
 from scipy.spatial.transform import Rotation
 
-from supple.core.arrays import Floats, unit
+from supple.core.arrays import Floats, Ints, unit
 from supple.core.errors import SuppleError
 from supple.core.limits import check_size
 from supple.core.progress import Job, Progress, finish
 from supple.rig.clip import Clip, Contact
+from supple.rig.rotations import carried_transforms
 from supple.rig.skeleton import Skeleton, lineage_of
 
 from ..blender.actions import (
@@ -26,12 +27,15 @@ from ..blender.actions import (
     playing_curves,
     read_values,
 )
+from ..blender.armatures import rest_matrices
 from ..blender.control_rigs import follows_its_parents
 from ..blender.curves import Curve, Curves, read_curves
 from ..blender.objects import ObjectRef, lineage, scratch_copy
 from ..blender.sampling import Reader, channel_reader, pose_reader, sample, scene_fps, whole_frames
 
 _SAME_KEY = 1e-3  # exporters round the two ends of a cycle differently
+_MOST_REPLAYS = 3  # as it came, and after each of Untangle's passes
+_LARGEST_REPLAY = 1 << 24  # bytes of poses: some 800 frames of a full rig
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Playback:
     values: Values = field(default_factory=dict)  # of properties without a curve; all others stay as they are
     contacts: Sequence[Contact] = ()
     is_loop: bool = False
+    replays: "Replays | None" = field(default=None, compare=False)
 
     @property
     def repeats(self) -> bool:
@@ -62,9 +67,7 @@ class Playback:
     def clip(self, skeleton: Skeleton, poses: Floats, fps: float = 0.0) -> Clip:
         """From the poses that `play` gives."""
         rows = [self.rig.get().pose.bones.find(name) for name in skeleton.names]
-        transforms = np.empty((len(poses), len(rows), 4, 4))
-        for bone, (row, unposing) in enumerate(zip(rows, np.linalg.inv(skeleton.rest), strict=True)):
-            transforms[:, bone] = _times(poses[:, row], unposing[None])
+        transforms = carried_transforms(poses, np.array(rows), np.linalg.inv(skeleton.rest))
         return Clip(self.name, transforms, fps or scene_fps(), contacts=self.contacts, is_loop=self.is_loop)
 
     def tracks(self, paths: Collection[str]) -> dict[str, Floats]:
@@ -75,9 +78,18 @@ class Playback:
     def play(self, label: str = "Reading the clip") -> Job[tuple[Floats, Floats]]:
         """(F, B + 1, 4, 4) world poses as `pose_reader` gives them, and the bones' bases likewise."""
         yield Progress(0.0, label)
-        if self.curves is not None and _is_plain(self.rig.get(), self.curves):
-            return self._forward_kinematics(self.rig.get())
-        return (yield from self.evaluate(label))
+        if not (played := self.replays and self.replays.take(self)):
+            is_plain = self.curves is not None and _is_plain(self.rig.get(), self.curves)
+            played = self._forward_kinematics(self.rig.get()) if is_plain else (yield from self.evaluate(label))
+        if self.replays:
+            self.replays.keep(self, played)
+        return played
+
+    def at(self, indices: Ints) -> "Playback":
+        """On a few of its frames, without the linear keys that those do not depend on."""
+        frames = self.frames[indices]
+        curves = self.curves and {channel: curve.near(frames) for channel, curve in self.curves.items()}
+        return replace(self, frames=frames, curves=curves)
 
     def evaluate(self, label: str) -> Job[tuple[Floats, Floats]]:
         """As `play`, but always by Blender itself."""
@@ -96,7 +108,7 @@ class Playback:
         bones, count = list(rig.pose.bones), len(self.frames)
         rows = {bone.name: row for row, bone in enumerate(bones)}
         parents = np.array([rows[bone.parent.name] if bone.parent else -1 for bone in bones])
-        rest = np.array([*(bone.bone.matrix_local for bone in bones), np.eye(4)])
+        rest = np.concatenate([rest_matrices(rig), np.eye(4)[None]])
         bases, poses = self._bases(bones), np.empty((len(bones) + 1, count, 4, 4))
         poses[-1], offsets = rig.matrix_world, np.linalg.inv(rest[parents]) @ rest[:-1]
         for row in np.argsort(lineage_of(parents).sum(1)).tolist():
@@ -133,6 +145,24 @@ class Playback:
         for (path, index), column in keyed.items():
             tracks[path][:, index : index + 1] = column[:, None]
         return tracks
+
+
+class Replays:
+    """The clips that one job has played last, on a rig that stays as it is meanwhile. Callers must not change them."""
+
+    def __init__(self) -> None:
+        self._kept: list[tuple[Playback, tuple[Floats, Floats]]] = []
+
+    def take(self, playback: Playback) -> tuple[Floats, Floats] | None:
+        for at, (other, _) in enumerate(self._kept):
+            is_same = (other.rig, other.curves, other.values) == (playback.rig, playback.curves, playback.values)
+            if is_same and np.array_equal(other.frames, playback.frames):
+                return self._kept.pop(at)[1]
+        return None
+
+    def keep(self, playback: Playback, played: tuple[Floats, Floats]) -> None:
+        if played[0].nbytes <= _LARGEST_REPLAY:
+            self._kept = [(replace(playback, replays=None), played), *self._kept][:_MOST_REPLAYS]
 
 
 def rotation_channel(owner: PoseBone | Object) -> str:

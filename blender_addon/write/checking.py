@@ -1,7 +1,6 @@
 """Whether Blender plays some keys as they were solved. Its own evaluation decides, on a few frames."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from bpy.types import Object
@@ -31,7 +30,7 @@ def find_strays(
     spread = np.linspace(0, len(solved) - 1, _CHECKED_FRAMES).round()
     frames, rig = np.union1d(spread, also).astype(int), playback.rig.get()
     rows, heads = [rig.pose.bones.find(name) for name in names], [bone.head_local for bone in rig.data.bones]
-    poses, _ = yield from replace(playback, frames=playback.frames[frames]).evaluate("Checking the keys")
+    poses, _ = yield from playback.at(frames).evaluate("Checking the keys")
     poses = poses if placement is None else placement @ np.linalg.pinv(poses[:, -1:]) @ poses
     played, solved = poses[:, rows], solved[frames]
     size = np.ptp(np.array(heads) @ poses[0, -1, :3, :3].T, axis=0).max() or np.inf

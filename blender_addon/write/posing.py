@@ -9,8 +9,10 @@ from bpy.types import Object
 
 from supple.core.arrays import Bools, Floats, Ints
 from supple.core.progress import Job, span
+from supple.rig.rotations import inverse_transforms
 
 from ..blender.actions import Values, read_values
+from ..blender.armatures import rest_matrices
 from ..blender.control_rigs import adds_to_keys, controls, follows_its_parents, is_rigify, led_bones
 from ..blender.objects import ObjectRef
 from ..read.characters import read_placement
@@ -71,8 +73,7 @@ def _wanted_poses(
     """The bones to key, parents first, with their (n, 4, 4) rest and (F, n, 4, 4) wanted poses in the world."""
     followers = controls(rig, driven)
     names = sorted(followers, key=lambda name: len(rig.data.bones[name].parent_recursive))
-    rest = world @ np.array([rig.data.bones[name].matrix_local for name in names])
-    rest = rest if scaled_rest is None else scaled_rest[[rig.pose.bones.find(name) for name in names]]
+    rest = (world @ rest_matrices(rig) if scaled_rest is None else scaled_rest)[list(map(rig.pose.bones.find, names))]
     return names, rest, transforms[:, [driven.index(followers[name]) for name in names]] @ rest
 
 
@@ -130,9 +131,11 @@ def read_pose(rig: Object) -> Values:
 
 def _corrections(poses: Floats, wanted: Floats, parents: Ints, is_led: Bools) -> Floats:
     """What to multiply each basis by, given that the bone moves with the correction of the one above, or its leader."""
-    # A bone that is scaled to nothing has no pose to correct.
-    is_gone = np.broadcast_to(np.linalg.det(poses) == 0, wanted.shape[:2])[..., None, None]
-    poses, wanted = np.where(is_gone, np.eye(4), poses), np.where(is_gone, np.eye(4), wanted)
-    carried = wanted @ np.linalg.inv(poses)
-    moved = np.where((parents >= 0)[:, None, None], carried[:, parents] @ poses, poses)
-    return np.where(is_led[:, None, None], np.eye(4), np.linalg.inv(moved) @ wanted)
+    unposing, is_gone = inverse_transforms(poses)
+    if is_gone.any():  # a bone that is scaled to nothing has no pose to correct
+        poses, wanted = (np.where(is_gone[..., None, None], np.eye(4), each) for each in (poses, wanted))
+    carried = (wanted @ unposing).take(parents, axis=1)
+    carried[:, parents < 0] = np.eye(4)
+    corrections = inverse_transforms(carried @ poses)[0] @ wanted
+    corrections[:, is_led] = np.eye(4)
+    return corrections

@@ -3,6 +3,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from supple.core.linalg.tensors import to_array, to_tensor
+from supple.rig.rotations import carried_points, carried_transforms, inverse_transforms, nearest_rotations
 from supple.rig.turns import partial_rotations, twist_angles
 from supple.tools.retarget.following import Following, Rules
 
@@ -19,6 +20,36 @@ def test_twist_ignores_swing_and_fades_at_a_half_turn(device):
     rotations = Rotation.from_rotvec([0, 0.9, 0]) * Rotation.from_rotvec(np.outer(angles, axis))
     found = twist_angles(to_tensor(rotations.as_matrix(), device), to_tensor(np.cross(np.eye(3), axis), device))
     assert np.allclose(to_array(found).ravel(), [*angles[:-1], 0], atol=1e-3)
+
+
+def affine(*shape):
+    transforms = np.random.default_rng(0).normal(size=(*shape, 4, 4))
+    transforms[..., 3, :] = 0, 0, 0, 1
+    return transforms
+
+
+def test_bones_carry_points_and_transforms():
+    transforms, offsets, bones = affine(5, 3), affine(4), np.array([2, 0, -1, 1])
+    wanted = transforms[:, bones] @ offsets
+    assert np.allclose(carried_transforms(transforms, bones, offsets), wanted)
+    assert np.allclose(carried_points(transforms, bones, offsets[:, :3, 3]), wanted[..., :3, 3])
+    with pytest.raises(IndexError):
+        carried_points(transforms, bones + 1, offsets[:, :3, 3])
+
+
+def test_a_flattened_transform_has_no_inverse():
+    transforms = affine(4, 2)
+    wanted = np.linalg.inv(transforms)
+    transforms[1, 0, :, 2], wanted[1, 0] = 0, np.eye(4)
+    inverses, is_singular = inverse_transforms(transforms)
+    assert np.allclose(inverses, wanted)
+    assert np.argwhere(is_singular).tolist() == [[1, 0]]
+
+
+@pytest.mark.parametrize("stretch", [(1, 1, 1), (50, 50, 50), (1, 1.01, 1), (3, 2, -1)])
+def test_the_nearest_rotation_is_without_the_stretch(stretch):
+    rotations = Rotation.random(6, rng=0).as_matrix().reshape(2, 3, 3, 3)
+    assert np.allclose(nearest_rotations(rotations * stretch), rotations)
 
 
 @pytest.mark.parametrize("is_adjusted", [False, True])

@@ -20,7 +20,7 @@ from ..core.limits import check_size
 from ..core.linalg.sparse import group_sums, normalise_rows
 from ..core.progress import Job, Result
 from .clip import Clip
-from .rotations import rigid_transforms, transform_points
+from .rotations import carried_points, rigid_transforms, transform_points
 from .skeleton import Skeleton
 
 _MOST_PROPS = 0.8  # share of the vertices beyond which parts that are parented to bones are the body itself
@@ -78,7 +78,7 @@ class Character:
 
     def joints(self, clip: Clip) -> Floats:
         """(F, B, 3) in the world."""
-        return transform_points(clip.transforms, self.skeleton.heads)
+        return carried_points(clip.transforms, np.arange(len(self.skeleton.names)), self.skeleton.heads)
 
     def transforms(self, rotations: Floats, joints: Floats) -> Floats:
         """(F, B, 4, 4) that turn the bones by (F, B, 3, 3) and bring their heads to (F, B, 3)."""

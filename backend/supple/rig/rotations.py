@@ -3,7 +3,11 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..core.arrays import Floats, dot, unit
+from ..core.arrays import Bools, Floats, Ints, dot, unit
+from ..core.kernels import Kernel
+
+_ROUNDING = 1e-4  # in a matrix times its transpose: with no more than this, it is a rotation
+_unscale, _invert, _carry, _attach = (Kernel(__file__, name) for name in ("unscale", "invert", "carry", "attach"))
 
 
 def uniform_scales(matrices: Floats) -> Floats:
@@ -14,14 +18,12 @@ def uniform_scales(matrices: Floats) -> Floats:
 
 def nearest_rotations(matrices: Floats) -> Floats:
     """The rotations nearest to (..., 3, 3) matrices, which may be scaled, sheared, mirrored or zero."""
-    rotations = matrices / np.maximum(uniform_scales(matrices), 1e-30)[..., None, None]
-    # Nearly all are rotations already, and the SVD is slow.
-    distorted = np.abs(rotations @ rotations.swapaxes(-1, -2) - np.eye(3)).max((-1, -2)) > 1e-4
-    distorted |= np.einsum("...i,...i", np.cross(rotations[..., 0], rotations[..., 1]), rotations[..., 2]) < 0
-    left, _, right = np.linalg.svd(rotations[distorted])
-    left[..., 2] *= np.linalg.det(left @ right)[:, None]
-    rotations[distorted] = left @ right
-    return rotations
+    rotations = np.array(matrices, float, order="C").reshape(-1, 3, 3)
+    if len(distorted := _unscale(rotations, _ROUNDING)):  # nearly all are rotations already, and the SVD is slow
+        left, _, right = np.linalg.svd(rotations[distorted])
+        left[..., 2] *= np.linalg.det(left @ right)[:, None]
+        rotations[distorted] = left @ right
+    return rotations.reshape(matrices.shape).astype(np.result_type(matrices, np.float32), copy=False)
 
 
 def cross_matrices(vectors: Floats) -> Floats:
@@ -60,6 +62,31 @@ def turn_vectors(transforms: Floats, vectors: Floats) -> Floats:
     return turned
 
 
+def carried_points(transforms: Floats, bones: Ints, points: Floats) -> Floats:
+    """(F, n, 3): (n, 3) points, each under its one of (n,) bones' (F, B, 4, 4) transforms."""
+    _carry(transforms, _within(transforms, bones, points), points, placed := np.empty((len(transforms), len(bones), 3)))
+    return placed
+
+
+def carried_transforms(transforms: Floats, bones: Ints, offsets: Floats) -> Floats:
+    """(F, n, 4, 4): the same for (n, 4, 4) offsets."""
+    products = np.empty((len(transforms), len(bones), 4, 4))
+    _attach(transforms, _within(transforms, bones, offsets), offsets, products)
+    return products
+
+
+def _within(transforms: Floats, bones: Ints, carried: Floats) -> Ints:
+    """As a kernel may follow them: numpy checks their range and number, and counts the negative ones from the end."""
+    return np.arange(transforms.shape[1])[bones].reshape(len(carried))
+
+
+def inverse_transforms(transforms: Floats) -> tuple[Floats, Bools]:
+    """Of (..., 4, 4) affine transforms; and (...) which have none, and get the identity."""
+    inverses, is_singular = np.empty(transforms.shape), np.empty(transforms.shape[:-2], bool)
+    _invert(transforms.reshape(-1, 4, 4), inverses.reshape(-1, 4, 4), is_singular.reshape(-1))
+    return inverses, is_singular
+
+
 def rigid_transforms(rotations: Floats, pivots: Floats, places: Floats) -> Floats:
     """(..., 4, 4) that turn by (..., 3, 3) about (..., 3) pivots, and bring those to (..., 3) places."""
     transforms = np.tile(np.eye(4), (*rotations.shape[:-2], 1, 1))
@@ -72,5 +99,4 @@ def fit_rigid(points: Floats, moved: Floats) -> Floats:
     """(..., 4, 4) rigid transforms that bring (N, 3) points nearest to (..., N, 3)."""
     centre, centres = points.mean(0), moved.mean(-2)
     products = (moved - centres[..., None, :]).swapaxes(-1, -2) @ (points - centre)
-    rotations = nearest_rotations(products.reshape(-1, 3, 3)).reshape(products.shape)
-    return rigid_transforms(rotations, centre, centres)
+    return rigid_transforms(nearest_rotations(products), centre, centres)

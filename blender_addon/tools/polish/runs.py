@@ -16,7 +16,7 @@ from ...chains.leaving import SWAY, leave_to_sway
 from ...flesh.give import DentPlan, plan_dents
 from ...flesh.keys import check_bakeable
 from ...read.characters import Binding, read_character
-from ...read.playback import Playback
+from ...read.playback import Playback, Replays
 from ...read.surroundings import read_set
 from ...results import key_pool
 from ...results.reading import read_stack, source_stack
@@ -80,6 +80,7 @@ class Run:
     notes: list[str]
     recalls: Recalls = field(default_factory=Recalls)
     _stacks: dict[tuple[str, str], Stack] = field(default_factory=dict, init=False)  # by their origin and name
+    _replays: Replays = field(default_factory=Replays, init=False)
 
     @property
     def rig(self) -> Object:
@@ -116,11 +117,12 @@ class Run:
     def playback(self, draft: Draft) -> Playback:
         """Of the clip that Untangle and Jiggle start from."""
         stage = planned_stage(self.options.untangle) if self.options.stages.untangle else Stage(JIGGLE)
-        return replace(self.stack(draft).playback(stage, remedy="choose a source"), is_loop=draft.is_loop)
+        playback = self.stack(draft).playback(stage, remedy="choose a source")
+        return replace(playback, is_loop=draft.is_loop, replays=self._replays)
 
     def freed(self, draft: Draft) -> Playback:
         """Of the clip after all the stages that the draft has, or after Untangle's first pass."""
-        playback = self.stack(draft).playback(Stage(JIGGLE))
+        playback = replace(self.stack(draft).playback(Stage(JIGGLE)), replays=self._replays)
         return replace(playback, curves=draft.room.curves) if draft.room else playback
 
     def dent_plan(self, draft: Draft) -> DentPlan | None:

@@ -17,6 +17,7 @@ from supple.rig.character import Character
 from supple.rig.rotations import transform_points
 
 from ...blender.actions import Values, curves_of, rig_slot
+from ...blender.armatures import rest_matrices
 from ...blender.curves import read_keyframes
 from ...blender.helpers import helper_bones
 from ...read.characters import Binding, rest_space
@@ -46,7 +47,7 @@ class Sized:
 def read_sized(binding: Binding, *, has_partner: bool = False) -> Job[Sized]:
     rig, body = binding.rig.get(), binding.standing
     world, scales = binding.placement @ rest_space(rig), _own_scales(rig)
-    rest, stretch = np.array([bone.bone.matrix_local for bone in rig.pose.bones]), _stretch(rig, world, has_partner)
+    rest, stretch = rest_matrices(rig), _stretch(rig, world, has_partner)
     rows = [rig.pose.bones.find(name) for name in body.skeleton.names]
     if not scales and (stretch == np.eye(4)).all():
         return Sized(body, stretch, scales, world @ rest)

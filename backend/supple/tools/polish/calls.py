@@ -13,6 +13,7 @@ from ...core.progress import Job
 from ...geometry.obstacles import Obstacle
 from ...rig.character import Character
 from ...rig.clip import Clip, find_period, nearly_repeats
+from ...rig.rotations import carried_points
 from .tuning import FLESH_SAMPLES, FLESH_TOLERANCE, LEVER, POSE_TOLERANCE, SKINNING_TOLERANCE
 
 
@@ -83,10 +84,9 @@ class Call:
 
 def _skin_marks(character: Character, clip: Clip) -> Floats:
     """(F, 4 b, 3) in the world: the joint of each bone that has skin, and three points round it."""
-    bones = np.unique(character.weights.indices)
-    joints = character.joints(clip)[:, bones, None]
-    levers = LEVER * character.size * clip.transforms[:, bones, :3, :3].swapaxes(-1, -2)
-    return np.concatenate([joints, joints + levers], 2).reshape(len(joints), -1, 3)
+    bones = np.flatnonzero(np.bincount(character.weights.indices))
+    marks = character.skeleton.heads[bones, None] + LEVER * character.size * np.eye(4, 3, -1)
+    return carried_points(clip.transforms, bones.repeat(4), marks.reshape(-1, 3))
 
 
 def _cut_clip(clip: Clip, frames: slice) -> Clip:
