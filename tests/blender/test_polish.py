@@ -154,4 +154,5 @@ def test_the_command_loads_no_library_that_it_does_not_use(sample, tmp_path):
     words = [sys.executable, "-c", script, "polish", clip, path, "-o", tmp_path / "out.blend"]
     status, *modules = subprocess.run(words, capture_output=True, text=True, check=True).stdout.splitlines()[-1].split()
     assert (status, "torch" in modules) == ("0", True)
-    assert {"roma", "sympy", "torch._dynamo", "trimesh", "scipy.optimize", "scipy.interpolate"}.isdisjoint(modules)
+    assert {"roma", "sympy", "torch._dynamo", "trimesh"}.isdisjoint(modules)
+    assert {"scipy.cluster", "scipy.interpolate", "scipy.optimize"}.isdisjoint(modules)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy import fft, ndimage
+import scipy
+from scipy import ndimage
 
 from ..core.arrays import Bools, Floats, Ints
 from ..core.kernels import Kernel
@@ -64,14 +65,14 @@ def inner_cells(grid: Grid, cells: Ints, area_vectors: Floats) -> Bools:
 
 def _winding_numbers(grid: Grid, cells: Ints, area_vectors: Floats) -> Floats:
     """Each sample is a dipole; summing them at every cell is a convolution."""
-    padded = [fft.next_fast_len(2 * count, real=True) for count in grid.shape]
+    padded = [scipy.fft.next_fast_len(2 * count, real=True) for count in grid.shape]
     offsets = np.meshgrid(
-        *(fft.fftfreq(count, 1 / count).astype(np.float32) for count in padded), indexing="ij", sparse=True
+        *(scipy.fft.fftfreq(count, 1 / count).astype(np.float32) for count in padded), indexing="ij", sparse=True
     )
     falloff = 1 / (4 * np.pi * np.maximum(sum(np.square(offset) for offset in offsets), 1) ** 1.5)
     spectra = []
     for offset, component in zip(offsets, area_vectors.T / grid.spacing**2, strict=True):
         density = np.bincount(cells, component, int(np.prod(grid.shape))).reshape(grid.shape).astype(np.float32)
-        spectra.append(fft.rfftn(density, padded) * fft.rfftn(-offset * falloff))
+        spectra.append(scipy.fft.rfftn(density, padded) * scipy.fft.rfftn(-offset * falloff))
     x, y, z = grid.shape
-    return fft.irfftn(sum(spectra[1:], spectra[0]), padded)[:x, :y, :z]
+    return scipy.fft.irfftn(sum(spectra[1:], spectra[0]), padded)[:x, :y, :z]

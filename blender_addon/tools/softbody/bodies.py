@@ -7,8 +7,8 @@ from itertools import combinations, pairwise
 
 import bpy
 import numpy as np
+import scipy
 from bpy.types import Object
-from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
 from supple.core.arrays import Floats
@@ -79,7 +79,7 @@ def read_bodies(objects: list[Object], placements: Floats, notes: list[str]) -> 
 
 def _group_parts(objects: list[Object], points: list[Floats], origins: Floats) -> list[list[int]]:
     """Children go with their parents. So do meshes that touch, if they have a common parent or a common origin."""
-    groups, lineages = DisjointSet(range(len(objects))), list(map(lineage, objects))
+    groups, lineages = scipy.cluster.hierarchy.DisjointSet(range(len(objects))), list(map(lineage, objects))
     sizes = [float(np.ptp(each, axis=0).max()) for each in points]
 
     @cache

@@ -6,8 +6,8 @@ from functools import reduce
 from operator import or_
 
 import numpy as np
+import scipy
 import torch
-from scipy.cluster.hierarchy import DisjointSet
 
 from ...core.errors import SuppleError
 from ...core.progress import Job, span
@@ -140,7 +140,7 @@ class Simulation:
         return {key: travel + falling for key, travel in self._collisions.travels(travels).items()}
 
     def _solve(self, inertias: dict[Body, Inertia], touches: list[ContactSet]) -> Solution:
-        groups = DisjointSet(self.bodies)
+        groups = scipy.cluster.hierarchy.DisjointSet(self.bodies)
         for touch in touches:
             groups.merge(next(iter(touch.rows)), next(reversed(touch.rows)))
         solutions = []
