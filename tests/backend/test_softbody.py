@@ -159,14 +159,15 @@ def test_frictions_derivatives_match_finite_differences():
 
     def friction(change):
         """Its energy, gradient and Hessian, under the loads that a step starts with."""
-        contacts = Contacts(touches, inertias, [1.0] * len(touches))
-        contacts._table.scales[:] = 0.0  # without the barrier
-        gradient, blocks = np.zeros_like(change), {}
-        parted = contacts.parted(np.split(change, sizes[:1]))
-        contacts.linearise(parted, np.split(gradient, sizes[:1]))
-        contacts.add_hessian(blocks)
-        hessian = np.block([[blocks[0, 0], blocks[1, 0].T], [blocks[1, 0], blocks[1, 1]]])
-        return contacts.energy(parted), gradient.ravel(), hessian
+        energy, gradient = 0.0, np.zeros_like(change)
+        blocks = {(number, number): np.zeros((3 * size, 3 * size)) for number, size in enumerate(sizes)}
+        for touch in touches:
+            contacts = Contacts(touch, inertias, 1.0)
+            contacts._table.scales[:] = 0.0  # without the barrier
+            energy += (linearised := contacts.linearise(change, gradient))
+            assert linearised == contacts.energy(change)
+            contacts.add_hessian(blocks)
+        return energy, gradient.ravel(), np.block([[blocks[0, 0], blocks[1, 0].T], [blocks[1, 0], blocks[1, 1]]])
 
     direction, along = np.random.default_rng(0).normal(size=(2, sum(sizes), 3))
     for slip in (1e-6, 1e-5, 1e-3):  # sticking, giving way and sliding
@@ -176,14 +177,17 @@ def test_frictions_derivatives_match_finite_differences():
         curved = (more[1] - less[1]) / 2
         assert np.linalg.norm(hessian @ nudge.ravel() - curved) < 1e-3 * np.linalg.norm(curved)
 
-    contacts = Contacts(touches, inertias, [1.0] * len(touches))
-    table, parted = contacts._table, np.random.default_rng(0).normal(size=contacts._known.shape)
+    (touch,) = (touch for touch in touches if len(touch.rows) == 2)
+    contacts, change = Contacts(touch, inertias, 1.0), 1e-3 * direction
+    table, changes = contacts._table, np.split(change, sizes[:1])
     table.loads[:] = 0.0  # and without friction, the barrier is the one that Jiggle has
-    gaps = torch.from_numpy(table.gaps + (parted * table.normals).sum(1))
-    assert contacts.energy(parted) == pytest.approx(table.scales @ barrier(gaps).numpy())
+    parted = sum(touch.rows[body] @ each for body, each in zip(inertias, changes, strict=True))
+    gaps = table.gaps + (parted * table.normals).sum(1) / min(body.skin.margin for body in inertias)
+    assert contacts.energy(change) == pytest.approx(table.scales @ barrier(torch.from_numpy(gaps)).numpy())
+    assert contacts.least_gap(change) == pytest.approx(gaps.min()) and gaps.min() < 1
 
 
-@pytest.mark.parametrize("sizes", [(1,), (5,), (13,), (24, 9, 31)])
+@pytest.mark.parametrize("sizes", [(1,), (5,), (13,), (14,), (24, 9, 31)])
 def test_blocks_are_solved_as_the_whole_matrix_would_be(sizes):
     random, parts = np.random.default_rng(0), np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
     root, side = random.normal(size=(sum(sizes),) * 2), random.normal(size=sum(sizes))

@@ -13,13 +13,13 @@ With SUPPLE_CHECK_BOUNDS=1, they are compiled to stop at any index that is out o
 import ctypes
 import os
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import fields, is_dataclass
 from functools import cache, cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -33,8 +33,7 @@ _NUMBER, _INPUT, _IN_PLACE, _RETURNED_NUMBER, _RETURNED_ARRAY = range(5)  # the 
 _PLAIN = (np.ndarray, int, float)
 
 
-@dataclass(frozen=True)
-class _Value:
+class _Value(NamedTuple):
     """One parameter or result, as the kernel declares it."""
 
     role: int
@@ -74,8 +73,17 @@ class Kernel:
 
     def given(self, *arguments: Any) -> Callable[..., Any]:
         """With its first arguments converted once, for a short kernel that is called often."""
+        return Kernel.all_given([self], *arguments)[0]
+
+    @staticmethod
+    def all_given(kernels: Sequence["Kernel"], *arguments: Any) -> list[Callable[..., Any]]:
+        """The same, for several whose first parameters are alike."""
         values, held = list(_flattened(arguments)), list[np.ndarray]()
-        return partial(self._call, self._numbers(self._signature[0][: len(values)], values, held), held, len(values))
+        first, *others = (kernel._signature[0][: len(values)] for kernel in kernels)
+        if any(other != first for other in others):
+            raise TypeError(f"{', '.join(kernel._name for kernel in kernels)} begin with different parameters")
+        numbers = kernels[0]._numbers(first, values, held)
+        return [partial(kernel._call, numbers, held, len(values)) for kernel in kernels]
 
     def _numbers(self, parameters: list[_Value], arguments: Iterable[Any], held: list[np.ndarray]) -> list[float]:
         numbers: list[float] = []
@@ -87,12 +95,14 @@ class Kernel:
         return numbers
 
     def _call(self, given: list[float], _given_arrays: list[np.ndarray], count: int, *arguments: Any) -> Any:
-        (parameters, results), (layout, kind), held = self._signature, self._slots, list[np.ndarray]()
+        (parameters, results), (layout, kind) = self._signature, self._slots
+        held: list[np.ndarray] = []
         numbers = self._numbers(parameters[count:], _flattened(arguments), held)
         slots = kind.from_buffer_copy(layout.pack(*given, *numbers))
         self._function(slots)
-        values = [self._result(result, slots, _SLOT * at) for at, result in enumerate(results, len(parameters))]
-        return tuple(values) if len(values) > 1 else next(iter(values), None)
+        if len(results) <= 1:
+            return self._result(results[0], slots, _SLOT * len(parameters)) if results else None
+        return tuple(self._result(result, slots, _SLOT * at) for at, result in enumerate(results, len(parameters)))
 
     @cached_property
     def _slots(self) -> tuple[struct.Struct, type[ctypes.Array[ctypes.c_int64]]]:

@@ -31,8 +31,9 @@ class Compiler:
         """For a platform, as `sys.platform` and `platform.machine` name it."""
         machine = _MACHINES.get(machine, machine)
         system, self._suffix = _SYSTEMS[system]
-        # Blender asks for SSE 4.2 and no more, and so do we.
-        self._target = (f"--target={machine}-{system}", f"-mcpu={'x86_64_v2' if machine == 'x86_64' else 'baseline'}")
+        # Blender asks for SSE 4.2 and no more, and so do we. That level's tuning would split every wide load in two.
+        processor = "x86_64_v2-slow_unaligned_mem_32" if machine == "x86_64" else "baseline"
+        self._target = (f"--target={machine}-{system}", f"-mcpu={processor}")
         self._flags = (*self._target, *_FLAGS, *(_CHECKED if os.environ.get("SUPPLE_CHECK_BOUNDS") else ()))
 
     def library(self, source: Path) -> Path:

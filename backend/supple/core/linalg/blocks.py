@@ -10,11 +10,14 @@ from ..arrays import Floats
 from ..kernels import Kernel
 
 Blocks = dict[tuple[int, int], Floats]  # at (row, column), on and below the diagonal
-_eliminate, _substitute = Kernel(__file__, "eliminate"), Kernel(__file__, "substitute")
+_eliminate, _substitute, _solve = (Kernel(__file__, name) for name in ("eliminate", "substitute", "solve"))
 
 
 def solve_blocks(blocks: Blocks, sides: list[Floats]) -> list[Floats] | None:
     """None if the matrix is not positive definite. It uses the blocks up."""
+    if len(sides) == 1:  # the usual case, in which the bookkeeping below is worth sparing
+        only = sides[0].copy()
+        return [only] if _solve(blocks[0, 0], only.ravel()) else None
     parts, below = [side.flatten() for side in sides], []
     for column, part in enumerate(parts):
         if not _eliminate(root := blocks[column, column], part):

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ...core.arrays import Floats, between_frames
 from ...core.kernels import Kernel
@@ -20,7 +19,7 @@ from .subspace import Subspace, build_subspace
 from .tuning import CALM_SPEED, FLOAT32_FREQUENCY, HESSIAN_STALENESS, STRUT_RADIUS
 from .vibration import Vibration
 
-_turn = Kernel(__file__, "turn")
+_turn, _potential = Kernel(__file__, "turn"), Kernel(__file__, "potential")
 
 
 @dataclass(frozen=True)
@@ -42,11 +41,11 @@ class Inertia:
     matrix: Floats
     pull: Floats  # (free, 3)
 
-
-def applied(matrix: Floats, change: Floats) -> Floats:
-    """(free, 3). BLAS would wake its threads for so small a product."""
-    product: Floats = np.einsum("ij,j->i", matrix, change.ravel())
-    return product.reshape(-1, 3)
+    def reached(self, change: Floats) -> Floats:
+        """(K, 3) coordinates."""
+        coordinates = self.start.copy()
+        coordinates[: len(change)] += change
+        return coordinates
 
 
 def prepare(body: SoftBody, device: torch.device) -> Job["Body"]:
@@ -75,6 +74,7 @@ class Body:
         self.shear_modulus, highest = self._vibration.shear_modulus, self._vibration.highest_frequency
         self._needs_precision = highest >= FLOAT32_FREQUENCY
         self._stale = min(HESSIAN_STALENESS, 30.0 / highest)
+        self._potential = _potential.given(self.elasticity.clusters, self.shear_modulus)
         self.restart()
 
     @property
@@ -120,7 +120,7 @@ class Body:
             undamped = coasting + (self._carried(frames[1]) - self._carried(frames[0]))[:free] / (step.seconds * rate)
         matrix = self._vibration.damping(coasted, self._rest, self.is_touching)
         pull = rate**2 * coasting + rate * step.drifting[:free] + self._accelerations(frames[1], world)
-        pull += rate * applied(matrix, undamped)
+        pull += rate * np.einsum("ij,j->i", matrix, undamped.ravel()).reshape(-1, 3)  # BLAS would wake its threads
         matrix.flat[:: len(matrix) + 1] += rate
         matrix *= self.mass * rate
         if grab := self.grab:
@@ -133,9 +133,18 @@ class Body:
         start = np.concatenate([now[:free], coasted[free:]])
         return Inertia(step, start, (coasted - now)[:free], matrix, self.mass * pull)
 
-    def compliance(self, rate: float) -> Tensor:
-        """(free, free): how far it gives to a force within a step, as a mean over directions."""
-        return self._vibration.compliance(rate) / self.mass
+    def potential(self, inertia: Inertia, change: Floats) -> Strain:
+        """Its strain after a change of the free coordinates, with its inertia added to the energy and the pulls."""
+        gradients, pulls = np.empty((len(self.elasticity.shares), 3, 3)), np.empty_like(change)
+        energy = self._potential(inertia.start, inertia.matrix, inertia.pull, change, gradients, pulls)
+        return Strain(energy, pulls, gradients)
+
+    def compliances(self, rows: Floats, rate: float) -> Floats:
+        """(n,): how far each of (n, free) rows gives to a force on it within a step, as a mean over directions."""
+        single = rows.astype(np.float32)
+        giving = torch.from_numpy(single) @ self._vibration.compliance(rate)
+        compliances: Floats = np.einsum("nk,nk->n", giving.numpy(), single).astype(np.float64) / self.mass
+        return compliances
 
     def turned(self, coordinates: Floats, change: Floats) -> Floats:
         """The change, with the spin in it taken along an arc. A straight line would stretch a stiff body."""

@@ -22,15 +22,27 @@ struct Axes {
     Vec3d operator[](Index k) const { return {x[k], y[k], z[k]}; }
 
     // The row times these. Here and in `push`, a longer row is cut short.
-    Vec3d at(Row row) const {
-#pragma clang fp reassociate(on)
-        double along_x = 0, along_y = 0, along_z = 0;
-        for (Index k = 0; k < size(); ++k) along_x += row[k] * x[k], along_y += row[k] * y[k], along_z += row[k] * z[k];
-        return {along_x, along_y, along_z};
+    INLINED Vec3d at(Row row) const {
+        constexpr int WIDTH = 4;
+        using Strip = double __attribute__((ext_vector_type(WIDTH)));
+        Strip sums[3] = {}, across, along;
+        const double* axes[3] = {x.data(), y.data(), z.data()};
+        Index k = 0;
+        for (; k + WIDTH <= size(); k += WIDTH) {
+            __builtin_memcpy(&across, &row[k], sizeof across);
+            for (int axis = 0; axis < 3; ++axis) {
+                __builtin_memcpy(&along, axes[axis] + k, sizeof along);
+                sums[axis] += across * along;
+            }
+        }
+        Vec3d sum{};
+        for (int lane = 0; lane < WIDTH; ++lane) sum += Vec3d{sums[0][lane], sums[1][lane], sums[2][lane]};
+        for (; k < size(); ++k) sum += row[k] * (*this)[k];
+        return sum;
     }
 
     // Add a force that acts at the row's place.
-    void push(Row row, Vec3d force) {
+    INLINED void push(Row row, Vec3d force) {
         for (Index k = 0; k < size(); ++k) x[k] += row[k] * force.x, y[k] += row[k] * force.y, z[k] += row[k] * force.z;
     }
 };
@@ -38,13 +50,16 @@ struct Axes {
 // One side of a sum of outer products: a row for each term, with room for a tile to overhang the last.
 template <class T>
 struct Factors {
-    static constexpr int TILE_ROWS = 6, TILE_COLUMNS = 32 / sizeof(T);  // their sums fill twelve vector registers
+    static constexpr int TILE_ROWS = 6, TILE_COLUMNS = 64 / sizeof(T);  // their sums fill twelve wide registers
     Index terms, width;
+    Index stride;  // an odd number of cache lines, or a tile's rows would evict one another
     std::vector<T> values;
 
-    Factors(Index terms, Index width) : terms(terms), width(width), values(terms * width + TILE_ROWS + TILE_COLUMNS) {}
-    T* operator[](Index term) { return values.data() + term * width; }
-    const T* operator[](Index term) const { return values.data() + term * width; }
+    Factors(Index terms, Index width)
+        : terms(terms), width(width), stride(((width + TILE_COLUMNS - 1) / TILE_COLUMNS | 1) * TILE_COLUMNS),
+          values(terms * stride + TILE_ROWS) {}
+    T* operator[](Index term) { return values.data() + term * stride; }
+    const T* operator[](Index term) const { return values.data() + term * stride; }
 };
 
 // Calls `take(i, j, sum)` with the sum over the terms of left[i] right[j], for each j below `stop(i)`.

@@ -19,7 +19,7 @@ from ...physics.material import CRUSHING, NeoHookean
 from .subspace import Subspace
 from .tuning import CLUSTERS_PER_FUNCTION
 
-_strain, _add_hessian = Kernel(__file__, "strain"), Kernel(__file__, "add_hessian")
+_strain, _hessian = Kernel(__file__, "strain"), Kernel(__file__, "hessian")
 
 
 class Strain(NamedTuple):
@@ -62,9 +62,8 @@ class Elasticity:
         self.shares = masses.sum(axis=1) / solid.fill.sum()  # (C,) of the mass
         self.centres = normalise_rows(masses) @ solid.to_elements @ functions  # (C, K)
         slopes = np.ascontiguousarray(slopes.swapaxes(0, 1))
-        clusters = _Clusters(slopes, volumes, quadratic, material.lame_ratio + 1, np.array(CRUSHING))
-        self._strain, self._add_hessian = _strain.given(clusters), _add_hessian.given(clusters)
-        self._constant = np.kron(quadratic[: self._free, : self._free], np.eye(3))
+        self.clusters = _Clusters(slopes, volumes, quadratic, material.lame_ratio + 1, np.array(CRUSHING))
+        self._strain, self._hessian = _strain.given(self.clusters), _hessian.given(self.clusters)
 
     def strain(self, coordinates: Floats) -> Strain:
         gradients, pulls = np.empty((len(self.shares), 3, 3)), np.empty((self._free, 3))
@@ -75,8 +74,8 @@ class Elasticity:
 
         `definite` caps the pressure's part at what each cluster's shear stiffness outweighs.
         """
-        hessian = self._constant.copy()
-        self._add_hessian(strain.gradients, definite, precise, hessian)
+        hessian = np.empty((3 * self._free, 3 * self._free))
+        self._hessian(strain.gradients, definite, precise, hessian)
         return hessian
 
 

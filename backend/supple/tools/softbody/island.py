@@ -8,7 +8,7 @@ import numpy as np
 from ...core.arrays import Floats
 from ...core.linalg.blocks import Blocks, solve_blocks
 from ...physics.stepping import minimise
-from .body import Body, Inertia, applied
+from .body import Body, Inertia
 from .collisions import ContactSet, Kind
 from .contact import Contacts
 from .elasticity import Strain
@@ -22,6 +22,9 @@ from .tuning import (
     TOLERANCE,
 )
 
+# The true Hessian is tried first; then one that is made definite, with more inertia if even that fails.
+_EXTRA_INERTIAS = (0.0, 0.0, *(4.0**power for power in range(16)))
+
 
 class Solution(NamedTuple):
     coordinates: dict[Body, Floats]
@@ -30,30 +33,16 @@ class Solution(NamedTuple):
     iterations: int
 
 
-class _State(NamedTuple):
-    """Of one body."""
-
-    coordinates: Floats
-    strain: Strain
-    gradient: Floats  # (free, 3) of its inertia and elasticity
-
-
-class _Evaluation(NamedTuple):
-    change: Floats
-    energy: float  # without contact, whose friction changes between iterations
-    states: dict[Body, _State]
-    parted: Floats  # the contacts
-
-
 class Island:
     """The incremental potential, over the (K, 3) changes of all its bodies' free coordinates."""
 
     def __init__(self, inertias: dict[Body, Inertia], touches: list[ContactSet], firmness: dict[Kind, float]) -> None:
         """`firmness` multiplies the barrier between some bodies. It is adapted here, and kept from step to step."""
         self._inertias, self._touches, self._firmness = inertias, touches, firmness
-        self._parts = [slice(*ends) for ends in pairwise([0, *accumulate(body.free for body in inertias)])]
-        self._contacts = self._make_contacts() if touches else None
-        self._latest: _Evaluation | None = None
+        parts = (slice(*ends) for ends in pairwise([0, *accumulate(body.free for body in inertias)]))
+        self._members = list(zip(inertias, inertias.values(), parts, strict=True))
+        self._contacts = self._make_contacts()
+        self._latest: tuple[Floats, list[Strain]] | None = None
         self._is_buckling, self._iterations = False, 0
 
     def solve(self) -> Solution:
@@ -63,7 +52,7 @@ class Island:
         change, touching = np.concatenate([each.guess for each in self._inertias.values()]), set[Body]()
         for _ in range(MOST_ATTEMPTS):
             change, converged = minimise(self, change, tolerance)
-            gaps = self._contacts.least_gaps(self._evaluate(change).parted) if self._contacts else []
+            gaps = [contacts.least_gap(change) for contacts in self._contacts]
             for touch, gap in zip(self._touches, gaps, strict=True):
                 borne = {body for body in touch.rows if body.subspace.is_pinned or not touch.is_own}
                 touching |= borne if gap < 1 else set()
@@ -74,58 +63,49 @@ class Island:
             if min(gaps, default=1.0) > RETRY_GAP:
                 break
             self._contacts = self._make_contacts()
-        ends = {body: state.coordinates for body, state in self._evaluate(change).states.items()}
+        ends = {body: inertia.reached(change[part]) for body, inertia, part in self._members}
         return Solution(ends, touching, converged, self._iterations)
 
     def energy(self, position: Floats) -> float:
-        evaluation = self._evaluate(position)
-        return evaluation.energy + (self._contacts.energy(evaluation.parted) if self._contacts else 0.0)
+        own = sum(strain.energy for strain in self._strains(position))
+        return own + sum(contacts.energy(position) for contacts in self._contacts)
 
     def descend(self, position: Floats) -> tuple[float, Floats, Floats]:
-        (*_, states, parted), self._iterations = self._evaluate(position), self._iterations + 1
-        gradient = np.concatenate([state.gradient for state in states.values()])
-        sides = [gradient[part] for part in self._parts]
-        if self._contacts:
-            self._contacts.linearise(parted, sides)
-        # The true Hessian where it is definite; else one that is made so, with more inertia if even that fails.
-        for extra in (0.0, 0.0, *(4.0**power for power in range(16))):
-            if steps := solve_blocks(self._hessian(states, extra), sides):
-                return self.energy(position), gradient, -np.concatenate(steps)
+        strains, self._iterations = self._strains(position), self._iterations + 1
+        energy, gradient = sum(strain.energy for strain in strains), np.concatenate([each.pulls for each in strains])
+        for contacts in self._contacts:
+            energy += contacts.linearise(position, gradient)
+        sides = [gradient[part] for _, _, part in self._members]
+        for extra in _EXTRA_INERTIAS:
+            if steps := solve_blocks(self._hessian(strains, extra), sides):
+                return energy, gradient, -np.concatenate(steps)
             self._is_buckling = True
-        return self.energy(position), gradient, np.full_like(position, np.nan)
+        return energy, gradient, np.full_like(position, np.nan)
 
     def moved(self, position: Floats, step: Floats) -> Floats:
         turned = [
             body.turned(inertia.start[: body.free] + position[part], step[part])
-            for (body, inertia), part in zip(self._inertias.items(), self._parts, strict=True)
+            for body, inertia, part in self._members
         ]
         return position + np.concatenate(turned)
 
-    def _hessian(self, states: dict[Body, _State], extra_inertia: float) -> Blocks:
-        blocks, slack = Blocks(), 1.0 if self._iterations == 1 else HESSIAN_SLACK
-        for number, (body, state) in enumerate(states.items()):
-            inertial = self._inertias[body].matrix
-            blocks[number, number] = body.hessian(state.strain, definite=self._is_buckling, slack=slack) + inertial
+    def _hessian(self, strains: list[Strain], extra_inertia: float) -> Blocks:
+        blocks: Blocks = {}
+        slack = 1.0 if self._iterations == 1 else HESSIAN_SLACK
+        for number, (body, inertia, _) in enumerate(self._members):
+            elastic = body.hessian(strains[number], definite=self._is_buckling, slack=slack)
+            blocks[number, number] = elastic + inertia.matrix
             if extra_inertia:
-                blocks[number, number] += extra_inertia * inertial
-        if self._contacts:
-            self._contacts.add_hessian(blocks)
+                blocks[number, number] += extra_inertia * inertia.matrix
+        for contacts in self._contacts:
+            contacts.add_hessian(blocks)
         return blocks
 
-    def _make_contacts(self) -> Contacts:
-        firmness = [self._firmness.setdefault(touch.kind, 1.0) for touch in self._touches]
-        return Contacts(self._touches, self._inertias, firmness)
+    def _make_contacts(self) -> list[Contacts]:
+        return [Contacts(touch, self._inertias, self._firmness.setdefault(touch.kind, 1.0)) for touch in self._touches]
 
-    def _evaluate(self, change: Floats) -> _Evaluation:
-        if self._latest is None or self._latest.change is not change:
-            energy, states, changes = 0.0, {}, [change[part] for part in self._parts]
-            for (body, inertia), own in zip(self._inertias.items(), changes, strict=True):
-                coordinates = inertia.start.copy()
-                coordinates[: body.free] += own
-                strain = body.elasticity.strain(coordinates)
-                inertial = applied(inertia.matrix, own) - inertia.pull
-                energy += float(np.vdot(own, inertial - inertia.pull)) / 2 + body.shear_modulus * strain.energy
-                states[body] = _State(coordinates, strain, inertial + body.shear_modulus * strain.pulls)
-            parted = self._contacts.parted(changes) if self._contacts else np.empty((0, 3))
-            self._latest = _Evaluation(change, energy, states, parted)
-        return self._latest
+    def _strains(self, change: Floats) -> list[Strain]:
+        """With inertia. They are kept, for the line search ends where the next iteration begins."""
+        if self._latest is None or self._latest[0] is not change:
+            self._latest = change, [body.potential(inertia, change[part]) for body, inertia, part in self._members]
+        return self._latest[1]

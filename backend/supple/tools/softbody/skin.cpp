@@ -6,7 +6,9 @@
 std::vector<Vec3d> place(Array<const double, 2> rows, Array<const Vec3d> coordinates) {
     Axes axes(coordinates);
     std::vector<Vec3d> points(rows.size());
-    for (Index at = 0; at < rows.size(); ++at) points[at] = axes.at(rows[at]);
+    in_wide_registers([&]() INLINED {
+        for (Index at = 0; at < rows.size(); ++at) points[at] = axes.at(rows[at]);
+    });
     return points;
 }
 SUPPLE_KERNEL(place)

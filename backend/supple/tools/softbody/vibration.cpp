@@ -50,10 +50,12 @@ void spare_rigid_motion(Array<const Vec3d> coordinates, double drag, Square damp
     }
     for (Index at = 0; at < size; ++at) pulls[at] -= (within * spins[at] + drag * spins[at]) / 2;
     Axes pulled({pulls.data(), {size}});
-    for (Index row = 0; row < size; ++row) {
-        Vec3d spin = spins[row], pull = pulled[row];
-        Array<double> entries = damping[row];
-        for (Index at = 0; at < size; ++at) entries[at] -= dot(spin, pulled[at]) + dot(pull, spins[at]);
-    }
+    in_wide_registers([&]() INLINED {
+        for (Index row = 0; row < size; ++row) {
+            Vec3d spin = spins[row], pull = pulled[row];
+            Array<double> entries = damping[row];
+            for (Index at = 0; at < size; ++at) entries[at] -= dot(spin, pulled[at]) + dot(pull, spins[at]);
+        }
+    });
 }
 SUPPLE_KERNEL(spare_rigid_motion)

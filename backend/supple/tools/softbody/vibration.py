@@ -27,10 +27,8 @@ class Vibration:
         else:
             modulus = settings.young / (2 + 2 * settings.poisson)
         self.shear_modulus: float = modulus / settings.softness
-        self._squares, self._modes = (
-            self.shear_modulus * squares.abs(),
-            modes.reshape(len(modes) // 3, 3, -1).float().contiguous(),
-        )
+        self._squares = self.shear_modulus * squares.abs().numpy()
+        self._modes = np.ascontiguousarray(modes.numpy(), np.float32)
         self.highest_frequency: float = float(self._squares[-1]) ** 0.5
 
         # Rayleigh's damping, capped: the modes turn with the whole body, and a slender one's parts turn by themselves.
@@ -45,8 +43,9 @@ class Vibration:
     def compliance(self, rate: float) -> Tensor:
         """(free, free): how far it gives to a force within an implicit step, as a mean over directions."""
         if not self._compliance or abs(self._compliance[0] - rate) > 1e-9 * rate:
-            giving = (self._modes * (3 * (rate**2 + self._squares)).rsqrt().float()).flatten(1)
-            self._compliance = rate, (giving @ giving.T).double()
+            shares = ((3 * (rate**2 + self._squares)) ** -0.5).astype(np.float32)
+            giving = torch.from_numpy((self._modes * shares).reshape(len(shares) // 3, -1))
+            self._compliance = rate, giving @ giving.T
         return self._compliance[1]
 
     def damping(self, coordinates: Floats, rest: Floats, is_touching: bool) -> Floats:
