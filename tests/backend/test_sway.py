@@ -10,6 +10,7 @@ from supple.geometry.spheres import Spheres
 from supple.rig.character import Character
 from supple.rig.rotations import transform_points
 from supple.tools.sway.colliders import Colliders
+from supple.tools.sway.overlaps import find_overlaps
 from supple.tools.sway.settings import SwaySettings
 from supple.tools.sway.solve import SwayWorld, play_sway, sway_motion
 from supple.tools.sway.tuning import MARGIN
@@ -128,6 +129,20 @@ def test_legs_stay_in_the_skirt(move, seconds):
     assert depths(result.clip, 2).max() < 0.01 < 0.03 < depths(sway(clip, settings=FREE).clip, 2).max()
     if move is kick:
         assert np.abs(skin_of(DOLL, result.clip)[-1] - DOLL.vertices).max() < 0.01
+
+
+def test_the_notes_name_a_leg_through_the_skirt_and_a_hand_behind_it_but_not_one_that_rests_on_it():
+    names = DOLL.skeleton.names
+
+    def unswayed(move):
+        clip = animate(DOLL, 0.1, 30, lambda _: move)
+        overlaps = finish(find_overlaps(finish(play_sway(DOLL, clip, CHAINS)).rig, clip))
+        return overlaps.notes(names, only_springs=False), overlaps.figures()["colliding_share"]
+
+    (leg,), (hand,) = unswayed(kick(0.25))[0], unswayed({BONES["upper_arm.L"]: (0, 1.6, 0)})[0]
+    assert f"in the body on 100% of the frames, mostly at {names[BONES['thigh.L']]!r}" in leg
+    assert f"lost in cloth on 100% of the frames, mostly at {names[BONES['hand.L']]!r}" in hand
+    assert unswayed({BONES["upper_arm.L"]: (0, 1.47, 0)}) == ([], 1.0)
 
 
 def test_a_clip_may_start_with_a_leg_raised_and_comes_to_rest_there():

@@ -36,9 +36,7 @@ class Colliders:
 
     def nearest(self, points: Floats, centres: Floats) -> Ints:
         """(P,) the sphere that each point is deepest in or nearest to, while the spheres are at (S, 3) centres."""
-        nearest = np.zeros(len(points), np.int64)
-        _nearest_spheres(points, centres, self.radii, MARGIN, nearest)
-        return nearest
+        return nearest_spheres(points, centres, self.radii)
 
     def ground(self, points: Floats) -> tuple[Floats, Floats]:
         """How far (P, 3) points are from the floor or the set, and which way those push."""
@@ -51,6 +49,12 @@ class Colliders:
             return points[:, 2] - self.scenery.floor / self.metre, UP[None].repeat(len(points), 0)
         gaps, normals = self.scenery.gaps(np.zeros(len(points), int), world)
         return gaps / self.metre, normals
+
+
+def nearest_spheres(points: Floats, centres: Floats, radii: Floats) -> Ints:
+    nearest = np.zeros(len(points), np.int64)
+    _nearest_spheres(points, centres, radii, MARGIN, nearest)
+    return nearest
 
 
 def skinning_matrix(

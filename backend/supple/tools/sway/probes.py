@@ -29,14 +29,15 @@ class Probes(Table):
     margins: Floats  # (P,) metres
     floor_margins: Floats  # (P,)
     segments: Ints  # (P,) the one that moves each most
-    outwards: Floats  # (P, 2) the way that cloth faces, in that segment's two cross axes; zero for all else
+    normals: Floats  # (P, 3) the way that cloth faces in rest space; zero for all else
+    outwards: Floats  # (P, 2) the same in that segment's two cross axes
     is_outside: Bools  # (P, S) the spheres that belong in front of it, as hands do on a skirt
 
     @staticmethod
     def none(strands: Strands, colliders: Colliders) -> "Probes":
         points, weights, outwards = (np.zeros((0, width)) for width in (3, len(strands.skeleton.names), 2))
-        empty = np.zeros(0, int)
-        return Probes(points, weights, empty, empty, empty, empty, outwards, np.zeros((0, len(colliders.radii)), bool))
+        empty, is_outside = np.zeros(0, int), np.zeros((0, len(colliders.radii)), bool)
+        return Probes(points, weights, empty, empty, empty, empty, points, outwards, is_outside)
 
 
 def place_probes(character: Character, strands: Strands, colliders: Colliders) -> Probes:
@@ -56,23 +57,24 @@ def place_probes(character: Character, strands: Strands, colliders: Colliders) -
     chosen = usable[far_apart(points[usable], MOST_PROBES, spacings[usable])]
     firmness = (levers[chosen] / (3 * SHORTEST_LEVER)).clip(max=1.0) ** 2
     points, weights, segments = points[chosen], weights[chosen], segments[chosen]
-    outwards, is_outside = _sides(strands, points, segments, colliders)
-    return Probes(points, weights, firmness, margins[chosen], floor_margins[chosen], segments, outwards, is_outside)
+    sides = _sides(strands, points, segments, colliders)
+    return Probes(points, weights, firmness, margins[chosen], floor_margins[chosen], segments, *sides)
 
 
-def _sides(strands: Strands, points: Floats, segments: Ints, colliders: Colliders) -> tuple[Floats, Bools]:
+def _sides(strands: Strands, points: Floats, segments: Ints, colliders: Colliders) -> tuple[Floats, Floats, Bools]:
     """Cloth faces away from the joint that it hangs from. Where it goes round, each bone keeps its side."""
     axes, anchors, centres = unit(strands.axes)[1:, segments], strands.anchors[segments], colliders.spheres.centres
     shares = dot(axes, points - strands.skeleton.heads[anchors]) * strands.is_cloth[segments]
     shares /= np.linalg.norm(shares, axis=0).clip(SHORTEST_LEVER * colliders.metre)
-    outwards, is_outside = (shares[..., None] * axes).sum(0), np.zeros((len(points), len(centres)), bool)
+    normals, is_outside = (shares[..., None] * axes).sum(0), np.zeros((len(points), len(centres)), bool)
     for anchor in np.unique(anchors[strands.is_cloth[segments]]):
         own = np.flatnonzero((anchors == anchor) & strands.is_cloth[segments])
-        if np.linalg.norm(outwards[own].mean(0)) < _GOES_ROUND:
+        if np.linalg.norm(normals[own].mean(0)) < _GOES_ROUND:
             nearest, weights = own[KDTree(points[own]).query(centres)[1]], colliders.spheres.weights
-            votes = np.sign(dot(centres - points[nearest], outwards[nearest])) * colliders.radii**3 @ weights
+            votes = np.sign(dot(centres - points[nearest], normals[nearest])) * colliders.radii**3 @ weights
             is_outside[own] = weights @ (np.sign(votes) * ~strands.skeleton.lineage[anchor]) > 0.5
-    return shares.T / np.linalg.norm(strands.axes[0, segments], axis=1, keepdims=True) * colliders.metre, is_outside
+    lengths = np.linalg.norm(strands.axes[0, segments], axis=1, keepdims=True)
+    return normals, shares.T / lengths * colliders.metre, is_outside
 
 
 def _pool(character: Character, strands: Strands, metre: float) -> tuple[Floats, Floats, Bools]:

@@ -7,20 +7,17 @@ import numpy as np
 
 from ...chains.chain import Chain
 from ...chains.finding import find_chains
-from ...core.arrays import Ints, dot
+from ...core.arrays import Ints
 from ...core.progress import Job, Progress, span
 from ...rig.character import Character
 from ...rig.clip import Clip
-from .colliders import columns_of, skinning_matrix
+from .overlaps import find_overlaps
 from .playing import SwayFollower, SwayPlayer
 from .preparing import SwayRig, SwayWorld, prepare
-from .probes import Probes
 from .reel import find_cycle
 from .settings import SwaySettings
 
 __all__ = ["SwayFollower", "SwayPlayer", "SwayResult", "SwayWorld", "play_sway", "sway_motion"]
-_NOTICED = 0.01  # m: skin that is deeper in the body counts as colliding
-_OFTEN = 0.05  # share of the frames from which that is worth a note
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,34 +64,14 @@ def sway_motion(
     swayed = replace(clip, transforms=player.rig.swayed(clip.transforms, turns))
     swings = np.degrees(np.arccos(((np.trace(turns, axis1=-1, axis2=-2) - 1) / 2).clip(-1.0, 1.0)))
     figures = {"chains": len(chains), "bones": len(player.bones), "largest_swing_deg": float(swings.max(initial=0.0))}
-    figures |= yield from span(_measure_collisions(player.rig, swayed), 0.95, 1.0)
-    return SwayResult(swayed, player.bones, figures, _notes(player.rig, chains, figures), player.is_loop)
+    notes = _stillness_notes(player.rig, chains)
+    if overlaps := (yield from span(find_overlaps(player.rig, swayed), 0.95, 1.0)):
+        figures |= overlaps.figures()
+        notes += overlaps.notes(character.skeleton.names, only_springs=all(chain.spring for chain in chains))
+    return SwayResult(swayed, player.bones, figures, notes, player.is_loop)
 
 
-def _measure_collisions(rig: SwayRig, clip: Clip) -> Job[dict[str, float]]:
-    """How deep the probes are in the body's spheres, beyond where they are at rest. Those at a root are attached."""
-    if not any((each.firmness == 1).any() for each in rig.probes):
-        return {}
-    probes, colliders = Probes.joined([each.take(each.firmness == 1) for each in rig.probes]), rig.colliders
-    skin = skinning_matrix(probes.points, probes.weights) / colliders.metre
-    body = skinning_matrix(colliders.spheres.centres, colliders.spheres.weights) / colliders.metre
-    depths = np.zeros(len(clip.transforms))
-    for frame, pose in enumerate(map(columns_of, clip.transforms)):
-        if not frame % 500:
-            yield Progress(frame / len(depths), "Measuring")
-        places, centres = skin @ pose, body @ pose
-        arms = places - centres[nearest := colliders.nearest(places, centres)]
-        depths[frame] = (colliders.radii[nearest] + probes.margins.clip(max=0.0) - np.sqrt(dot(arms, arms))).max()
-    return {"deepest_cm": 100 * float(depths.max(initial=0.0)), "colliding_share": float((depths > _NOTICED).mean())}
-
-
-def _notes(rig: SwayRig, chains: Sequence[Chain], figures: dict[str, float]) -> list[str]:
+def _stillness_notes(rig: SwayRig, chains: Sequence[Chain]) -> list[str]:
     turned = {rig.character.skeleton.names[bone] for bone in rig.bones}
     still = [chain.bones[0] for chain in chains if turned.isdisjoint(chain.bones)]
-    notes = [f"Chains without length or skin stay as they are: {', '.join(map(repr, still))}"] if still else []
-    if (share := figures.get("colliding_share", 0.0)) > _OFTEN:
-        remedy = "it may be pinched between two limbs, or need more bones"
-        if all(chain.spring for chain in chains):
-            remedy = "a file's own springs keep only their tips out. Untick File's Spring to let all of it collide"
-        notes.append(f"Swaying skin is in the body on {share:.0%} of the frames: {remedy}")
-    return notes
+    return [f"Chains without length or skin stay as they are: {', '.join(map(repr, still))}"] if still else []
