@@ -20,8 +20,8 @@ _STEPS = 4  # edges along a bone, and between neighbouring chains
 # Lengths are in metres. Each row is the Y and Z of a joint, and the hair's radius there.
 _PONYTAIL = np.array(
     [
-        (0.065, 1.690, 0.016),
-        (0.125, 1.665, 0.030),
+        (0.065, 1.690, 0.027),
+        (0.125, 1.665, 0.033),
         (0.160, 1.608, 0.036),
         (0.178, 1.543, 0.037),
         (0.188, 1.476, 0.035),
@@ -31,7 +31,7 @@ _PONYTAIL = np.array(
         (0.195, 1.205, 0.002),
     ]
 )
-_PONYTAIL_ROOT = (0.02, 1.675, 0.02)  # within the skull
+_PONYTAIL_ROOT = (0.02, 1.675, 0.04)  # within the skull
 _SKIRT_CHAINS, _SKIRT_BONES = 12, 4
 _HIPS, _HEM = 1.0, 0.52  # where the skirt's chains begin and end
 _SPINE = ("spine_01", "spine_02", "spine_03")
