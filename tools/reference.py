@@ -8,6 +8,8 @@ import bpy
 
 import supple_addon
 from supple.core.settings import Settings
+from supple.io.games.engines import ExportSettings
+from supple.tools.sway.settings import SwaySettings
 from supple_addon.cli.main import make_parser
 from supple_addon.tools.catch.settings import ArmSettings, ForecastSettings
 from supple_addon.tools.handles.settings import ViewedHandleSettings
@@ -21,7 +23,9 @@ _GROUPS = {
     "Object.supple_polish": PolishSettings,
     "Object.supple_retarget": ClipSettings,
     "Object.supple_untangle": FixSettings,
+    "Object.supple_sway": SwaySettings,
     "Object.supple_jiggle": BakeSettings,
+    "Object.supple_export": ExportSettings,
     "Object.supple_handles": ViewedHandleSettings,
     "Object.supple_soft": BodySettings,
     "Scene.supple_soft": WorldSettings,
@@ -59,14 +63,18 @@ def command_parsers() -> dict[str, argparse.ArgumentParser]:
     return commands.choices
 
 
+def _spelling(action: argparse.Action) -> str:
+    """A switch has both its forms, and its help describes the first."""
+    values = action.metavar if isinstance(action.metavar, tuple) else (action.metavar or "",)
+    flags = [flag for flag in action.option_strings if flag.startswith("--")] or [""]
+    return ", ".join(f"`{' '.join([flag, *values]).strip()}`" for flag in flags)
+
+
 def _commands(settings: set[str]) -> list[str]:
     lines = []
     for name, parser in command_parsers().items():
         own = (action for action in parser._actions if action.dest not in {"help", *settings})
-        rows = [
-            (f"`{' '.join([*action.option_strings[-1:], str(action.metavar or '')]).strip()}`", action.help)
-            for action in own
-        ]
+        rows = [(_spelling(action), action.help) for action in own]
         lines += [f"## `supple {name}`", *_table(("Argument", "Meaning"), *rows)]
     return lines
 
@@ -78,7 +86,8 @@ def reference() -> str:
         "`Object.supple_catch` has `target`, `carried` and `folder`, and `Scene.supple_forecast` has `folder`. "
         "Most settings are also flags of their tool's command, as its `--help` shows: "
         "`pre_roll` is `--pre-roll`, and `PER_FRAME` is "
-        "`per-frame`; the frame range is `--frames`. Commands exit with 2 and one line on bad input."
+        "`per-frame`; the frame range is `--frames`. Every command that writes a game file takes those of "
+        "`Object.supple_export`. Commands exit with 2 and one line on bad input."
     )
     lines = ["# Reference", "", introduction, ""]
     lines += [line for name, settings in _GROUPS.items() for line in _settings(f"`{name}`", settings)]

@@ -31,7 +31,7 @@ def obstacle(obj: Object) -> str | None:
 
 def check_takes_keys(obj: Object) -> None:
     if reason := obstacle(obj):
-        raise SuppleError(f"{reason}: press Make Bakeable Copy, or pass --copy-meshes")
+        raise SuppleError(f"{reason}: press Make Bakeable Copy (--copy-meshes)")
     keys = obj.data.shape_keys
     if keys and not keys.use_relative:
         raise SuppleError(f"{obj.name!r} has absolute shape keys, which do not add up: turn on Relative")

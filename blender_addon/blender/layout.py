@@ -5,7 +5,7 @@ from typing import Any
 
 import bpy
 
-from supple.core.errors import SuppleError
+from supple.core.errors import SuppleError, without_flags
 
 from .copies import obstacle
 from .objects import character_meshes, selected_rig
@@ -64,8 +64,15 @@ def draw_message(layout: bpy.types.UILayout, context: bpy.types.Context, text: s
     """A label that wraps to the width of the region."""
     letters = max(16, int((context.region.width / context.preferences.system.ui_scale - 80) / 6.2))
     column = layout.column(align=True)
-    for index, line in enumerate(textwrap.wrap(text, letters)):
+    for index, line in enumerate(textwrap.wrap(without_flags(text), letters)):
         column.label(text=line, icon=icon if index == 0 else "BLANK1")  # type: ignore[arg-type]
+
+
+def draw_notes(layout: bpy.types.UILayout, context: bpy.types.Context, notes: list[str], most: int) -> None:
+    for note in notes[:most]:
+        draw_message(layout, context, note, "ERROR")
+    if len(notes) > most:
+        draw_message(layout, context, f"{len(notes) - most} more in the Info editor")
 
 
 def draw_frame_range(layout: bpy.types.UILayout, settings: Any, names: tuple[str, ...] = RANGE_SETTINGS) -> None:

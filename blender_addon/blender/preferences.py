@@ -90,7 +90,7 @@ def check_online_access(what: str) -> None:
     if ADDON.startswith("bl_ext.") and not bpy.app.online_access:
         raise SuppleError(
             f"{what} uses the network, which Blender forbids: "
-            "turn on Allow Online Access in Preferences > System, or start Blender with --online-mode"
+            "turn on Allow Online Access in Preferences > System (or start Blender with --online-mode)"
         )
 
 

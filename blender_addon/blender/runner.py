@@ -14,7 +14,7 @@ from typing import Any
 
 import bpy
 
-from supple.core.errors import SuppleError
+from supple.core.errors import SuppleError, without_flags
 from supple.core.progress import Job, Progress, finish
 
 from .disk import whole_file
@@ -139,7 +139,7 @@ class SuppleOperator(bpy.types.Operator):
                 raise SuppleError("Supple is busy: wait, or press Esc")
             cls.require(context)
         except SuppleError as error:
-            cls.poll_message_set(str(error))
+            cls.poll_message_set(without_flags(str(error)))
             return False
         return True
 
@@ -151,13 +151,13 @@ class SuppleOperator(bpy.types.Operator):
             with computing():
                 return work()
         except SuppleError as error:
-            self.report({"ERROR"}, str(error))
+            self.report({"ERROR"}, without_flags(str(error)))
             return {"CANCELLED"}
 
     def _conclude(self, report: Report) -> set[str]:
         self.report({"INFO"}, report.summary)
         for note in report.notes:
-            self.report({"WARNING"}, note)
+            self.report({"WARNING"}, without_flags(note))
         return {"FINISHED"}
 
 

@@ -173,7 +173,7 @@ def _figure_notes(figures: dict[str, Any], shipping: Shipping) -> list[str]:
     if moved > _NOTICED and engine.influences:
         notes.append(
             f"Cutting the weights to {engine.influences} bones a vertex moves the skin by up to {moved:.1f} mm: "
-            "press Limit Influences before the other tools, or give --engine to the command that makes the clip"
+            "press Limit Influences before the other tools (or give --engine to the command that makes the clip)"
         )
     elif moved > _NOTICED:
         notes.append(

@@ -187,7 +187,7 @@ def _check_mesh(obj: Object) -> None:
     if obj.library or obj.override_library or obj.data.library or obj.data.override_library:
         raise SuppleError(
             f"{obj.name!r} comes from another file, so its weights cannot be changed: "
-            "press Make Bakeable Copy, or pass --copy-meshes"
+            "press Make Bakeable Copy (--copy-meshes)"
         )
     if twin := _twin(obj):
         raise SuppleError(
@@ -209,7 +209,7 @@ def _check_mirror(obj: Object, weights: sparse.csr_array, names: Sequence[str]) 
     if not all(are_same(shown[vertex], row, _MIRRORED) for vertex, row in wanted.items()):
         raise SuppleError(
             f"{obj.name!r} has a Mirror or Array modifier, so its sides cannot have weights of their own: "
-            "press Make Bakeable Copy, or pass --copy-meshes"
+            "press Make Bakeable Copy (--copy-meshes)"
         )
 
 

@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 
 import build
 import supple
+from supple.core.errors import without_flags
 
 ROOT = Path(__file__).parents[2]
 BACKEND = (
@@ -67,3 +69,12 @@ def test_a_missing_library_is_named():
     message = build.explain_import_failure("ImportError: libXi.so.6: cannot open shared object file: No such file")
     assert "libXi.so.6" in message
     assert "apt install" in message
+
+
+def test_no_message_that_the_window_may_show_names_a_flag():
+    paths = [*ROOT.glob("backend/supple/**/*.py"), *ROOT.glob("blender_addon/**/*.py")]
+    sources = (path.read_text(encoding="utf-8") for path in paths if "cli" not in path.relative_to(ROOT).parts)
+    nodes = (node for source in sources if "--" in source for node in ast.walk(ast.parse(source)))
+    texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    flag = re.compile("[ (]--[a-z]")
+    assert any(map(flag.search, texts)) and not list(filter(flag.search, map(without_flags, texts)))

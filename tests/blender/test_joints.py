@@ -107,7 +107,7 @@ def test_the_commands_take_joints_and_parameters_and_report_what_they_mended(her
 def test_a_bad_file_changes_nothing(hero, tmp_path):
     np.save(path := tmp_path / "two.npy", np.stack([JOINTS, JOINTS]))
     before = snapshot()
-    with pytest.raises(RuntimeError, match="--take"):
+    with pytest.raises(RuntimeError, match="choose one with Take or Person, from 1"):
         bpy.ops.supple.import_clip(filepath=str(path))
     assert snapshot() == before
 

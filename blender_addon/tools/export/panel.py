@@ -2,7 +2,7 @@
 
 import bpy
 
-from ...blender.layout import CharacterPanel, draw_message
+from ...blender.layout import CharacterPanel, draw_message, draw_notes
 from ...blender.runner import draw_job_button, latest_reports
 from .operators import EXPORT
 
@@ -28,8 +28,7 @@ class SUPPLE_PT_export(CharacterPanel):
         if report := latest_reports.get((rig.session_uid, EXPORT)):
             lines = layout.column(align=True)
             draw_message(lines, context, report.summary, "CHECKMARK")
-            for note in report.notes[:_MOST_NOTES]:
-                draw_message(lines, context, note, "ERROR")
+            draw_notes(lines, context, report.notes, _MOST_NOTES)
 
 
 CLASSES = (SUPPLE_PT_export,)

@@ -47,7 +47,7 @@ def drop_other_animation(rig: Object) -> list[str]:
     leave(rig)
     bpy.data.batch_remove(list(bpy.data.actions))
     tidy(rig)
-    return [f"The export leaves out the character's own {count} actions: --keep-clips keeps them"] * bool(count)
+    return [f"The export leaves out the character's own {count} actions (--keep-clips keeps them)"] * bool(count)
 
 
 def write_together(

@@ -3,7 +3,7 @@
 import bpy
 
 from ...blender.actions import Assignment
-from ...blender.layout import CharacterPanel, draw_message
+from ...blender.layout import CharacterPanel, draw_message, draw_notes
 from ...blender.runner import draw_job_button, latest_reports
 from ...results.playing import stack_of
 from ...results.previews import draw_live
@@ -50,8 +50,7 @@ class SUPPLE_PT_polish(CharacterPanel):
                 lines = layout.column(align=True)
                 for line in report.figures["improvements"]:
                     draw_message(lines, context, line, "CHECKMARK")
-                for note in report.notes[:3]:
-                    draw_message(lines, context, note, "ERROR")
+                draw_notes(lines, context, report.notes, most=3)
         draw_live(layout, context, rig)
 
 

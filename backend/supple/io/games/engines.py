@@ -52,7 +52,7 @@ class ExportSettings(Settings):
             "VRM": ("VRM", "A .vrm, and a .vrma for each clip"),
         },
     )
-    keep_clips: bool = setting(True, "All Clips", "Export the character's own clips too, as --engine does by itself")
+    keep_clips: bool = setting(True, "All Clips", "Export the character's other clips too")
     skin_tolerance: float = setting(
         1.0,
         "Skin Error (mm)",
