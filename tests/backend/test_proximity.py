@@ -40,7 +40,7 @@ def test_probes_meet_a_mean_of_all_that_lie_before_them_and_face_them():
     assert np.abs(found.normals - unit((weights[..., None] * ways).sum(1))[probes]).max() < 1e-3
 
 
-@pytest.mark.parametrize("stray", [np.nan, np.inf, 1e30, 1e6])
+@pytest.mark.parametrize("stray", [np.nan, np.inf, 1e30, 1e12, 1e6])
 def test_a_stray_probe_meets_nothing_and_hides_nothing(stray):
     probes, points = ContactProbes(100 * POINTS, WAYS, np.full(600, 10.0), 0.1), POINTS.copy()
     points[-1] = 3.0

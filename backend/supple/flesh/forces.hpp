@@ -16,9 +16,9 @@ class ContactForces {
           blocks(membrane.blocks()),
           total(membrane.nodes()),
           response(membrane),
-          tried_blocks(blocks),
-          touched_blocks(blocks),
-          other_blocks(blocks) {}
+          tried_blocks(membrane),
+          touched_blocks(membrane),
+          other_blocks(membrane) {}
 
     void clear() {
         contacts.clear(), loads.clear(), tried.clear(), matrix.clear(), tried_blocks.clear(), touched_blocks.clear();
@@ -28,7 +28,7 @@ class ContactForces {
     void add(std::span<const Load> own_loads, float need, float slack, int name) {
         contacts.push_back({int(loads.size()), int(own_loads.size()), name, need, slack});
         loads.insert(loads.end(), own_loads.begin(), own_loads.end());
-        add_blocks(own_loads, touched_blocks);
+        touched_blocks.add(own_loads);
     }
 
     // The offsets under forces that are nowhere negative, meet all needs, and exceed none where they push.
@@ -69,7 +69,7 @@ class ContactForces {
     std::vector<double> matrix, factor, solution;  // the first two are lower triangles, row by row
     LoadSum total;
     Response response;
-    Marks tried_blocks, touched_blocks, other_blocks;
+    Blocks tried_blocks, touched_blocks, other_blocks;
 
     static Index start_of(Index row) { return row * (row + 1) / 2; }
     double entry(const Contact* first, const Contact* second) const {
@@ -88,7 +88,7 @@ class ContactForces {
         return products.x + products.y + products.z;
     }
 
-    void respond(const Marks& where) {
+    void respond(const Blocks& where) {
         for (const Contact* each : tried)
             if (each->force != 0)
                 for (const Load& load : loads_of(*each))
@@ -104,7 +104,7 @@ class ContactForces {
 
     void add_row(Contact& contact) {
         contact.row = int(tried.size());
-        tried.push_back(&contact), add_blocks(loads_of(contact), tried_blocks);
+        tried.push_back(&contact), tried_blocks.add(loads_of(contact));
         response.find(loads_of(contact), tried_blocks);
         for (const Contact* other : tried) matrix.push_back(work(*other));
         matrix.back() += contact.slack;

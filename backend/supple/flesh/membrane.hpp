@@ -1,24 +1,29 @@
 // How the membrane answers forces, and gives back the volume that a dent takes: see membrane.py.
 #pragma once
 
+#include <bit>
 #include <span>
 #include <vector>
 
 #include "core/kernels/marks.hpp"
 #include "core/kernels/numbers.hpp"
 #include "core/kernels/sparse.hpp"
+#include "core/kernels/wide_lanes.hpp"
 
-// Its dense rows are padded to whole blocks, each of LANES nodes that lie near each other.
+// Its dense rows are padded to whole blocks, each of WIDE nodes that lie near each other.
 struct Membrane {
     SparseRows to_probes, from_probes;
     Array<const Vec3f> normals;
     Array<const short, 2> green;
+    Array<const std::uint64_t, 2> reaches;  // a bit for each block of a row that is not zero
     Array<const float> scales;
     Array<const int> patches;
+    Array<const int> swelling_starts, swelling_blocks;
     Array<const float, 2> swelling;
 
     int nodes() const { return int(normals.size()); }
-    int blocks() const { return int(green.shape[1] / LANES); }
+    int blocks() const { return int(green.shape[1] / WIDE); }
+    int patch_count() const { return int(swelling_starts.size()) - 1; }
 };
 
 struct Load {
@@ -26,9 +31,25 @@ struct Load {
     Vec3f force;
 };
 
-inline void add_blocks(std::span<const Load> loads, Marks& blocks) {
-    for (const Load& load : loads) blocks.add(load.node / LANES);
-}
+// Some of the blocks, by a bit for each.
+struct Blocks {
+    std::vector<std::uint64_t> words;
+
+    explicit Blocks(const Membrane& membrane) : words(membrane.reaches.shape[1]) {}
+    void clear() { std::fill(words.begin(), words.end(), 0); }
+    void add(std::span<const Load> loads) {
+        for (const Load& load : loads) add(load.node / WIDE);
+    }
+    void add(unsigned block) { words[block / 64] |= 1ull << block % 64; }
+    bool has(unsigned block) const { return words[block / 64] >> block % 64 & 1; }
+
+    // Calls visit(block) for those that are also set in `filter(word)`.
+    INLINED void each(auto filter, auto visit) const {
+        for (int word = 0; word < int(words.size()); ++word)
+            for (std::uint64_t left = words[word] & filter(word); left; left &= left - 1)
+                visit(64 * word + std::countr_zero(left));
+    }
+};
 
 // Sums forces node by node.
 class LoadSum {
@@ -56,43 +77,45 @@ class Response {
   public:
     explicit Response(const Membrane& membrane) : membrane(membrane), sums(membrane.blocks()) {}
 
-    void find(std::span<const Load> loads, const Marks& blocks) {
-        for (int block : blocks) sums[block] = {};
-        std::size_t first = 0;
-        for (; first + AT_ONCE <= loads.size(); first += AT_ONCE) add<AT_ONCE>(&loads[first], blocks);
-        for (; first < loads.size(); ++first) add<1>(&loads[first], blocks);
+    void find(std::span<const Load> loads, const Blocks& blocks) {
+        in_wide_registers([&]() INLINED {
+            blocks.each([](int) { return ~0ull; }, [&](int block) INLINED { sums[block] = {}; });
+            std::size_t first = 0;
+            for (; first + AT_ONCE <= loads.size(); first += AT_ONCE) add<AT_ONCE>(&loads[first], blocks);
+            for (; first < loads.size(); ++first) add<1>(&loads[first], blocks);
+        });
     }
 
-    Vec3f operator[](int node) const {
-        const Vec3<Lanes>& block = sums[node / LANES];
-        return membrane.scales[node] * Vec3f{block.x[node % LANES], block.y[node % LANES], block.z[node % LANES]};
-    }
+    Vec3f operator[](unsigned node) const { return membrane.scales[node] * sums[node / WIDE][node % WIDE]; }
 
   private:
     static constexpr int AT_ONCE = 3;  // loads, whose forces just fit into the processor's registers
-    using Shorts = short __attribute__((ext_vector_type(LANES)));
 
     const Membrane& membrane;
-    std::vector<Vec3<Lanes>> sums;
+    std::vector<VectorBlock> sums;
 
     template <int Count>
-    void add(const Load* loads, const Marks& blocks) {
+    INLINED void add(const Load* loads, const Blocks& blocks) {
         const short* rows[Count];
         Vec3f forces[Count];
         for (int at = 0; at < Count; ++at) {
             rows[at] = membrane.green[loads[at].node].data;
             forces[at] = membrane.scales[loads[at].node] * loads[at].force;
         }
-        for (int block : blocks) {
-            Vec3<Lanes> sum = sums[block];
+        VectorBlock* all = sums.data();
+        auto reached = [&](int word) INLINED {
+            std::uint64_t any = 0;
+            for (int at = 0; at < Count; ++at) any |= membrane.reaches[loads[at].node][word];
+            return any;
+        };
+        blocks.each(reached, [&](int block) INLINED {
+            Vec3<Wide> sum = all[block].all();
             for (int at = 0; at < Count; ++at) {
-                Shorts entries;
-                std::memcpy(&entries, rows[at] + LANES * block, sizeof entries);
-                Lanes row = __builtin_convertvector(entries, Lanes);
+                Wide row = load_wide(rows[at] + WIDE * block);
                 sum += {forces[at].x * row, forces[at].y * row, forces[at].z * row};
             }
-            sums[block] = sum;
-        }
+            all[block].set_all(sum);
+        });
     }
 };
 
@@ -100,8 +123,8 @@ class Response {
 class Bulge {
   public:
     explicit Bulge(const Membrane& membrane)
-        : membrane(membrane), slopes(membrane.nodes()), growth(membrane.blocks() * LANES), heights(membrane.blocks()),
-          lost(membrane.swelling.size()), gains(membrane.swelling.size()) {}
+        : membrane(membrane), slopes(membrane.nodes()), growth(membrane.blocks() * WIDE), heights(growth.size()),
+          lost(membrane.patch_count()), gains(membrane.patch_count()) {}
 
     // `slope(probe)` is how the volume grows with a probe's offset.
     template <class Slope>
@@ -117,20 +140,21 @@ class Bulge {
     }
 
     void take_dent(Array<Vec3f> dent) {
-        std::fill(lost.begin(), lost.end(), 0.0f), std::fill(heights.begin(), heights.end(), Lanes(0));
+        std::fill(lost.begin(), lost.end(), 0.0f), std::fill(heights.begin(), heights.end(), 0.0f);
         for (int node = 0; node < membrane.nodes(); ++node)
             lost[membrane.patches[node]] -= dot(dent[node], to_point(slopes[node]));
         float most = 0;
         for (float volume : lost) most = std::max(most, std::abs(volume));
-        for (int patch = 0; patch < membrane.swelling.size(); ++patch) {
-            if (std::abs(lost[patch]) <= NEGLIGIBLE * most) continue;
-            const float* row = membrane.swelling[patch].data;
-            float volume = lost[patch] / gain(patch);
-            for (Lanes& height : heights) height += volume * load(row), row += LANES;
-        }
+        in_wide_registers([&]() INLINED {
+            for (int patch = 0; patch < membrane.patch_count(); ++patch) {
+                if (std::abs(lost[patch]) <= NEGLIGIBLE * most) continue;
+                float volume = lost[patch] / gain(patch), *all = heights.data();
+                each_block(patch, [=](int first, Wide rise) INLINED { store(load_wide(all + first) + volume * rise, all + first); });
+            }
+        });
     }
 
-    Vec3f operator[](int node) const { return membrane.normals[node] * heights[node / LANES][node % LANES]; }
+    Vec3f operator[](int node) const { return membrane.normals[node] * heights[node]; }
 
   private:
     static constexpr float CRUSHED = 0.4;  // skin that is crushed to less of its area cannot give all the volume back
@@ -139,14 +163,23 @@ class Bulge {
 
     const Membrane& membrane;
     std::vector<Lanes> slopes;
-    std::vector<float> growth;
-    std::vector<Lanes> heights;
-    std::vector<float> lost, gains;
+    std::vector<float> growth, heights, lost, gains;
+
+    // Calls visit(first node, swelling) for the blocks that a patch reaches.
+    INLINED void each_block(int patch, auto visit) const {
+        auto blocks = membrane.swelling_blocks;
+        auto swelling = membrane.swelling;
+        for (int at = membrane.swelling_starts[patch], stop = membrane.swelling_starts[patch + 1]; at < stop; ++at)
+            visit(WIDE * blocks[at], load_wide(swelling[at].data));
+    }
 
     // The volume that a patch's swelling brings in this pose, beside what it brings at rest.
-    float gain(int patch) {
-        if (gains[patch] == UNKNOWN)
-            gains[patch] = dot_product(membrane.swelling[patch].data, growth.data(), Index(growth.size()));
+    INLINED float gain(int patch) {
+        if (gains[patch] == UNKNOWN) {
+            Wide volumes = 0;
+            each_block(patch, [&](int first, Wide rise) INLINED { volumes += rise * load_wide(&growth[first]); });
+            gains[patch] = sum(volumes);
+        }
         return std::max(gains[patch], CRUSHED);
     }
 };

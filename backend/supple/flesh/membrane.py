@@ -4,6 +4,7 @@ Its unknowns are rest-space offsets at some of the soft probes, or *nodes*. Ever
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
@@ -23,7 +24,8 @@ _NODE_SPACING = 1.3  # of the probes
 _NEIGHBOURS = 8  # nodes that a vertex follows
 _APART_BY_BONES = 0.25  # of the way between two bones: their flesh counts as this far apart, though it touch
 _UNIT = 32_000  # what stands for 1 in 16 bits
-_BLOCK = 4  # nodes that the kernel works on at once
+_BLOCK = 8  # nodes that the kernel works on at once
+_FAINT_DENT, _FAINT_SWELLING = 0.0005, 0.002  # of their peaks, where they are cut off: a few hundredths of a millimetre
 _STAGE = "Preparing the skin"
 
 
@@ -40,7 +42,20 @@ class Membrane:
     green: Ints  # (N, N) its Green's function, in 16 bits: reading that is most of a solve's time
     scales: Floats  # (N,) an entry times those of its two nodes is an offset per force
     patches: Ints  # (N,)
-    swelling: Floats  # (M, N) offset along each node's normal, per volume that a patch has lost
+    swelling: sparse.csr_array  # (M, N) offset along each node's normal, per volume that a patch has lost
+
+    @cached_property
+    def reaches(self) -> Ints:
+        """(N, words): for each row of `green`, a bit for each block that is not zero."""
+        is_reached = self.green.view(np.uint64) != 0  # by half a block
+        bits = np.packbits(is_reached[:, ::2] | is_reached[:, 1::2], 1, bitorder="little")
+        return _padded(bits, 8).view(np.uint64)
+
+    @cached_property
+    def swelling_blocks(self) -> tuple[Ints, Ints, Floats]:
+        """Each patch's first block, and each block's number and (8,) values."""
+        blocks = self.swelling.tobsr((1, _BLOCK))
+        return blocks.indptr.astype(np.int32), blocks.indices.astype(np.int32), blocks.data[:, 0].astype(np.float32)
 
 
 def prepare_membrane(character: Character, softness: Floats | None, excluded: Bools | None) -> Job[Membrane]:
@@ -59,7 +74,8 @@ def _stretch(character: Character, skin: Skin, painted: Floats | None) -> Job[Me
     if len(nodes) < _NEIGHBOURS:
         table, none = np.zeros((len(places), 0), np.int16), np.zeros((0, 0))
         maps = [sparse.csr_array((count, 0)) for count in skin.sampling.shape[::-1]]
-        return Membrane(skin, nodes[:0], table, table.astype(np.float32), maps[0], maps[1], none, none, nodes[:0], none)
+        shares, nodes = table.astype(np.float32), nodes[:0]
+        return Membrane(skin, nodes, table, shares, maps[0], maps[1], none, none, nodes, sparse.csr_array(none))
     nodes = nodes[KDTree(of_probes[nodes], leafsize=_BLOCK).indices]
     tree = KDTree(of_probes[nodes])
     followed, shares = _follow(tree, places, painted_over(proxy.interpolation @ skin.tissue.softness, painted), spacing)
@@ -74,11 +90,14 @@ def _stretch(character: Character, skin: Skin, painted: Floats | None) -> Job[Me
     broad = _green(laplacian, SWELL_WIDTH * character.size)
     compliances = (skin.compliances[nodes] / character.size).astype(np.float32)
     green = _padded(np.rint(_UNIT * ((1 - SWELL_SHARE) * narrow + SWELL_SHARE * broad)).astype(np.int16))
+    green *= np.abs(green) > _FAINT_DENT * _UNIT
     scales = np.sqrt(compliances / _UNIT)
     patches, areas = _patches(broad), skin.areas @ to_probes
     swelling = (group_sums(patches, patches.max() + 1).astype(np.float32) @ broad) * compliances
+    swelling *= swelling > _FAINT_SWELLING * swelling.max(1, keepdims=True)
     swelling /= (swelling @ areas)[:, None] + 1e-30
-    return Membrane(skin, nodes, followed, shares, to_proxy, to_probes, green, scales, patches, _padded(swelling))
+    swelling = sparse.csr_array(_padded(swelling))
+    return Membrane(skin, nodes, followed, shares, to_proxy, to_probes, green, scales, patches, swelling)
 
 
 def _follow(nodes: KDTree, places: Floats, softness: Floats, spacing: float) -> tuple[Ints, Floats]:
@@ -112,8 +131,8 @@ def _patches(broad: Floats) -> Ints:
     return patches
 
 
-def _padded(rows: Floats) -> Floats:
-    return np.pad(rows, ((0, 0), (0, -rows.shape[1] % _BLOCK)))
+def _padded(rows: Floats, width: int = _BLOCK) -> Floats:
+    return np.pad(rows, ((0, 0), (0, -rows.shape[1] % width)))
 
 
 def _green(laplacian: sparse.csr_array, width: float) -> Floats:

@@ -42,8 +42,11 @@ class _Membrane(NamedTuple):
     from_probes: SparseRows  # (N, P) means
     normals: Floats  # (N, 3)
     green: Ints
+    reaches: Ints
     scales: Floats
     patches: Ints
+    swelling_starts: Ints
+    swelling_blocks: Ints
     swelling: Floats
 
 
@@ -82,10 +85,10 @@ class Press:
         self._swing = linalg.expm(np.array([[0, 1], [-(omega**2), -2 * DAMPING_RATIO * omega]]) / fps)
         self.tracking = [each.tracking for each in (skin, *partners)]
         self._tracking = list(map(sparse_rows, self.tracking))
-        normals = sides.probes.normals[nodes]
+        normals, green = sides.probes.normals[nodes], (membrane.green, membrane.reaches, membrane.scales)
         maps = sparse_rows(membrane.to_probes), sparse_rows(normalise_rows(membrane.to_probes.T))
         self.body = _Body(
-            _Membrane(*maps, normals, membrane.green, membrane.scales, membrane.patches, membrane.swelling),
+            _Membrane(*maps, normals, *green, membrane.patches, *membrane.swelling_blocks),
             sides,
             skin.areas,
             skin.compliances / size,

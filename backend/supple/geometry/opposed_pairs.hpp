@@ -1,13 +1,14 @@
-// Pairs of points that lie before or behind each other and face opposite ways, by a grid.
+// Pairs of points that lie before or behind each other and face opposite ways, by a tree with eight branches.
 //
-// Most of a point's neighbours face as it does, so each is tried first against a box round a whole cell's normals.
+// Each branch has a ball round its points and another round their normals, for most of a point's neighbours face as
+// it does. The tree is made for the rest shape, and only its balls follow the pose.
 #pragma once
 
 #include <bit>
 #include <vector>
 
 #include "core/kernels/arrays.hpp"
-#include "core/kernels/lanes.hpp"
+#include "core/kernels/wide_lanes.hpp"
 
 // The pairs that a device has found for one frame: see shortlist.py. Without any `slack` there is no list.
 struct Shortlist {
@@ -21,27 +22,36 @@ class OpposedPairs {
     float reach, beside, opposed;
 
     // The two are within `reach`, and within `beside` across their normals, whose product is below -`opposed`.
-    OpposedPairs(float reach, float beside, float opposed) : reach(reach), beside(beside), opposed(opposed) {}
-
-    // Calls visit(first, second) once for each pair of which one `is_sought`.
-    template <class IsSought, class Visit>
-    void each(Array<const Vec3f> points, Array<const Vec3f> normals, IsSought is_sought, Visit visit) {
-        sort_into_cells(points, normals, is_sought);
-        for (int first = 0; first < int(sorted.size()); first = starts[sorted[first].cell + 1]) {
-            int cell = sorted[first].cell;
-            each_neighbour(cell, [&](int theirs) {
-                Vec3<Lanes> point = spread(sorted[theirs].point), normal = spread(sorted[theirs].normal);
-                auto are_paired = [&](int at) {
-                    return pair_up(columns.points(at) - point, columns.normals(at), normal) &
-                           columns.are_sought(at, sorted[theirs].is_sought);
-                };
-                each_that(first, std::min(starts[cell + 1], theirs), are_paired,
-                          [&](int ours) { visit(sorted[ours].index, sorted[theirs].index); });
-            });
+    OpposedPairs(Array<const Vec3f> rest_points, Array<const Vec3f> rest_normals, float reach, float beside, float opposed)
+        : reach(reach), beside(beside), opposed(opposed), order(rest_points.size()) {
+        for (Index count = rest_points.size(); levels.empty() || count > 1;)
+            levels.emplace_back(count = std::max<Index>(1, (count + WIDE - 1) / WIDE));
+        levels.emplace_back(1);  // the root has no siblings
+        std::vector<Place> places;
+        for (int at = 0; at < rest_points.size(); ++at) {
+            Vec3f point = rest_points[at], way = beside * rest_normals[at];
+            places.push_back({{point.x, point.y, point.z, way.x, way.y, way.z}, at});
+            if (!std::isfinite(dot(point, point) + dot(way, way))) places.back() = {{}, at};
         }
+        arrange(places.data(), places.size());
+        std::transform(places.begin(), places.end(), order.begin(), [](const Place& each) { return each.index; });
     }
 
-    // The same pairs. The grid is needed only for the points that have strayed from where the list had them.
+    // Calls visit(first, second) once for each pair of which one `is_sought`. No normal is longer than 1.
+    template <class IsSought, class Visit>
+    void each(Array<const Vec3f> points, Array<const Vec3f> normals, IsSought is_sought, Visit visit) {
+        take_leaves(points, normals, is_sought);
+        in_wide_registers([&]() INLINED {
+            for (std::size_t level = 1; level < levels.size(); ++level) enclose(levels[level - 1], levels[level]);
+            near.start(1), near.add(0, 0, 1);
+            for (std::size_t level = levels.size() - 2; level > 0; --level)
+                open<false>(levels[level], levels[level + 1]), open<false>(levels[level], levels[level]);
+            open<false>(levels[0], levels[1]), open<true>(levels[0], levels[0]);
+        });
+        for (int at = 0; at < near.size; ++at) visit(order[near.firsts[at]], order[near.seconds[at]]);
+    }
+
+    // The same pairs. The tree is needed only for the points that have strayed from where the list had them.
     template <class IsSought, class Visit>
     void each(Array<const Vec3f> points, Array<const Vec3f> normals, const Shortlist& list, IsSought is_sought,
               Visit visit) {
@@ -61,99 +71,124 @@ class OpposedPairs {
     }
 
   private:
-    static constexpr float MOST_CELLS = 40;  // along an axis
+    static constexpr float ROOMY = 1.00001;  // so that rounding loses nothing from a ball round a stray point
+    static constexpr float LOST = 1e30;      // squared distance, beyond which a ball's size might overflow
 
-    struct Entry {
-        Lanes point, normal;
-        int index, cell;
-        bool is_sought;
+    struct Place {
+        float axes[6];
+        int index;
     };
-    struct Bounds {
-        Lanes low = INFINITY, high = -INFINITY;
-        void add(Lanes point) { low = least(point, low), high = greatest(point, high); }
+    // Eight siblings. A leaf's balls have no size.
+    struct Branches {
+        VectorBlock points, normals;
+        float radii[WIDE], spreads[WIDE];  // of the two balls
+        unsigned present, sought;          // a bit for each
     };
-    // The same entries axis by axis, to be tried LANES at a time.
-    struct Columns {
-        std::vector<float> values[7];
-        Vec3<Lanes> points(int at) const { return {load(&values[0][at]), load(&values[1][at]), load(&values[2][at])}; }
-        Vec3<Lanes> normals(int at) const { return {load(&values[3][at]), load(&values[4][at]), load(&values[5][at])}; }
-        LaneFlags are_sought(int at, bool or_else) const { return load(&values[6][at]) + float(or_else) > 0; }
+    // Filled without a branch, which the processor could not foresee.
+    struct Pairs {
+        std::vector<int> firsts, seconds;
+        int size = 0;
+
+        void start(std::size_t calls) {
+            size = 0;
+            if (firsts.size() < WIDE * calls) firsts.resize(WIDE * calls), seconds.resize(WIDE * calls);
+        }
+        // One branch with some of the children of another.
+        INLINED void add(int first, int parent, unsigned children) {
+            WideFlags ours = first, theirs = WIDE * parent + set_bits(children);
+            std::memcpy(&firsts[size], &ours, sizeof ours), std::memcpy(&seconds[size], &theirs, sizeof theirs);
+            size += std::popcount(children);
+        }
     };
 
+    std::vector<int> order;                     // of the leaves
+    std::vector<std::vector<Branches>> levels;  // from the leaves up
+    Pairs near, nearer;
     std::vector<char> has_strayed;
-    std::vector<Entry> unsorted, sorted;
-    Columns columns;
-    std::vector<int> starts;
-    int row = 0, layer = 0;  // steps to the next cell along y and z
-
-    static Vec3<Lanes> spread(Lanes point) { return {point.xxxx, point.yyyy, point.zzzz}; }
-
-    template <class Test, class Visit>
-    static void each_that(int first, int stop, Test test, Visit visit) {
-        for (int at = first; at < stop; at += LANES)
-            for (unsigned passed = bits(test(at) & (LaneFlags{0, 1, 2, 3} < stop - at)); passed; passed &= passed - 1)
-                visit(at + std::countr_zero(passed));
-    }
 
     template <class T>
-    decltype(T{} < T{}) pair_up(Vec3<T> offsets, Vec3<T> ours, Vec3<T> theirs) const {
+    INLINED decltype(T{} < T{}) pair_up(Vec3<T> offsets, Vec3<T> ours, Vec3<T> theirs) const {
         Vec3<T> ways = ours - theirs;
         T squares = dot(offsets, offsets), along = dot(offsets, ways);
         return (squares < reach * reach) & (dot(ours, theirs) < -opposed) &
                ((squares - beside * beside) * dot(ways, ways) < along * along);
     }
 
-    // Those in this cell and in the 13 round it that come later, if any of its own could pair with them.
-    template <class Visit>
-    void each_neighbour(int cell, Visit visit) const {
-        Bounds points, normals;
-        bool is_sought = false;
-        for (int at = starts[cell]; at < starts[cell + 1]; ++at)
-            points.add(sorted[at].point), normals.add(sorted[at].normal), is_sought |= sorted[at].is_sought;
-        auto may_pair = [&](int at) {
-            Vec3<Lanes> point = columns.points(at), normal = columns.normals(at);
-            Lanes squares = 0, products = 0;
-            for (int axis = 0; axis < 3; ++axis) {
-                Lanes outside =
-                    greatest(greatest(points.low[axis] - point[axis], point[axis] - points.high[axis]), Lanes(0));
-                squares += outside * outside;
-                products += least(normals.low[axis] * normal[axis], normals.high[axis] * normal[axis]);
-            }
-            return (squares < reach * reach) & (products < -opposed) & columns.are_sought(at, is_sought);
-        };
-        for (int step : {0, row, layer - row, layer, layer + row})
-            each_that(starts[cell + step - (step > 0)], starts[cell + step + 2], may_pair, visit);
+    // Halves them along their longest axis, again and again.
+    static void arrange(Place* places, std::size_t count) {
+        if (count <= WIDE) return;
+        float extents[6];
+        for (int axis = 0; axis < 6; ++axis) {
+            float low = INFINITY, high = -INFINITY;
+            for (std::size_t at = 0; at < count; ++at)
+                low = std::min(low, places[at].axes[axis]), high = std::max(high, places[at].axes[axis]);
+            extents[axis] = high - low;
+        }
+        std::size_t axis = std::max_element(extents, extents + 6) - extents, half = std::bit_floor(count - 1);
+        std::nth_element(places, places + half, places + count,
+                         [=](const Place& a, const Place& b) { return a.axes[axis] < b.axes[axis]; });
+        arrange(places, half), arrange(places + half, count - half);
     }
 
-    // The grid lies round the sought points and has a border of empty cells. Other points are left out.
     template <class IsSought>
-    void sort_into_cells(Array<const Vec3f> points, Array<const Vec3f> normals, IsSought is_sought) {
-        Bounds box;
-        for (int index = 0; index < points.size(); ++index)
-            if (is_sought(index) && std::isfinite(dot(points[index], points[index]))) box.add(to_lanes(points[index]));
-        Lanes low = box.low - reach, extent = box.high + reach - low;
-        Lanes per_length = 1 / greatest(extent / MOST_CELLS, Lanes(reach));
-        Lanes counts = extent * per_length;
-        unsorted.clear(), sorted.clear();
-        if (!(extent.x > 0 && std::isfinite(counts.x + counts.y + counts.z))) return;
-        row = int(counts.x) + 3, layer = row * (int(counts.y) + 3);
-        starts.assign(layer * (int(counts.z) + 3) + 2, 0);
-        for (int index = 0; index < points.size(); ++index) {
-            Lanes point = to_lanes(points[index]), normal = to_lanes(normals[index]);
-            Lanes place = (point - low) * per_length;
-            if ((bits((place >= 0) & (place <= counts)) & 7) != 7 || !(sum(normal * normal) > 0)) continue;
-            int cell = int(place.x) + 1 + row * (int(place.y) + 1) + layer * (int(place.z) + 1);
-            unsorted.push_back({point, normal, index, cell, is_sought(index)});
-            ++starts[cell + 2];
+    void take_leaves(Array<const Vec3f> points, Array<const Vec3f> normals, IsSought is_sought) {
+        for (int first = 0; first < int(order.size()); first += WIDE) {
+            Branches& leaves = levels[0][first / WIDE];
+            unsigned present = 0, sought = 0;
+            for (int lane = 0; lane < std::min(WIDE, int(order.size()) - first); ++lane) {
+                int at = order[first + lane];
+                leaves.points.set(lane, points[at]), leaves.normals.set(lane, normals[at]);
+                present |= ((dot(points[at], points[at]) < LOST) & (dot(normals[at], normals[at]) > 0)) << lane;
+                sought |= unsigned(is_sought(at)) << lane;
+            }
+            leaves.present = present, leaves.sought = sought & present;
         }
-        for (int total = 0; int& start : starts) start = total += start;
-        sorted.resize(unsorted.size());
-        for (auto& column : columns.values) column.resize(unsorted.size() + LANES);
-        for (const Entry& entry : unsorted) {
-            int at = starts[entry.cell + 1]++;
-            sorted[at] = entry, columns.values[6][at] = entry.is_sought;
-            for (int axis = 0; axis < 3; ++axis)
-                columns.values[axis][at] = entry.point[axis], columns.values[3 + axis][at] = entry.normal[axis];
+    }
+
+    // Sets one of the `centres`, and returns the radius of a ball there round the balls that are present.
+    INLINED static float ball(const VectorBlock& inner, const float* radii, unsigned present, VectorBlock& centres, int lane) {
+        WideFlags is_present = (WideFlags{1, 2, 4, 8, 16, 32, 64, 128} & int(present)) != 0;
+        Vec3<Wide> all = inner.all();
+        Vec3f total{sum(is_present ? all.x : 0), sum(is_present ? all.y : 0), sum(is_present ? all.z : 0)};
+        centres.set(lane, total * (1.0f / std::max(std::popcount(present), 1)));
+        Vec3<Wide> offsets = all - spread(centres[lane]);
+        return ROOMY * greatest(is_present ? __builtin_elementwise_sqrt(dot(offsets, offsets)) + load_wide(radii) : 0);
+    }
+
+    INLINED static void enclose(const std::vector<Branches>& children, std::vector<Branches>& parents) {
+        for (Branches& each : parents) each.present = each.sought = 0;
+        for (int at = 0; at < int(children.size()); ++at) {
+            const Branches& inner = children[at];
+            Branches& outer = parents[at / WIDE];
+            int lane = at % WIDE;
+            outer.radii[lane] = ball(inner.points, inner.radii, inner.present, outer.points, lane);
+            outer.spreads[lane] = ball(inner.normals, inner.spreads, inner.present, outer.normals, lane);
+            outer.present |= (inner.present != 0) << lane, outer.sought |= (inner.sought != 0) << lane;
         }
+    }
+
+    // A bit for each of ours that could hold a point that pairs with one in a branch of theirs.
+    template <bool AreLeaves>
+    INLINED unsigned may_pair(const Branches& ours, const Branches& theirs, int lane) const {
+        unsigned wanted = theirs.sought >> lane & 1 ? ours.present : ours.sought;
+        Vec3<Wide> offsets = ours.points.all() - spread(theirs.points[lane]), normal = spread(theirs.normals[lane]);
+        if constexpr (AreLeaves) return wanted & bits(pair_up(offsets, ours.normals.all(), normal));
+        Vec3<Wide> sums = ours.normals.all() + normal;  // short, of normals that are opposed
+        Wide furthest = load_wide(ours.radii) + (theirs.radii[lane] + reach);
+        Wide longest = load_wide(ours.spreads) + (theirs.spreads[lane] + std::sqrt(2 - 2 * opposed));
+        return wanted & bits((dot(offsets, offsets) < furthest * furthest) & (dot(sums, sums) < longest * longest));
+    }
+
+    // Replaces the first of each near pair by its children, and swaps the two: twice takes them down a level.
+    template <bool AreLeaves>
+    INLINED void open(const std::vector<Branches>& children, const std::vector<Branches>& others) {
+        nearer.start(near.size);
+        for (int at = 0; at < near.size; ++at) {
+            unsigned parent = near.firsts[at], other = near.seconds[at], lane = other % WIDE;
+            unsigned paired = may_pair<AreLeaves>(children[parent], others[other / WIDE], lane);
+            bool are_siblings = &children == &others && parent == other / WIDE;  // they would meet twice
+            nearer.add(other, parent, are_siblings ? paired & ~0u << (lane + AreLeaves) : paired);
+        }
+        std::swap(near, nearer);
     }
 };

@@ -10,7 +10,7 @@ auto find_contacts(ContactProbes rest, Array<const Vec3f> points, Array<const Ve
 SUPPLE_KERNEL(find_contacts)
 
 auto pair_limits(ContactProbes rest, float depth, float gap) {
-    OpposedPairs pairs = ContactSearch(rest, depth, gap).pairing();
-    return std::tuple(pairs.reach, pairs.beside, pairs.opposed);
+    ContactSearch search(rest, depth, gap);
+    return std::tuple(search.pairing().reach, search.pairing().beside, search.pairing().opposed);
 }
 SUPPLE_KERNEL(pair_limits)

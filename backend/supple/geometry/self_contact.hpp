@@ -42,7 +42,7 @@ class ContactSearch {
           gap(gap),
           deepest(std::hypot(depth, rest.spacing / 2)),
           reach(std::hypot(std::max(depth, gap), rest.spacing / 2)),
-          pairs(reach, SUPPORT * rest.spacing, OPPOSED.low) {}
+          pairs(rest.points, rest.normals, reach, SUPPORT * rest.spacing, OPPOSED.low) {}
 
     // Of two that meet, one `is_sought(probe)`, and `may_meet(first, second)` has the last word.
     template <class IsSought, class MayMeet>

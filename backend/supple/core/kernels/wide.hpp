@@ -14,10 +14,11 @@ inline bool has_avx() {
     unsigned a, b, c, d;
     if (!__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_AVX) || !(c & bit_OSXSAVE)) return false;
     asm volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
-    return (a & 6) == 6;  // the system saves those registers
+    bool is_saved = (a & 6) == 6;  // by the system
+    return is_saved && __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_AVX2);
 }
 
-[[gnu::target("avx")]] void with_avx(auto work) { work(); }
+[[gnu::target("avx2")]] void with_avx(auto work) { work(); }
 
 void in_wide_registers(auto work) {
     static std::atomic<int> known = -1;  // asking is slow in a virtual machine
