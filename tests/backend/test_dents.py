@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from supple import Character, Obstacle, finish
 from supple.core.linalg.sparse import strongest
-from supple.flesh import stretches
+from supple.flesh import field, stretches
 from supple.flesh.dent_keys import find_dent_keys
 from supple.flesh.dents import press_flesh
 from supple.flesh.give import find_give, find_tissue
@@ -294,3 +294,8 @@ def test_skin_that_cannot_crease_is_pressed_at_a_high_frame_rate():
     stiff = replace(PAIR, weights=strongest(PAIR.weights, 1))
     dents = press(stiff, replace(closing([0.05] * 2), fps=120.0))[0]
     assert not len(dents.creases) and dents.deepest == pytest.approx(0.027, abs=0.005)
+
+
+def test_every_number_in_half_precision_is_widened_as_numpy_does():
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    assert np.array_equal(field._single(halves), halves.astype(np.float32), equal_nan=True)

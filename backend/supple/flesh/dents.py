@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 from typing import TypeAlias
 
 import numpy as np
@@ -35,6 +36,7 @@ from .tuning import CHATTER, FIRM
 _Batch: TypeAlias = tuple[Ints, Floats, Smoothing]  # rows of the clip, and what a stretch adds to them
 _Pressing: TypeAlias = Callable[[Ints, slice, PressState], tuple[Floats, Smoothing]]  # as `BatchedPress`
 _FRAMES_AT_ONCE, _FRAMES_ON_A_DEVICE, _STRETCHES_AT_ONCE = 16, 64, 8
+_BATCHES_AT_ONCE = 6  # of all stretches together, between reports of progress, for which threads wait for each other
 _TRACKS_AT_ONCE = 200
 _STAGE = "Pressing the flesh"
 
@@ -131,7 +133,7 @@ def _press(press: _Pressing, at_once: int, stretch: Stretch, state: PressState) 
 def _side_by_side(
     stretches: list[Stretch], press: Callable[[Stretch], Iterator[_Batch]], shape: tuple[int, ...]
 ) -> Job[tuple[Floats, Smoothing]]:
-    """The (F, N, 3) dents and their creases, by a batch of each of several stretches at a time."""
+    """The (F, N, 3) dents and their creases, by a few batches of each of several stretches at a time."""
     field, parts = np.zeros(shape, np.float32), []
     done, total = 0, sum(np.count_nonzero(each.weights) for each in stretches)
     for first in range(0, len(stretches), _STRETCHES_AT_ONCE):
@@ -146,24 +148,27 @@ def _side_by_side(
 
 
 def _next_of_each(running: list[Iterator[_Batch]]) -> list[_Batch]:
-    parts = in_parallel(lambda some: [next(each, None) for each in running[some]], len(running))
-    return [batch for part in parts for batch in part if batch]
+    count = max(1, _BATCHES_AT_ONCE // len(running))
+    parts = in_parallel(lambda some: [batch for each in running[some] for batch in islice(each, count)], len(running))
+    return list(chain.from_iterable(parts))
 
 
 def _finished(
     dents: Dents, field: Floats, moved: Smoothing, tissue: Tissue, is_fixed: Bools, *, is_closed: bool
 ) -> Dents:
     """A loop `is_closed` if it ends on its first pose. No crease moves a vertex that `is_fixed`."""
-    vertices, columns = np.unique(moved.vertices, return_inverse=True)
+    is_moved = np.bincount(moved.vertices) > 0
+    vertices, columns = np.flatnonzero(is_moved), (is_moved.cumsum() - 1)[moved.vertices]
     smoothing = np.zeros((len(field), len(vertices), 3), np.float32)
-    np.add.at(smoothing, (moved.frames, columns), moved.offsets)
+    places = torch.from_numpy(moved.frames.astype(np.int64) * len(vertices) + columns)
+    torch.from_numpy(smoothing).flatten(0, 1).index_add_(0, places, torch.from_numpy(moved.offsets))
     for track in (field, smoothing):
         track /= tissue.size
         if is_closed:
             track[0] = track[-1]
         _calm(track)
     vertices, smoothing = _on_mesh(vertices, smoothing, tissue, is_fixed)
-    return replace(dents, field=field.astype(np.float16), creases=vertices, smoothing=smoothing)
+    return replace(dents, field=_halved(field), creases=vertices, smoothing=smoothing)
 
 
 def _on_mesh(vertices: Ints, tracks: Floats, tissue: Tissue, is_fixed: Bools) -> tuple[Ints, Floats]:
@@ -173,9 +178,16 @@ def _on_mesh(vertices: Ints, tracks: Floats, tissue: Tissue, is_fixed: Bools) ->
     spread = tissue.proxy.interpolation @ welding[:, vertices]
     members = np.flatnonzero((spread.sum(axis=1) > 0) & ~is_fixed)
     smoothing, spread = np.empty((len(tracks), len(members), 3), np.float16), spread[members].astype(np.float32)
-    for frame, offsets in enumerate(tracks):
-        smoothing[frame] = spread @ offsets
+    for first in range(0, len(tracks), _FRAMES_AT_ONCE):
+        some = tracks[first : first + _FRAMES_AT_ONCE]
+        offsets = spread @ some.swapaxes(0, 1).reshape(len(vertices), 3 * len(some))
+        smoothing[first : first + len(some)] = _halved(offsets).reshape(len(members), len(some), 3).swapaxes(0, 1)
     return members, smoothing
+
+
+def _halved(values: Floats) -> Floats:
+    """In half precision. numpy takes twenty times as long, for it reports each number that underflows."""
+    return torch.from_numpy(values).half().numpy()
 
 
 def _calm(track: Floats) -> None:

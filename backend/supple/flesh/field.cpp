@@ -16,3 +16,14 @@ void add_offsets(Array<const short, 2> nodes, Array<const float, 2> shares, Arra
     }
 }
 SUPPLE_KERNEL(add_offsets)
+
+// From the bits of numbers in half precision. numpy takes ten times as long, where many are tiny.
+void widen(Array<const std::uint16_t> halves, Array<float> singles) {
+    for (Index at = 0; at < halves.size(); ++at) {
+        int size = halves[at] & 0x7fff;
+        int exponent = size < 0x7c00 ? 127 - 15 : 255 - 31;  // the highest stands for what is not finite
+        float value = size < 0x400 ? size * 0x1p-24f : __builtin_bit_cast(float, (size << 13) + (exponent << 23));
+        singles[at] = halves[at] & 0x8000 ? -value : value;
+    }
+}
+SUPPLE_KERNEL(widen)

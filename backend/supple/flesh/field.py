@@ -1,14 +1,15 @@
 """A clip's dents as the solver leaves them: small enough to keep, and made of plain arrays."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints
+from ..core.arrays import Floats, Ints, dot
 from ..core.kernels import Kernel
 
 _AT_ONCE = 1000  # frames
-_add_offsets = Kernel(__file__, "add_offsets")
+_add_offsets, _widen = Kernel(__file__, "add_offsets"), Kernel(__file__, "widen")
 
 
 @dataclass(frozen=True)
@@ -27,22 +28,26 @@ class Dents:
     def offsets(self, vertices: Ints, frames: Ints | slice = slice(None)) -> Floats:
         """(f, n, 3) in rest space, without the tuck."""
         _, creases, columns = np.intersect1d(vertices, self.creases, assume_unique=True, return_indices=True)
-        field, smoothing = self.field[frames], self.smoothing[frames].take(columns, 1)
+        field, smoothing = _single(self.field[frames]), _single(self.smoothing[frames].take(columns, 1))
         offsets = np.zeros((len(field), len(vertices), 3), np.float32)
         _add_offsets(self.nodes[vertices], self.shares[vertices], creases, field, smoothing, float(self.size), offsets)
         return offsets
 
     def add_mixed(self, frames: Ints | slice, weights: Floats, offsets: Floats) -> None:
         """Add sums of some frames' offsets, by (K, f) weights, to the first K of these (V, 3) offsets."""
-        field, smoothing = (
-            np.tensordot(weights, each[frames].astype(np.float32), 1) for each in (self.field, self.smoothing)
-        )
+        field, smoothing = (np.tensordot(weights, _single(each[frames]), 1) for each in (self.field, self.smoothing))
         _add_offsets(self.nodes, self.shares, self.creases, field, smoothing, float(self.size), offsets)
 
     def batches(self) -> list[slice]:
         return [slice(first, first + _AT_ONCE) for first in range(0, len(self.field), _AT_ONCE)]
 
-    @property
+    @cached_property
     def deepest(self) -> float:
-        lengths = (np.linalg.norm(self.offsets(self.checks, some), axis=-1) for some in self.batches())
-        return max(float(each.max(initial=0.0)) for each in lengths)
+        offsets = (self.offsets(self.checks, some) for some in self.batches())
+        return float(np.sqrt(max(dot(each, each).max(initial=0.0) for each in offsets)))
+
+
+def _single(halves: Floats) -> Floats:
+    singles = np.empty(halves.shape, np.float32)
+    _widen(np.ascontiguousarray(halves, np.float16).ravel().view(np.uint16), singles.ravel())
+    return singles

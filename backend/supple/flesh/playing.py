@@ -65,7 +65,8 @@ class PlayedSkin:
         count = len(character.vertices)
         dual = np.zeros(count, bool) if character.dual_quaternion is None else character.dual_quaternion
         keys = keys or ShapeKeys(np.zeros((0, count, 3)), np.zeros((len(clip.transforms), 0)))
-        skin = SkinnedPoints(character.vertices, character.weights, dual, keys.offsets).take(vertices)
+        skin = SkinnedPoints(character.vertices, character.weights, dual, keys.offsets)
+        skin = skin if np.array_equal(vertices, np.arange(count)) else skin.take(vertices)
         self.deformer, self._tables = Deformer(skin, character.skeleton.heads, device), skin.tables
         self._character, self._vertices, self._device = character, vertices, device
         self._clip, self._values, self._measured = clip, keys.values, measured
