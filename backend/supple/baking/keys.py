@@ -68,16 +68,18 @@ def principal_keys(
     old_values, new_values = values.split([len(reusable), values.shape[1] - len(reusable)], dim=1)
     fit = to_tensor(np.linalg.pinv(to_array(new_values).astype(np.float64)).T, motion.device)
     keys = np.zeros((new_values.shape[1], motion.vertex_count, 3), np.float32)
-    total = unexplained = 0.0
+    flat, total, unexplained = keys.reshape(len(keys), 3 * motion.vertex_count), 0.0, 0.0
     # Reused keys may move vertices that this motion does not; the new keys must take that back.
     involved = np.union1d(motion.moving, np.flatnonzero(reusable.any(axis=(0, 2))))
     for vertices, frames, offsets in motion.tiles(involved):
-        old = _as_columns(reusable, vertices, motion.device)
-        residual = offsets.addmm(old, old_values[frames].T, alpha=-1) if len(reusable) else offsets
-        keys[:, vertices] += to_array(residual @ fit[frames]).T.reshape(len(keys), len(vertices), 3)
-        total, unexplained = total + _squares(offsets), unexplained + _squares(residual)
+        total += (squares := _squares(offsets))
+        if len(reusable):
+            offsets = offsets.addmm(_as_columns(reusable, vertices, motion.device), old_values[frames].T, alpha=-1)
+            squares = _squares(offsets)
+        unexplained += squares
+        columns = (3 * vertices[:, None] + np.arange(3)).ravel()
+        torch.from_numpy(flat).index_add_(1, torch.from_numpy(columns), (fit[frames].T @ offsets.T).cpu())
         yield Progress(0.3 + 0.7 * motion.share_before(vertices, frames), _STAGE)
-    flat = keys.reshape(len(keys), 3 * motion.vertex_count)
     explained = float((flat @ flat.T * to_array(new_values.T @ new_values)).sum())
     is_still = total <= noise**2 * len(motion.moving) * motion.frame_count
     return FittedKeys(keys, to_array(values), 0.0 if is_still else (max(unexplained - explained, 0.0) / total) ** 0.5)
@@ -107,19 +109,19 @@ def _find_values(motion: VertexMotion, reusable: Floats, tolerance: float, most:
     stride, runs = -(-motion.frame_count // _SAMPLE_FRAMES), motion.frame_runs()
     parts = []
     for index, frames in enumerate(runs):
-        parts.append(motion.offsets(sample, frames).flatten(0, 1)[:, ::stride].clone())
+        parts.append(motion.offsets(sample, frames).flatten(0, 1)[:, ::stride].contiguous())
         yield Progress(0.5 * index / len(runs), _STAGE)
     snapshots = torch.cat(parts, dim=1)
-    residual = snapshots - old @ (fit_old @ snapshots)
+    residual = snapshots.addmm(old, fit_old @ snapshots, alpha=-1) if len(reusable) else snapshots
     variances, mixes = symmetric_eigen(residual.T @ residual)
-    allowed = max(tolerance**2 * float(snapshots.square().sum()), noise**2 * snapshots.numel() / 3)
+    allowed = max(tolerance**2 * _squares(snapshots), noise**2 * snapshots.numel() / 3)
     count = min(most, int((variances.flip(0).cumsum(0) > allowed).sum()))
     fit_new = (residual @ mixes[:, :count]).T / variances[:count, None]
     parts = []
     for index, frames in enumerate(runs):
         offsets = snapshots[:, frames] if stride == 1 else motion.offsets(sample, frames).flatten(0, 1)
         old_values = fit_old @ offsets
-        parts.append(torch.cat([old_values, fit_new @ (offsets - old @ old_values)]))
+        parts.append(torch.cat([old_values, fit_new @ offsets - (fit_new @ old) @ old_values]))
         yield Progress(0.5 + 0.5 * index / len(runs), _STAGE)
     values = torch.cat(parts, dim=1).T
     values[:, len(reusable) :] /= values[:, len(reusable) :].abs().amax(0)

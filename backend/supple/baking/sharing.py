@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from ..core.arrays import Floats, dot
 from ..core.progress import Job, Progress
@@ -16,6 +17,7 @@ from ..rig.clip import ShapeKeys
 
 _TOLERANCE = 0.03  # of the motion's RMS: what may be left out to save keys
 _FAINT = 0.02  # and what may be left out so that keys are exactly zero at more vertices, which a game file then omits
+_MINOR_BITS = 17  # of a single-precision number, which change it by under 2%
 _STAGE = "Sharing the shape keys"
 
 
@@ -36,8 +38,7 @@ class SharedKeys:
 
 def energy(clip: ShapeKeys) -> float:
     """The sum of the squared offsets over all frames and vertices."""
-    keys = _flat(clip.offsets)
-    return float((keys @ keys.T * (clip.values.T.astype(np.float64) @ clip.values)).sum())
+    return float((clip.gram * (clip.values.T.astype(np.float64) @ clip.values)).sum())
 
 
 def share_keys(load: Callable[[int], ShapeKeys], count: int, most: int) -> Job[SharedKeys]:
@@ -46,38 +47,46 @@ def share_keys(load: Callable[[int], ShapeKeys], count: int, most: int) -> Job[S
     for index in range(count):
         yield Progress(0.7 * index / count, _STAGE)
         clip = load(index)
-        # Rows with the same products as all the clip's frames. Keeping twice the keys loses next to nothing.
-        rows = np.asarray(np.linalg.qr(clip.values, mode="r"), np.float32) @ _flat(clip.offsets)
         # Half-way from least squares, which would serve the wildest clips alone, to counting all clips alike.
         weight = (own := energy(clip)) and own**-0.25
-        sketch = _principal_rows(np.vstack([sketch, np.float32(weight) * rows]), 2 * most)
         total += weight**2 * own
-    left = total - np.cumsum(np.append(0.0, np.square(sketch).sum(1, dtype=np.float64)))
-    needed = min(most, len(sketch), int((left > _TOLERANCE**2 * total).sum())) if count > 1 else most
-    shared = SharedKeys(_without_faint(sketch[:needed].reshape(-1, *clip.offsets.shape[1:])))
+        variances, mixes = _principal_mixes(sketch, clip, weight)
+        needed = 2 * most  # until the last clip: keeping twice the keys loses next to nothing
+        if index == count - 1:
+            left = total - np.cumsum(np.append(0.0, variances))
+            needed = min(most, int((left > _TOLERANCE**2 * total).sum())) if count > 1 else most
+        of_sketch, of_keys = np.split(mixes[:needed].astype(np.float32), [len(sketch)], 1)
+        sketch, earlier = (of_keys @ _flat(clip.offsets)).astype(np.float32, copy=False), sketch
+        if len(earlier):
+            sketch += of_sketch @ earlier
+    shared = SharedKeys(_without_faint(sketch.reshape(-1, *clip.offsets.shape[1:])))
     peaks = np.zeros(len(shared.offsets))
     for index in range(count):
         yield Progress(0.7 + 0.3 * index / count, _STAGE)
         peaks = np.maximum(peaks, np.abs(shared.fit(load(index))[0]).max(0))
-    return SharedKeys((shared.offsets * 1.0001 * peaks[:, None, None]).astype(np.float32))
+    return SharedKeys(shared.offsets * (1.0001 * peaks[:, None, None]).astype(np.float32))
 
 
 def _without_faint(keys: Floats) -> Floats:
-    """Of (K, V, 3) keys that are each as large as their share of the motion. Any that this empties is dropped."""
+    """In place, of (K, V, 3) keys that are each as large as their share of the motion. Empty ones are dropped."""
     squares = dot(keys, keys)
-    rising = np.sort(squares[squares > 0])
-    sums = np.cumsum(rising, dtype=np.float64)
-    least = rising[np.searchsorted(sums, _FAINT**2 * sums[-1])] if len(rising) else np.inf
-    is_kept = squares >= least
-    kept: Floats = (keys * is_kept[..., None])[is_kept.any(1)]
-    return kept
+    # Positive numbers rise with their bits, whose leading ones sort them finely enough.
+    classes = squares.view(np.int32) >> _MINOR_BITS
+    sums = np.bincount(classes.ravel(), squares.ravel(), 1).cumsum()
+    is_kept = classes >= np.searchsorted(sums, _FAINT**2 * sums[-1], "right")
+    keys *= is_kept[..., None]
+    return keys if is_kept.any(1).all() else keys[is_kept.any(1)]
 
 
-def _principal_rows(rows: Floats, most: int) -> Floats:
-    variances, mixes = np.linalg.eigh((rows @ rows.T).astype(np.float64))
-    kept = np.flatnonzero(variances > 1e-6 * variances.max(initial=0.0))[::-1][:most]
-    principal: Floats = mixes[:, kept].T.astype(np.float32) @ rows
-    return principal
+def _principal_mixes(sketch: Floats, clip: ShapeKeys, weight: float) -> tuple[Floats, Floats]:
+    """Of (S, 3V) rows and a clip's weighted frames: the variances, falling, and (n, S + K) mixes of rows and keys."""
+    overlaps = sketch @ _flat(clip.offsets).T
+    gram = np.block([[sketch @ sketch.T, overlaps], [overlaps.T, clip.gram]])
+    # These few mixes of the keys have the same products as all the frames.
+    rows = linalg.block_diag(np.eye(len(sketch)), weight * np.asarray(np.linalg.qr(clip.values, mode="r")))
+    variances, directions = np.linalg.eigh(rows @ gram @ rows.T)
+    kept = np.flatnonzero(variances > 1e-6 * variances.max(initial=0.0))[::-1]
+    return variances[kept], directions[:, kept].T @ rows
 
 
 def _flat(offsets: Floats) -> Floats:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/kernels/kernel.hpp"
+#include "core/kernels/wide_lanes.hpp"
 
 using Vector = std::vector<float>;
 
@@ -13,7 +14,7 @@ struct ModalBody {
 };
 
 // As NeoHookean.beyond_linear in material.py: returns the energy, and writes the stress.
-inline float respond(const Mat3f& gradient, float bulk, Mat3f& stress) {
+INLINED inline float respond(const Mat3f& gradient, float bulk, Mat3f& stress) {
     Vec3f cofactors[3];
     for (int i = 0; i < 3; ++i) cofactors[i] = cross(gradient.row((i + 1) % 3), gradient.row((i + 2) % 3));
     float first = gradient[0][0] + gradient[1][1] + gradient[2][2];
@@ -26,26 +27,37 @@ inline float respond(const Mat3f& gradient, float bulk, Mat3f& stress) {
     return bulk * excess * (first + excess / 2) - third;
 }
 
+// Of a cluster's nine rows. The modes that do not fill a register come last, one by one.
+INLINED inline Mat3f displacement_gradient(Array<const float, 2> rows, Array<const float> coordinates) {
+    Wide sums[9] = {};
+    Index mode = 0;
+    for (; mode + WIDE <= coordinates.size(); mode += WIDE)
+        for (int at = 0; at < 9; ++at) sums[at] += load_wide(&rows[at][mode]) * load_wide(&coordinates[mode]);
+    Mat3f gradient;
+    for (int at = 0; at < 9; ++at) gradient[at / 3][at % 3] = sum(sums[at]);
+    for (; mode < coordinates.size(); ++mode)
+        for (int at = 0; at < 9; ++at) gradient[at / 3][at % 3] += rows[at][mode] * coordinates[mode];
+    return gradient;
+}
+
 // Each cluster's rows are used twice while they are in the cache: reading them is most of a step's cost.
 inline std::tuple<double, Vector> beyond_linear(const ModalBody& body, Array<const float> coordinates) {
-#pragma clang fp reassociate(on)
-    Index count = coordinates.size();
-    Vector force(count);
+    Vector force(coordinates.size());
     double energy = 0;
-    for (Index cluster = 0; cluster < body.gradients.size(); ++cluster) {
-        auto rows = body.gradients[cluster];
-        Mat3f gradient{}, stress;
-        for (Index mode = 0; mode < count; ++mode)
-#pragma unroll
-            for (int at = 0; at < 9; ++at) gradient[at / 3][at % 3] += rows[at][mode] * coordinates[mode];
-        float modulus = body.cluster_moduli[cluster];
-        energy += modulus * respond(gradient, body.lame_ratio + 1, stress);
-        for (Index mode = 0; mode < count; ++mode) {
-            float sum = 0;
-#pragma unroll
-            for (int at = 0; at < 9; ++at) sum += rows[at][mode] * stress[at / 3][at % 3];
-            force[mode] += modulus * sum;
+    in_wide_registers([&]() INLINED {
+        for (Index cluster = 0; cluster < body.gradients.size(); ++cluster) {
+            auto rows = body.gradients[cluster];
+            Mat3f stress;
+            float modulus = body.cluster_moduli[cluster], *forces = force.data();
+            energy += modulus * respond(displacement_gradient(rows, coordinates), body.lame_ratio + 1, stress);
+#pragma clang loop vectorize(assume_safety)
+            for (Index mode = 0; mode < rows.shape[1]; ++mode) {
+                auto work = [&](int i) INLINED {
+                    return rows[3 * i][mode] * stress[i][0] + rows[3 * i + 1][mode] * stress[i][1] + rows[3 * i + 2][mode] * stress[i][2];
+                };
+                forces[mode] += modulus * (work(0) + work(1) + work(2));
+            }
         }
-    }
+    });
     return {energy, force};
 }

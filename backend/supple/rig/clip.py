@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -74,6 +75,12 @@ class ShapeKeys:
 
     offsets: Floats  # (K, V, 3), rest space
     values: Floats  # (F, K)
+
+    @cached_property
+    def gram(self) -> Floats:
+        """(K, K) the keys' products with each other."""
+        keys = self.offsets.reshape(len(self.offsets), 3 * self.offsets.shape[1])
+        return (keys @ keys.T).astype(np.float64)
 
 
 def find_period(rotations: Floats, joints: Floats, *, is_loop: bool = False) -> int:

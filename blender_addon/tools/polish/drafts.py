@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ class Draft:
     moves: Floats | None = None  # (F, n, 9) of helper bones, in place of `values`
     dent_moves: Floats | None = None  # and of `dent_values`
 
-    @property
+    @cached_property
     def own_keys(self) -> ShapeKeys:
         """The share of the jiggle that the character's existing keys cannot express."""
         return ShapeKeys(self.offsets, self.values[:, self.values.shape[1] - len(self.offsets) :])
