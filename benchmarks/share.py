@@ -19,7 +19,7 @@ import bpy
 
 from supple import devices, finish
 from supple.baking import keys, sharing
-from supple.core.linalg import frontal, tensors
+from supple.core.linalg import panels, tensors
 from supple.flesh import dent_keys, dents
 from supple.flesh.creases import Creases
 from supple.flesh.membrane import prepare_membrane
@@ -65,7 +65,7 @@ class Stage:
 
 
 _CONVERTING = tensors.SparseMatrix.__init__, tensors.to_dense, tensors.to_tensor
-_FRONTS = frontal._assemble, frontal._extend, frontal._eliminate
+_FRONTS = (panels.PanelFactor.eliminate,)
 STAGES = {
     "Retarget": Stage((retarget_versions,), on_cpu={"the pose solver": (PoseSolver.improve,)}),
     "Untangle": Stage(

@@ -1,4 +1,5 @@
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +10,9 @@ from scipy.spatial.transform import Rotation
 
 from benchmarks.unreduced import gradient_matrix
 from supple import finish
+from supple.core.linalg import panels
 from supple.core.linalg.frontal import factorise
-from supple.core.linalg.tensors import SparseMatrix, to_array, to_tensor
+from supple.core.linalg.tensors import HOST, SparseMatrix, to_array, to_tensor
 from supple.geometry.grid import CORNERS
 from supple.physics.hexahedra import stiffness_matrix
 from supple.physics.integrator import Integrator
@@ -83,6 +85,26 @@ def test_frontal_solver_agrees_with_superlu_though_a_constraint_is_repeated(with
     assert len(solver.fronts) > 4
     np.testing.assert_allclose(moves, expected[:-5], atol=1e-5)
     np.testing.assert_allclose(np.add.reduceat(multipliers, range(5)), expected[-5:], atol=1e-4)
+
+
+def test_the_frontal_solver_takes_many_loads_on_loose_parts_alike_on_any_number_of_threads(monkeypatch):
+    """Two blocks with a gap between them, which is a front without unknowns; and no constraints."""
+    monkeypatch.setattr(panels, "_BRANCH", 1e6)
+    one, (nodes, elements) = held_block(), block((9, 5, 4))
+    positions, elements = np.vstack([nodes, np.add(nodes, [12, 0, 0])]), np.vstack([elements, elements + len(nodes)])
+    ones = np.ones(len(positions))
+    solid = replace(
+        one, positions=positions, elements=elements, moduli=np.tile(one.moduli, 2), masses=ones, tethers=ones
+    )
+    loads, results = sparse.random(3 * len(ones), 53, 0.001, random_state=0).toarray(), []
+    for threads in "13":
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        solver = finish(factorise(solid.stiffness(HOST), sparse.csr_array((len(loads), 0))))
+        results.append(to_array(finish(solver.solve(to_tensor(loads, HOST)))[0]))
+    assert any(not front.size for front in solver.fronts) and np.array_equal(*results)
+    np.testing.assert_allclose(results[0], spsolve(solid.assembled_stiffness().tocsc(), loads), atol=1e-5)
+    with pytest.raises(np.linalg.LinAlgError):
+        finish(factorise(replace(solid, tethers=-ones).stiffness(HOST), sparse.csr_array((len(loads), 0))))
 
 
 def test_response_modes_are_orthonormal_and_know_their_stiffness_without_applying_it(device):

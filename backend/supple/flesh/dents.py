@@ -65,7 +65,8 @@ def press_flesh(
     tissue, partners, skins = membrane.skin.tissue, [pair for pair in partners if pair[0].has_skin], []
     check_size(repr(clip.name), frames=len(clip.transforms), bytes_per_frame=18 * len(membrane.nodes))
     for number, (partner, _) in enumerate(partners):
-        skins.append((yield from span(prepare_skin(partner, kept_as=f"skin of partner {number}"), 0.3, 0.3)))
+        preparing = partner.derived(f"skin of partner {number}", partial(prepare_skin, partner), on_disk=True)
+        skins.append((yield from span(preparing, 0.3, 0.3)))
     dents = _no_dents(character, membrane, len(clip.transforms))
     if give <= 0:
         return dents

@@ -47,16 +47,11 @@ class Skin:
         return self.give + _LEAST_COMPLIANCE * self.radii
 
 
-def prepare_skin(
-    character: Character, softness: Floats | None = None, excluded: Bools | None = None, kept_as: str = "skin"
-) -> Job[Skin]:
-    def prepare() -> Job[Skin]:
-        tissue = yield from span(find_tissue(character, softness), 0.0, 0.6)
-        hidden = yield from span(_hidden(character, tissue, excluded), 0.6, 0.8)
-        yield Progress(0.8, "Preparing the skin")
-        return _place_probes(tissue, hidden[tissue.proxy.vertices], character.is_prop[tissue.proxy.vertices])
-
-    return character.derived(kept_as, prepare, softness, excluded, on_disk=True)
+def prepare_skin(character: Character, softness: Floats | None = None, excluded: Bools | None = None) -> Job[Skin]:
+    tissue = yield from span(find_tissue(character, softness), 0.0, 0.6)
+    hidden = yield from span(_hidden(character, tissue, excluded), 0.6, 0.8)
+    yield Progress(0.8, "Preparing the skin")
+    return _place_probes(tissue, hidden[tissue.proxy.vertices], character.is_prop[tissue.proxy.vertices])
 
 
 def _hidden(character: Character, tissue: Tissue, excluded: Bools | None) -> Job[Bools]:

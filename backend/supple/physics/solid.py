@@ -8,7 +8,7 @@ from scipy import sparse
 from torch import Tensor
 
 from ..core.arrays import Floats, Ints
-from ..core.linalg.frontal import ElementMatrix
+from ..core.linalg.dissection import ElementMatrix
 from ..core.linalg.tensors import to_tensor
 from .hexahedra import cube_stiffness, stiffness_matrix
 from .material import NeoHookean

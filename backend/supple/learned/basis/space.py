@@ -6,7 +6,8 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from ...core.linalg.frontal import ElementMatrix, FrontalSolver, factorise
+from ...core.linalg.dissection import ElementMatrix
+from ...core.linalg.frontal import FrontalSolver, factorise
 from ...core.linalg.tensors import to_array, to_indices, to_tensor
 from ...core.progress import Job
 from ...physics.solid import HeldSolid
