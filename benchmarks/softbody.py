@@ -81,16 +81,15 @@ def drop() -> None:
     _add_mesh(shape)
     ours, memory = seconds(bpy.ops.supple.make_soft), peak_gigabytes()
     print(f"250-frame drop: {ours:.1f} s, in {memory:.2f} GB (target 1.5)")
-    for bending in (0.0, 10.0):
-        bpy.ops.wm.read_homefile(use_empty=True)
-        bpy.ops.mesh.primitive_plane_add(size=20)
-        bpy.context.object.modifiers.new("Collision", "COLLISION")
-        settings = (obj := _add_mesh(shape)).modifiers.new("Soft Body", "SOFT_BODY").settings
-        settings.use_goal, settings.bend = False, bending  # with a goal it would hang in the air
-        theirs = seconds(lambda: [bpy.context.scene.frame_set(frame) for frame in range(1, 251)])
-        height = np.ptp(world_points([obj], [250])[0, :, 2]) / np.ptp(shape.points[:, 2])
-        print(f"  Blender's Soft Body with Bending {bending:g}: {theirs:.0f} s, ending {height:.0%} as tall; ", end="")
-        print(f"Supple is {theirs / ours:.1f} times faster (target 10)")
+    bpy.ops.wm.read_homefile(use_empty=True)
+    bpy.ops.mesh.primitive_plane_add(size=20)
+    bpy.context.object.modifiers.new("Collision", "COLLISION")
+    obj = _add_mesh(shape)
+    obj.modifiers.new("Soft Body", "SOFT_BODY").settings.use_goal = False  # with a goal it would hang in the air
+    theirs = seconds(lambda: [bpy.context.scene.frame_set(frame) for frame in range(1, 251)])
+    height = np.ptp(world_points([obj], [250])[0, :, 2]) / np.ptp(shape.points[:, 2])
+    print(f"  Blender's Soft Body at its cheapest: {theirs:.0f} s, ending {height:.0%} as tall; ", end="")
+    print(f"Supple is {theirs / ours:.1f} times faster (target 10)")
 
 
 def _depth(points: Floats, others: Floats, triangles: np.ndarray) -> float:
@@ -129,11 +128,15 @@ def _sunk(shape: Shape, poses: list[Floats]) -> Floats:
 
     def depths(points: Floats) -> Floats:
         posed = replace(shells, points=points[shells.vertices].astype(np.float64))
-        hits = RayTree(posed.points[posed.triangles]).hits(posed.points, unit(posed.area_vectors), 0.2, 1.0)
+        normals = unit(posed.area_vectors)
+        hits = RayTree(posed.points[posed.triangles]).hits(posed.points, normals, 0.2, 1.0)
         hits = hits.take((posed.triangles[hits.triangles] != hits.lines[:, None]).all(1))
         is_ahead, nearest = hits.distances > 0, np.full(len(posed.points), np.inf)
         np.minimum.at(nearest, hits.lines, np.abs(hits.distances))
         crossed = np.bincount(hits.lines[is_ahead], np.sign(hits.cosines[is_ahead]), len(nearest))
+        if len(inside := np.flatnonzero(crossed > 0)):  # a ray that passes through an edge can miscount
+            just_off = posed.points[inside] + 1e-5 * normals[inside]
+            crossed[inside] = igl.fast_winding_number(posed.points, posed.triangles, just_off).round()
         return np.where(crossed > 0, nearest, 0.0)
 
     is_clear = depths(shape.points) == 0
