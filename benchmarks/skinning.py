@@ -10,6 +10,7 @@ import torch
 from models.skinning.dataset import TEST_SHAPES
 from supple import HandleSettings, Shape, compute_handles, finish
 from supple.core.arrays import Floats
+from supple.core.linalg.sparse import group_sums, normalise_rows
 from supple.geometry.solid import Solid, build_solid
 from supple.geometry.voxels import voxelise
 from supple.learned.skinning.handles import nodal_weights
@@ -101,6 +102,17 @@ def _as_points(shape: Shape, count: int) -> Shape:
     return Shape(shape.name, np.einsum("nc,nci->ni", random.dirichlet([1, 1, 1], count), corners))
 
 
+def _carried(fields: Floats, solid: Solid, onto: Solid) -> Floats:
+    """Each element takes them from inside itself. Nodes on both sides of a narrow gap can lie at the same place."""
+    voxels = np.unique(onto.voxel_elements[onto.voxels.filled], return_index=True)[1]
+    owners = np.repeat(solid.locate(onto.voxels.centres[voxels])[0], 8)
+    corners, weights = onto.elements.ravel(), np.repeat(onto.fill, 8)
+    places = (onto.nodes[corners] - solid.nodes[solid.elements[owners, 0]]) / solid.spacing
+    means = normalise_rows(group_sums(corners, len(onto.nodes), weights))
+    carried: Floats = means @ (solid.to_places(owners, places) @ fields)
+    return carried
+
+
 def discretisation() -> None:
     """Each form is scored on its own volume, and then its fields on the original's."""
     network, rows = trained_network(_CPU), []
@@ -116,7 +128,7 @@ def discretisation() -> None:
         ):
             solid = _largest_solid(form)
             fields = _raw(network, solid)
-            own, carried = Spectrum.of(solid).ratio_to_exact(fields), solid.interpolation(original.nodes) @ fields
+            own, carried = Spectrum.of(solid).ratio_to_exact(fields), _carried(fields, solid, original)
             row += [own / score - 1, spectrum.ratio_to_exact(carried) / score - 1]
         print(f"  {name}:", *(f"{change:+.1%}" for change in row), flush=True)
         rows.append(np.abs(row))

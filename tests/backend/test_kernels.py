@@ -58,6 +58,14 @@ def test_an_array_that_does_not_fit_never_reaches_the_kernel(points, counts):
         within(Scene(points), counts)
 
 
+def test_kernels_share_their_first_arguments_only_if_they_declare_them_alike():
+    counts, scene = np.zeros(len(POINTS), np.int32), Scene(POINTS)
+    for call in Kernel.all_given([within, Kernel(__file__, "within")], scene):
+        assert np.array_equal(call(counts)[0], within(scene, counts)[0])
+    with pytest.raises(TypeError, match="different parameters"):
+        Kernel.all_given([within, placed], scene)
+
+
 @pytest.mark.parametrize(("threads", "count"), [(1, 5), (2, 0), (2, 1), (3, 100), ("2,1", 9), ("auto", 9)])
 def test_threads_share_all_the_work_in_order(monkeypatch, threads, count):
     monkeypatch.setenv("OMP_NUM_THREADS", str(threads))

@@ -3,7 +3,8 @@
 #include "tools/softbody/elasticity.hpp"
 
 // Returns d·Ad/2 - pull·d for a change d and a symmetric A, and adds to its gradient.
-double add_inertia(Array<const double, 2> matrix, Array<const Vec3d> pull, Array<const Vec3d> change, Array<Vec3d> gradient) {
+double add_inertia(Array<const double, 2> matrix, Array<const Vec3d> pull, Array<const Vec3d> change,
+                   Array<Vec3d> gradient) {
     std::vector<double> product(matrix.size());
     in_wide_registers([&]() INLINED {
         for (Index row = 0; row < matrix.size(); ++row) {

@@ -11,6 +11,7 @@ from ...core.arrays import Floats
 from ...core.kernels import Kernel
 from ...core.linalg.blocks import Blocks
 from ...physics.barrier import KNEE, barrier_response
+from ...physics.stepping import Step
 from .body import Body, Inertia
 from .collisions import ContactSet
 from .tuning import CONTACT_STIFFNESS, CREEP_SPEED, EASING_SPEED, LOAD_UPDATES, MOST_PRESSURE, SHARING_CONTACTS
@@ -60,19 +61,7 @@ class Contacts:
                 if body.subspace.is_pinned:
                     known += touch.rows[body] @ (inertia.start - body.coordinates) / margin
             start += body.free
-        guessed += known
-        found, closing = touch.gaps / margin, np.minimum(np.einsum("ni,ni->n", guessed, touch.normals), 0.0)
-        # An overlap is undone slowly beside the motion that there is, and without friction, or it would throw.
-        lowest = 1 - EASING_SPEED * step.seconds - 0.3 * np.abs(guessed).max()
-        gaps = np.maximum(found, np.minimum(lowest, lowest * (-found / 2).clip(0.0, 1.0)))
-        friction = math.prod(body.given.settings.friction for body in touch.rows) ** (1 / len(sides)) * (found > -1)
-        least = 0.1 / (sum(body.mass for body in touch.rows) * (step.rate * margin) ** 2)  # for a place that is pinned
-        sharing = max((3 - gaps - closing).clip(0.0, 2.0).sum() / 2 / SHARING_CONTACTS, 1.0)
-        scales = firmness * CONTACT_STIFFNESS / sharing / np.maximum(compliances, least)
-        if not touch.is_own and all(body.subspace.is_pinned for body in touch.rows):
-            most = MOST_PRESSURE * min(body.shear_modulus * body.skin.probes.spacing**2 for body in touch.rows) * margin
-            forces, _ = barrier_response(torch.from_numpy(gaps + closing))
-            scales = np.minimum(scales, most / forces.numpy().clip(1.0))
+        gaps, friction, scales = _barriers(touch, step, margin, guessed + known, compliances, firmness)
 
         first, second, *_ = *sides, _Side(np.empty((count, 0)), 0)
         state = np.empty(count), np.zeros((count, 3)), np.empty((count, 3)), np.empty((count, 3, 3))
@@ -97,7 +86,29 @@ class Contacts:
 
     def add_hessian(self, blocks: Blocks) -> None:
         """As they were last linearised. Blocks are made only between bodies that press on each other."""
-        for column, row in combinations_with_replacement(range(len(self._numbers)), 2) if self._presses else ():
-            if (place := (self._numbers[row], self._numbers[column])) not in blocks:
-                blocks[place] = np.zeros((3 * self._table.second.rows.shape[1], 3 * self._table.first.rows.shape[1]))
+        if not self._presses:
+            return
+        for column, row in combinations_with_replacement(range(len(self._numbers)), 2):
+            place, sides = (self._numbers[row], self._numbers[column]), (self._table.first, self._table.second)
+            if place not in blocks:
+                blocks[place] = np.zeros((3 * sides[row].rows.shape[1], 3 * sides[column].rows.shape[1]))
             self._add_springs(row, column, blocks[place])
+
+
+def _barriers(
+    touch: ContactSet, step: Step, margin: float, guessed: Floats, compliances: Floats, firmness: float
+) -> tuple[Floats, Floats, Floats]:
+    """The (n,) gaps, friction and scales of contacts whose sides are `guessed` to part by (n, 3) in the step."""
+    found, closing = touch.gaps / margin, np.minimum(np.einsum("ni,ni->n", guessed, touch.normals), 0.0)
+    # An overlap is undone slowly beside the motion that there is, and without friction, or it would throw.
+    lowest = 1 - EASING_SPEED * step.seconds - 0.3 * np.abs(guessed).max()
+    gaps = np.maximum(found, np.minimum(lowest, lowest * (-found / 2).clip(0.0, 1.0)))
+    friction = math.prod(body.given.settings.friction for body in touch.rows) ** (1 / len(touch.rows)) * (found > -1)
+    least = 0.1 / (sum(body.mass for body in touch.rows) * (step.rate * margin) ** 2)  # for a place that is pinned
+    sharing = max((3 - gaps - closing).clip(0.0, 2.0).sum() / 2 / SHARING_CONTACTS, 1.0)
+    scales = firmness * CONTACT_STIFFNESS / sharing / np.maximum(compliances, least)
+    if not touch.is_own and all(body.subspace.is_pinned for body in touch.rows):
+        most = MOST_PRESSURE * min(body.shear_modulus * body.skin.probes.spacing**2 for body in touch.rows) * margin
+        forces, _ = barrier_response(torch.from_numpy(gaps + closing))
+        scales = np.minimum(scales, most / forces.numpy().clip(1.0))
+    return gaps, friction, scales

@@ -1,4 +1,4 @@
-// The Hessian of a body's elastic energy.
+// A body's elastic energy, and its Hessian.
 #include "tools/softbody/elasticity.hpp"
 
 #include "core/kernels/kernel.hpp"
@@ -40,7 +40,7 @@ void add_swelling(const Clusters& clusters, Array<const Vec3d, 2> gradients, Squ
         for (int i = 0; i < 3; ++i)
             write_slopes(clusters.slopes[cluster], root * Vec3d{x[i], y[i], z[i]}, free, swelling[cluster] + i * free);
     }
-    std::vector<Index> places(hessian.size());
+    std::vector<Index> places(hessian.size());  // in the Hessian
     for (Index at = 0; at < hessian.size(); ++at) places[at] = at % free * 3 + at / free;
     sum_outer_products(swelling, swelling, [](Index i) { return i + 1; }, [&](Index i, Index j, double sum) {
         hessian[places[j]][places[i]] = hessian[places[i]][places[j]] += sum;
