@@ -43,7 +43,7 @@ class SoftSettings(HandleSettings):
     self_collision: bool = setting(
         False,
         "Self-collision",
-        "Its parts rest on each other, instead of passing through. Takes about half as long again",
+        "Its parts rest on each other, instead of passing through. The simulation takes longer",
     )
     young: float = setting(
         1e5,
