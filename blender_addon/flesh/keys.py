@@ -53,7 +53,7 @@ class KeySet:
             obj = part.get()
             # Replacing a result deletes the keys that no clip uses yet, so a later clip may have to add them again.
             for name, offsets in zip(self._names, self.offsets, strict=True):
-                if offsets[part.vertices].any() and not find_key(obj, name):
+                if not find_key(obj, name) and offsets[part.vertices].any():
                     add_key(obj, name, part.to_mesh(offsets))
             tracks = {
                 name: track / self._growth.get(name, 1.0)

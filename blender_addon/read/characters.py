@@ -68,7 +68,7 @@ class MeshPart:
 
     def to_mesh(self, offsets: Floats) -> Floats:
         """This mesh's share of the character's (V, 3) offsets, in its own space."""
-        return offsets[self.vertices] @ np.linalg.inv(self.to_rest[:3, :3]).T
+        return offsets[self.vertices] @ np.linalg.inv(self.to_rest[:3, :3]).T.astype(offsets.dtype, "C")
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..core.arrays import Floats, Ints
+from ..core.linalg.long_rows import row_products
 from ..core.linalg.tensors import symmetric_eigen, to_array, to_tensor
 from ..core.progress import Job, Progress, span
 
@@ -77,10 +78,11 @@ def principal_keys(
             offsets = offsets.addmm(_as_columns(reusable, vertices, motion.device), old_values[frames].T, alpha=-1)
             squares = _squares(offsets)
         unexplained += squares
-        columns = (3 * vertices[:, None] + np.arange(3)).ravel()
-        torch.from_numpy(flat).index_add_(1, torch.from_numpy(columns), (fit[frames].T @ offsets.T).cpu())
+        some = (fit[frames].T @ offsets.T).cpu()
+        columns = torch.from_numpy((3 * vertices[:, None] + np.arange(3)).ravel())
+        torch.from_numpy(flat).scatter_add_(1, columns.expand_as(some), some)
         yield Progress(0.3 + 0.7 * motion.share_before(vertices, frames), _STAGE)
-    explained = float((flat @ flat.T * to_array(new_values.T @ new_values)).sum())
+    explained = float((row_products(keys, keys) * to_array(new_values.T @ new_values)).sum())
     is_still = total <= noise**2 * len(motion.moving) * motion.frame_count
     return FittedKeys(keys, to_array(values), 0.0 if is_still else (max(unexplained - explained, 0.0) / total) ** 0.5)
 

@@ -11,14 +11,16 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from ..core.arrays import Floats, dot
+from ..core.arrays import Floats
+from ..core.kernels import Kernel
+from ..core.linalg.long_rows import mixed_rows, row_products
 from ..core.progress import Job, Progress
 from ..rig.clip import ShapeKeys
 
 _TOLERANCE = 0.03  # of the motion's RMS: what may be left out to save keys
 _FAINT = 0.02  # and what may be left out so that keys are exactly zero at more vertices, which a game file then omits
-_MINOR_BITS = 17  # of a single-precision number, which change it by under 2%
 _STAGE = "Sharing the shape keys"
+_drop_faint = Kernel(__file__, "drop_faint")
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,13 @@ class SharedKeys:
 
     def fit(self, clip: ShapeKeys) -> tuple[Floats, float]:
         """(F, K) values, and the sum of the squared offsets that they leave out."""
-        overlaps = clip.values @ (_flat(clip.offsets) @ _flat(self.offsets).T).astype(np.float64)
+        overlaps = clip.values @ row_products(clip.offsets, self.offsets)
         values = np.linalg.solve(self._gram, overlaps.T).T
         return values, max(0.0, energy(clip) - float((values * overlaps).sum()))
 
     @cached_property
     def _gram(self) -> Floats:
-        return (_flat(self.offsets) @ _flat(self.offsets).T).astype(np.float64)
+        return row_products(self.offsets, self.offsets)
 
 
 def energy(clip: ShapeKeys) -> float:
@@ -43,7 +45,7 @@ def energy(clip: ShapeKeys) -> float:
 
 def share_keys(load: Callable[[int], ShapeKeys], count: int, most: int) -> Job[SharedKeys]:
     """The principal components of `count` clips together, scaled so that no value is beyond -1 to 1."""
-    sketch, total = _flat(load(0).offsets)[:0], 0.0
+    sketch, total = load(0).offsets[:0], 0.0
     for index in range(count):
         yield Progress(0.7 * index / count, _STAGE)
         clip = load(index)
@@ -55,39 +57,26 @@ def share_keys(load: Callable[[int], ShapeKeys], count: int, most: int) -> Job[S
         if index == count - 1:
             left = total - np.cumsum(np.append(0.0, variances))
             needed = min(most, int((left > _TOLERANCE**2 * total).sum())) if count > 1 else most
-        of_sketch, of_keys = np.split(mixes[:needed].astype(np.float32), [len(sketch)], 1)
-        sketch, earlier = (of_keys @ _flat(clip.offsets)).astype(np.float32, copy=False), sketch
+        of_sketch, of_keys = np.split(mixes[:needed], [len(sketch)], 1)
+        sketch, earlier = mixed_rows(of_keys, clip.offsets), sketch
         if len(earlier):
-            sketch += of_sketch @ earlier
-    shared = SharedKeys(_without_faint(sketch.reshape(-1, *clip.offsets.shape[1:])))
+            sketch += mixed_rows(of_sketch, earlier)
+    is_left = _drop_faint(sketch, _FAINT**2) > 0
+    shared = SharedKeys(sketch if is_left.all() else sketch[is_left])
     peaks = np.zeros(len(shared.offsets))
     for index in range(count):
         yield Progress(0.7 + 0.3 * index / count, _STAGE)
         peaks = np.maximum(peaks, np.abs(shared.fit(load(index))[0]).max(0))
-    return SharedKeys(shared.offsets * (1.0001 * peaks[:, None, None]).astype(np.float32))
-
-
-def _without_faint(keys: Floats) -> Floats:
-    """In place, of (K, V, 3) keys that are each as large as their share of the motion. Empty ones are dropped."""
-    squares = dot(keys, keys)
-    # Positive numbers rise with their bits, whose leading ones sort them finely enough.
-    classes = squares.view(np.int32) >> _MINOR_BITS
-    sums = np.bincount(classes.ravel(), squares.ravel(), 1).cumsum()
-    is_kept = classes >= np.searchsorted(sums, _FAINT**2 * sums[-1], "right")
-    keys *= is_kept[..., None]
-    return keys if is_kept.any(1).all() else keys[is_kept.any(1)]
+    scales = (1.0001 * peaks[:, None, None]).astype(np.float32)
+    return SharedKeys(np.multiply(shared.offsets, scales, out=shared.offsets))
 
 
 def _principal_mixes(sketch: Floats, clip: ShapeKeys, weight: float) -> tuple[Floats, Floats]:
-    """Of (S, 3V) rows and a clip's weighted frames: the variances, falling, and (n, S + K) mixes of rows and keys."""
-    overlaps = sketch @ _flat(clip.offsets).T
-    gram = np.block([[sketch @ sketch.T, overlaps], [overlaps.T, clip.gram]])
+    """Of (S, V, 3) rows and a clip's weighted frames: the variances, falling, and (n, S + K) mixes of rows and keys."""
+    overlaps = row_products(sketch, clip.offsets)
+    gram = np.block([[row_products(sketch, sketch), overlaps], [overlaps.T, clip.gram]])
     # These few mixes of the keys have the same products as all the frames.
     rows = linalg.block_diag(np.eye(len(sketch)), weight * np.asarray(np.linalg.qr(clip.values, mode="r")))
     variances, directions = np.linalg.eigh(rows @ gram @ rows.T)
     kept = np.flatnonzero(variances > 1e-6 * variances.max(initial=0.0))[::-1]
     return variances[kept], directions[:, kept].T @ rows
-
-
-def _flat(offsets: Floats) -> Floats:
-    return offsets.reshape(len(offsets), 3 * offsets.shape[1])

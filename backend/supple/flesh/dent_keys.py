@@ -12,6 +12,7 @@ from scipy import linalg
 
 from ..core.arrays import Bools, Floats
 from ..core.kernels import Kernel
+from ..core.linalg.long_rows import mixed_rows, row_products
 from ..core.progress import Job, Progress, span
 from .field import Dents
 from .tuning import KEY_TOLERANCE, VISIBLE
@@ -62,7 +63,7 @@ def find_dent_keys(load: Callable[[int], Dents], count: int, reusable: Floats, m
     offsets = np.zeros((len(mixes) + len(tucks), *tuck.shape), np.float32)
     offsets[len(mixes) :] = tucks
     if len(reusable):
-        offsets[: len(mixes)] -= np.tensordot(mixes @ old_values, reusable, 1)
+        offsets[: len(mixes)] -= mixed_rows(mixes @ old_values, reusable)
     for index, weights in enumerate(np.split(mixes, np.cumsum([len(part) for part in parts])[:-1], 1)):
         yield Progress(0.9 + 0.1 * index / count, _STAGE)
         (dents := load(index)).add_mixed(_sample(dents, count), weights, offsets)
@@ -96,10 +97,9 @@ def _factorise(wanted: Floats, old: Floats, most: int, size: float) -> Job[Float
 
 def _spanning_axes(rows: Floats) -> Floats:
     """(r, D) orthonormal."""
-    energies, mixes = np.linalg.eigh((rows @ rows.T).astype(np.float64))
+    energies, mixes = np.linalg.eigh(row_products(rows, rows))
     kept = energies > _NEGLIGIBLE * energies[-1]
-    axes: Floats = (mixes[:, kept] / np.sqrt(energies[kept])).T.astype(np.float32) @ rows
-    return axes
+    return mixed_rows((mixes[:, kept] / np.sqrt(energies[kept])).T, rows)
 
 
 def _next_key(residual: Floats) -> tuple[Floats, Floats]:

@@ -8,6 +8,7 @@ void add_offsets(Array<const short, 2> nodes, Array<const float, 2> shares, Arra
     for (Index frame = 0; frame < field.size(); ++frame) {
         std::transform(field[frame].begin(), field[frame].end(), at_nodes.begin(), to_lanes);
         for (Index vertex = 0; vertex < nodes.size(); ++vertex) {
+            if (!shares.shape[1] || shares[vertex][0] == 0) continue;  // it is firm, for the nearest node comes first
             Lanes offset = 0;
             for (Index at = 0; at < nodes.shape[1]; ++at) offset += shares[vertex][at] * at_nodes[nodes[vertex][at]];
             offsets[frame][vertex] += to_point(size * offset);

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ..core.arrays import Floats, Ints, dot
-from ..core.kernels import Kernel
+from ..core.kernels import Kernel, in_parallel
+from ..core.linalg.long_rows import mixed_rows
 
 _AT_ONCE = 1000  # frames
 _add_offsets, _widen = Kernel(__file__, "add_offsets"), Kernel(__file__, "widen")
@@ -17,7 +18,7 @@ class Dents:
     """Offsets before skinning. Those that change are shares of the body's size, in half precision."""
 
     field: Floats  # (F, N, 3) at the membrane's nodes
-    nodes: Ints  # (V, k) that each vertex follows
+    nodes: Ints  # (V, k) that each vertex follows, the nearest first
     shares: Floats  # (V, k)
     creases: Ints  # (M,) vertices, ascending
     smoothing: Floats  # (F, M, 3) what those move beyond that
@@ -35,8 +36,9 @@ class Dents:
 
     def add_mixed(self, frames: Ints | slice, weights: Floats, offsets: Floats) -> None:
         """Add sums of some frames' offsets, by (K, f) weights, to the first K of these (V, 3) offsets."""
-        field, smoothing = (np.tensordot(weights, _single(each[frames]), 1) for each in (self.field, self.smoothing))
-        _add_offsets(self.nodes, self.shares, self.creases, field, smoothing, float(self.size), offsets)
+        field, smoothing = (mixed_rows(weights, _single(each[frames])) for each in (self.field, self.smoothing))
+        add = _add_offsets.given(self.nodes, self.shares, self.creases)
+        in_parallel(lambda some: add(field[some], smoothing[some], float(self.size), offsets[some]), len(field))
 
     def batches(self) -> list[slice]:
         return [slice(first, first + _AT_ONCE) for first in range(0, len(self.field), _AT_ONCE)]

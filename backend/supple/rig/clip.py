@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.arrays import Bools, Floats
 from ..core.errors import SuppleError
+from ..core.linalg.long_rows import row_products
 from ..core.limits import check_size
 from .skeleton import Skeleton
 
@@ -79,8 +80,7 @@ class ShapeKeys:
     @cached_property
     def gram(self) -> Floats:
         """(K, K) the keys' products with each other."""
-        keys = self.offsets.reshape(len(self.offsets), 3 * self.offsets.shape[1])
-        return (keys @ keys.T).astype(np.float64)
+        return row_products(self.offsets, self.offsets)
 
 
 def find_period(rotations: Floats, joints: Floats, *, is_loop: bool = False) -> int:
