@@ -19,7 +19,7 @@ from ..rig.skinning import LocalFrames
 from .batched_creases import BatchedCreases
 from .creases import Creases, Smoothing
 from .playing import PlayedSkin, PosedBones
-from .pressing import PosedProbes, Press, PressState
+from .pressing import Jacobians, PosedProbes, Press, PressState
 from .tuning import STRAYING
 
 
@@ -63,7 +63,9 @@ class BatchedPress:
         own, theirs = stretched.tensor_split([len(self._vertices)])
         normals = torch.cat([self._contact_normals(own, local), unit_vectors(theirs)])
         parts = [each.movedim(-1, 0).contiguous() for each in (points, stretched, normals, local.jacobians)]
-        return PosedProbes(*map(to_array, parts)), self._find_pairs(parts[0], parts[2])
+        points_here, stretched_here, normals_here, matrices = map(to_array, parts)
+        jacobians = Jacobians(matrices, np.arange(len(self._vertices)))
+        return PosedProbes(points_here, stretched_here, normals_here, jacobians), self._find_pairs(parts[0], parts[2])
 
     def _tracked(self, tracking: SparseMatrix, skin: Tensor, bones: PosedBones) -> tuple[Tensor, Tensor]:
         points, along, across = (tracking @ skin).tensor_split(3)

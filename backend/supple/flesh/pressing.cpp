@@ -20,11 +20,18 @@ struct Body {
     int probes() const { return int(areas.size()); }
 };
 
+struct Jacobians {
+    Array<const Mat3f, 2> matrices;
+    Array<const int> of_probes;
+
+    const Mat3f& at(Index frame, int probe) const { return matrices[frame][of_probes[probe]]; }
+};
+
 struct PosedProbes {
     Array<const Vec3f, 2> points;
     Array<const Vec3f, 2> stretched;  // normals, as long as the skin is stretched in area
     Array<const Vec3f, 2> normals;    // to find contacts by
-    Array<const Mat3f, 2> jacobians;
+    Jacobians jacobians;
 };
 
 // As in geometry/shortlist.py.
@@ -45,8 +52,7 @@ struct PressState {
 };
 
 // Fills in the (f, P + Q) normals to find contacts by. They shrink to nothing where they cannot be trusted.
-void contact_normals(Body body, Array<const Vec3f, 2> stretched, Array<const Mat3f, 2> jacobians,
-                     Array<Vec3f, 2> normals) {
+void contact_normals(Body body, Array<const Vec3f, 2> stretched, Jacobians jacobians, Array<Vec3f, 2> normals) {
     const Membrane& membrane = body.membrane;
     std::vector<Lanes> at_probes(stretched.shape[1]), at_nodes(membrane.nodes());
     for (Index frame = 0; frame < normals.size(); ++frame) {
@@ -58,7 +64,7 @@ void contact_normals(Body body, Array<const Vec3f, 2> stretched, Array<const Mat
             Vec3f normal = unit(
                 to_point(at_probes[probe] + body.tuning.normal_smoothing * membrane.to_probes.times(probe, at_nodes)));
             // The end of a deep fold is inside out. Its contacts would suck the flesh in from all sides.
-            Vec3f carried = unit(jacobians[frame][probe] * body.sides.probes.normals[probe]);
+            Vec3f carried = unit(jacobians.at(frame, probe) * body.sides.probes.normals[probe]);
             normals[frame][probe] = normal * body.tuning.upright(dot(normal, carried));
         }
         for (int probe = body.probes(); probe < normals.shape[1]; ++probe)
@@ -126,7 +132,7 @@ class Press {
     Index frame = 0;
     float compliance = 0;  // of the contact whose loads are being summed
 
-    const Mat3f& jacobian(int probe) const { return posed.jacobians[frame][probe]; }
+    const Mat3f& jacobian(int probe) const { return posed.jacobians.at(frame, probe); }
 
     // By what the skin meets as it is dented so far. Returns how far that moves the dent.
     float solve() {

@@ -30,11 +30,16 @@ class PressState(NamedTuple):
     pushing: Bools  # the contacts that did in the latest solve, by their names
 
 
+class Jacobians(NamedTuple):
+    matrices: Floats  # (f, n, 3, 3)
+    of_probes: Ints  # (P,) which of those each has
+
+
 class PosedProbes(NamedTuple):
     points: Floats  # (f, P + Q, 3)
     stretched: Floats  # (f, P + Q, 3) normals, as long as the skin is stretched in area
     normals: Floats  # (f, P + Q, 3) to find contacts by
-    jacobians: Floats  # (f, P, 3, 3)
+    jacobians: Jacobians
 
 
 class _Membrane(NamedTuple):
@@ -96,7 +101,7 @@ class Press:
             _Tuning(NORMAL_SMOOTHING, Ramp(*UPRIGHT), CONTACT_SLACK, SETTLED * size, MOST_SOLVES, STILL * size),
         )
         tracked = np.concatenate([skin.tracked_normals, sides.probes.normals[len(skin.areas) :]])
-        unturned = np.tile(np.eye(3), (1, len(skin.areas), 1, 1))
+        unturned = Jacobians(np.eye(3)[None, None], np.zeros_like(skin.vertices))
         sides.lacking[:] = _lacking_at_rest(sides, self._normals(tracked[None], unturned)[0])
 
     def at_rest(self) -> PressState:
@@ -110,7 +115,7 @@ class Press:
         """
         tracked = (skin.track(tracking) for skin, tracking in zip(skins, self._tracking, strict=True))
         points, stretched = (np.concatenate(each, 1) for each in zip(*tracked, strict=True))
-        jacobians = skins[0].jacobians.take(self.vertices, 1)
+        jacobians = Jacobians(skins[0].jacobians, self.vertices)
         probes = PosedProbes(points, stretched, self._normals(stretched, jacobians), jacobians)
         return self.solve(probes, NO_SHORTLISTS, frames, skins[0].scales, state)
 
@@ -121,7 +126,7 @@ class Press:
         _press_frames(self.body, probes, lists, demands, self._swing, self._fps, state, dents)
         return dents
 
-    def _normals(self, stretched: Floats, jacobians: Floats) -> Floats:
+    def _normals(self, stretched: Floats, jacobians: Jacobians) -> Floats:
         normals = np.empty(stretched.shape, np.float32)
         _contact_normals(self.body, stretched, jacobians, normals)
         return normals

@@ -43,6 +43,8 @@ class Integrator:
         self._now, self._before = damping.new_zeros(2, 3, len(damping))  # position, velocity, and force beyond linear
         self._now[0] = self._before[0] = 0.0 if position is None else position
         self.unconverged_steps = 0
+        stepper = body, stiffness_scale, self._rate, self._drag.numpy(), self._hessian.numpy()
+        self._advance = _advance.given(*stepper, _TOLERANCE, _MOST_EVALUATIONS)
 
     @property
     def position(self) -> Tensor:
@@ -54,9 +56,7 @@ class Integrator:
             for step, load in enumerate(loads, 1):
                 self._press(load, pressure, step / len(loads))
             return
-        stepper = self._body, self._stiffness_scale, self._rate, self._drag.numpy(), self._hessian.numpy()
-        states = self._now.numpy(), self._before.numpy()
-        self.unconverged_steps += _advance(*stepper, _TOLERANCE, _MOST_EVALUATIONS, loads.numpy(), *states)
+        self.unconverged_steps += self._advance(loads.numpy(), self._now.numpy(), self._before.numpy())
 
     def _press(self, load: Tensor, pressure: Pressure, share: float) -> None:
         coasting, drifting, _ = self._before.lerp(self._now, 4 / 3)

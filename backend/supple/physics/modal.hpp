@@ -40,6 +40,21 @@ INLINED inline Mat3f displacement_gradient(Array<const float, 2> rows, Array<con
     return gradient;
 }
 
+// The other way: adds the work of a stress on each mode. Meanwhile the next cluster's rows are fetched.
+INLINED inline void add_forces(Array<const float, 2> rows, const Mat3f& stress, float modulus, float* forces) {
+    auto work = [&](auto read) INLINED {
+        auto of = [&](int i) INLINED { return read(3 * i) * stress[i][0] + read(3 * i + 1) * stress[i][1] + read(3 * i + 2) * stress[i][2]; };
+        return modulus * (of(0) + of(1) + of(2));
+    };
+    auto next = reinterpret_cast<std::uintptr_t>(rows.data + 9 * rows.shape[1]);
+    Index mode = 0;
+    for (; mode + WIDE <= rows.shape[1]; mode += WIDE, next += 9 * sizeof(Wide)) {
+        for (unsigned line = 0; line < 9 * sizeof(Wide); line += 64) __builtin_prefetch(reinterpret_cast<const void*>(next + line));
+        store(load_wide(forces + mode) + work([&](int at) INLINED { return load_wide(&rows[at][mode]); }), forces + mode);
+    }
+    for (; mode < rows.shape[1]; ++mode) forces[mode] += work([&](int at) INLINED { return rows[at][mode]; });
+}
+
 // Each cluster's rows are used twice while they are in the cache: reading them is most of a step's cost.
 inline std::tuple<double, Vector> beyond_linear(const ModalBody& body, Array<const float> coordinates) {
     Vector force(coordinates.size());
@@ -48,15 +63,9 @@ inline std::tuple<double, Vector> beyond_linear(const ModalBody& body, Array<con
         for (Index cluster = 0; cluster < body.gradients.size(); ++cluster) {
             auto rows = body.gradients[cluster];
             Mat3f stress;
-            float modulus = body.cluster_moduli[cluster], *forces = force.data();
+            float modulus = body.cluster_moduli[cluster];
             energy += modulus * respond(displacement_gradient(rows, coordinates), body.lame_ratio + 1, stress);
-#pragma clang loop vectorize(assume_safety)
-            for (Index mode = 0; mode < rows.shape[1]; ++mode) {
-                auto work = [&](int i) INLINED {
-                    return rows[3 * i][mode] * stress[i][0] + rows[3 * i + 1][mode] * stress[i][1] + rows[3 * i + 2][mode] * stress[i][2];
-                };
-                forces[mode] += modulus * (work(0) + work(1) + work(2));
-            }
+            add_forces(rows, stress, modulus, force.data());
         }
     });
     return {energy, force};

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..core.arrays import Bools, Floats
 from ..core.errors import SuppleError
-from ..core.linalg.long_rows import row_products
 from ..core.limits import check_size
+from ..core.linalg.long_rows import row_products
 from .skeleton import Skeleton
 
 # Blender stores both by position, so only ever append.

@@ -22,6 +22,8 @@ from .flesh import Anchors
 from .settings import PRESETS, JiggleSettings
 from .tuning import LONGEST_WARM_UP, MOST_SAG, SETTLING, STEPS_PER_SECOND
 
+_FREE_FRAMES = 8  # between two pauses, where nothing touches the flesh: about 2 ms
+
 
 @dataclass(frozen=True)
 class Drive:
@@ -90,7 +92,8 @@ class Simulation:
         """It may be dropped at any pause, and asked again."""
         while (count := len(self.track)) <= frame:
             self.track.append(self._step(count - 1, count))
-            yield Progress(count / (frame + 1), "Simulating")
+            if self._contact or count % _FREE_FRAMES == 0:
+                yield Progress(count / (frame + 1), "Simulating")
 
     def _warm_up(self, frames: Sequence[int]) -> Job[None]:
         for done, (before, frame) in enumerate(pairwise(frames), 1):
