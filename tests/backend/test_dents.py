@@ -7,6 +7,7 @@ import pytest
 import torch
 from scipy import sparse
 from scipy.optimize import nnls
+from scipy.sparse import csgraph
 from scipy.spatial.transform import Rotation
 
 from supple import Character, Obstacle, finish
@@ -15,7 +16,7 @@ from supple.flesh import field, stretches
 from supple.flesh.dent_keys import find_dent_keys
 from supple.flesh.dents import press_flesh
 from supple.flesh.give import find_give, find_tissue
-from supple.flesh.membrane import prepare_membrane
+from supple.flesh.membrane import _green, prepare_membrane
 from supple.flesh.playing import PlayedSkin
 from supple.flesh.pressing import Press
 from supple.flesh.tuning import CONTACT_SLACK
@@ -299,3 +300,11 @@ def test_skin_that_cannot_crease_is_pressed_at_a_high_frame_rate():
 def test_every_number_in_half_precision_is_widened_as_numpy_does():
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     assert np.array_equal(field._single(halves), halves.astype(np.float32), equal_nan=True)
+
+
+def test_the_membrane_answers_as_the_inverse_of_its_operator_does():
+    links = sparse.random(70, 70, 0.05, random_state=0)
+    laplacian = sparse.csr_array(csgraph.laplacian(links + links.T))
+    inverse = np.linalg.matrix_power(np.eye(70) + 4 * laplacian.toarray(), -2)
+    scales = np.diag(inverse) ** -0.5
+    assert np.abs(_green(laplacian, 2.0) - inverse * np.outer(scales, scales)).max() < 1e-5

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.sparse import csgraph
+from scipy.sparse.linalg import splu
 from scipy.spatial import KDTree
 
 from ..core.arrays import Bools, Floats, Ints, smoothstep
-from ..core.linalg.sparse import group_sums, table_to_matrix
+from ..core.kernels import Kernel, in_parallel
+from ..core.linalg.sparse import group_sums, sparse_rows, table_to_matrix
 from ..core.progress import Job, Progress, span
 from ..geometry.poisson import poisson_disk
 from ..rig.character import Character
@@ -27,6 +29,7 @@ _UNIT = 32_000  # what stands for 1 in 16 bits
 _BLOCK = 8  # nodes that the kernel works on at once
 _FAINT_DENT, _FAINT_SWELLING = 0.0005, 0.002  # of their peaks, where they are cut off: a few hundredths of a millimetre
 _STAGE = "Preparing the skin"
+_invert_square = Kernel(__file__, "invert_square")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +89,10 @@ def _stretch(character: Character, skin: Skin, painted: Floats | None) -> Job[Me
     laplacian = _laplacian(tree, skin.probes.normals[nodes], spacing)
     yield Progress(0.3, _STAGE)
     narrow = _green(laplacian, DENT_WIDTH * character.size)
-    yield Progress(0.6, _STAGE)
     broad = _green(laplacian, SWELL_WIDTH * character.size)
     compliances = (skin.compliances[nodes] / character.size).astype(np.float32)
-    green = _padded(np.rint(_UNIT * ((1 - SWELL_SHARE) * narrow + SWELL_SHARE * broad)).astype(np.int16))
+    green = _UNIT * (1 - SWELL_SHARE) * narrow + _UNIT * SWELL_SHARE * broad
+    green = _padded(np.rint(green, out=green).astype(np.int16))
     green *= np.abs(green) > _FAINT_DENT * _UNIT
     scales = np.sqrt(compliances / _UNIT)
     patches, areas = _patches(broad), skin.areas @ to_probes
@@ -137,9 +140,15 @@ def _padded(rows: Floats, width: int = _BLOCK) -> Floats:
 
 def _green(laplacian: sparse.csr_array, width: float) -> Floats:
     """(N, N) the inverse of (1 + width² L)², scaled to 1 on its diagonal."""
-    operator = sparse.eye_array(laplacian.shape[0]) + width**2 * laplacian
-    green = linalg.inv((operator @ operator).astype(np.float32).toarray(), assume_a="pos", check_finite=False)
+    operator = sparse.csc_array(sparse.eye_array(count := laplacian.shape[0]) + width**2 * laplacian)
+    factors = splu(operator, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+    lower = sparse.csr_array(sparse.tril(factors.L, -1))
+    invert = _invert_square.given(
+        sparse_rows(lower), sparse_rows(sparse.csr_array(lower.T)), factors.U.diagonal(), factors.perm_c
+    )
+    green = np.empty((count, count), np.float32)
+    in_parallel(lambda rows: invert(rows.start, green[rows]), count)
     scales = np.diag(green) ** -0.5
-    green *= np.outer(scales, scales)
-    scaled: Floats = np.ascontiguousarray(np.where(np.abs(green) > 1e-6, green, 0))  # denormal numbers are slow
-    return scaled
+    green *= scales
+    green *= scales[:, None]
+    return green
