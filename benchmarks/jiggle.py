@@ -103,7 +103,6 @@ def _first_bake(frames: int = 250, subdivisions: int = 0) -> float:
         subdivide(mesh, subdivisions)
     forget_derived()
     cache.clear()
-    cache.clear()
     return seconds(bpy.ops.supple.bake_jiggle)
 
 

@@ -3,7 +3,8 @@
 Threads take whole branches of the dissection, and strips of the right-hand sides.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -45,22 +46,23 @@ class PanelFactor:
     def eliminate(self, matrix: ElementMatrix, diagonal: Tensor) -> Job[Tensor]:
         """The `diagonal` is in the order of elimination. Returns what the last front leaves."""
         updates: dict[int, Floats] = {}
-        elements, springs = (matrix.blocks.numpy(), matrix.factors.numpy()), diagonal.numpy()
+        blocks, springs = (matrix.blocks.numpy(), matrix.factors.numpy()), diagonal.numpy()
 
-        def eliminate(number: int) -> None:
-            front, (start, stop) = self._fronts[number], self._tables.row_starts[number : number + 2]
-            updates[number] = np.zeros((_triangle(_panels(len(front.later))) + 1, _WIDTH), np.float32)
-            stored = front.size, len(front.later), self._tables.rows[start:stop], updates[number]
-            _assemble(*stored, springs[front.own], *front.constraints, front.elements, front.element_rows, *elements)
-            for child, rows in front.children.items():
-                _add_update(*stored, rows, updates.pop(child))
-            if not _eliminate(*stored):
-                raise np.linalg.LinAlgError("The flesh's stiffness is not positive definite")
+        def eliminate(run: range) -> None:
+            for number in run:
+                front, (start, stop) = self._fronts[number], self._tables.row_starts[number : number + 2]
+                updates[number] = np.zeros((_triangle(_panels(len(front.later))) + 1, _WIDTH), np.float32)
+                stored = front.size, len(front.later), self._tables.rows[start:stop], updates[number]
+                _assemble(*stored, springs[front.own], *front.constraints, front.elements, front.element_rows, *blocks)
+                for child, rows in front.children.items():
+                    _add_update(*stored, rows, updates.pop(child))
+                if not _eliminate(*stored):
+                    raise np.linalg.LinAlgError("The matrix is not positive definite")
 
         waves = _waves(self._fronts)
-        for done, wave in enumerate(waves):
-            in_parallel(lambda some, wave=wave: [eliminate(each) for run in wave[some] for each in run], len(wave))
-            yield Progress((done + 1) / len(waves), "")
+        for done, wave in enumerate(waves, 1):
+            _on_threads(eliminate, wave)
+            yield Progress(done / len(waves), "")
         rows, columns = np.indices((len(self._fronts[-1].later),) * 2)
         left = updates[len(self._fronts) - 1]
         return torch.from_numpy(left[_triangle(columns // _WIDTH) + np.minimum(rows, columns), columns % _WIDTH])
@@ -70,10 +72,13 @@ class PanelFactor:
         solve = _solve.given(self._tables, places.numpy(), multipliers.numpy(), loads.numpy(), moves, reactions)
         strips = range(0, loads.shape[1], _WIDTH)
         for first in range(0, len(strips), _STRIPS_AT_ONCE):
-            lot = strips[first : first + _STRIPS_AT_ONCE]
-            in_parallel(lambda some, lot=lot: list(map(solve, lot[some])), len(lot))
+            _on_threads(solve, lot := strips[first : first + _STRIPS_AT_ONCE])
             yield Progress((first + len(lot)) / len(strips), "")
         return torch.from_numpy(moves), torch.from_numpy(reactions)
+
+
+def _on_threads(work: Callable[[Any], None], tasks: Sequence[Any]) -> None:
+    in_parallel(lambda some: list(map(work, tasks[some])), len(tasks))
 
 
 def _waves(fronts: list[Front]) -> list[list[range]]:
