@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.arrays import Bools, Floats, Ints, ranks
+from ..core.arrays import Bools, Floats, Ints, dot, ranks
 from ..core.kernels import Kernel
 from ..core.progress import Job, Progress
 from .articulation import Articulation, Configuration
@@ -65,15 +65,17 @@ class PoseSolver:
         # Beside a unit weight, these smooth over `ease` frames and hold a value across a gap of `steady` ones.
         ease, steady = np.array([schedule.ease, schedule.steady]) * self.timeline.fps * (len(frames) > 2)
         penalties = schedule.damping, schedule.error_damping, 2 * ease**2 + steady**2, ease**4
-        tasks, limits = tabulate(self.tasks, frames), self._tightest(frames, pose)
+        tasks, limits = tabulate(self.tasks, frames), self._tightest(frames, pose, now)
         _step(now, lowest, highest, free, joints.costs, *penalties, tasks, *limits, pose, joints.carries, step)
         return step
 
-    def _tightest(self, frames: Ints, pose: Configuration) -> list[Floats]:
+    def _tightest(self, frames: Ints, pose: Configuration, now: Floats) -> list[Floats]:
         """Of each frame's limits: their rows, slacks, derivatives and strengths."""
         none = (np.zeros(0, int), np.zeros(0), np.zeros((0, len(self.joints.freedoms))), np.zeros(0))
         each = zip(none, *(limit(frames, pose) for limit in self.limits), strict=True)
-        rows, slacks, *others = map(np.concatenate, each)
+        rows, slacks, derivatives, strengths = map(np.concatenate, each)
+        # A limit that holds a limb out may have much slack after a long step, but the limb would fall back through it.
+        least = slacks - np.maximum(dot(derivatives, np.clip(now, -_LONGEST_STEP, _LONGEST_STEP)[rows]), 0.0)
         places = ranks(rows, -slacks)
-        kept = (places < _FEWEST_ROWS) | (places < _MOST_ROWS) & (slacks < _LOOSE)
-        return [values[kept] for values in (rows, slacks, *others)]
+        kept = (places < _FEWEST_ROWS) | (places < _MOST_ROWS) & (least < _LOOSE)
+        return [values[kept] for values in (rows, slacks, derivatives, strengths)]

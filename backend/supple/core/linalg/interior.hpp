@@ -10,6 +10,7 @@ namespace interior {
 
 constexpr int MOST_STEPS = 60;            // most programs take 10; one with a task out of reach takes many
 constexpr double START = 15, GAP = 3e-5;  // the mean product of room and force, at first and at last
+constexpr double OF_THE_WORST = 0.3;      // share of the costliest shortfall, which START is raised to
 constexpr double RESIDUAL = 1e-3;         // of the forces' balance
 constexpr double TO_THE_EDGE = 0.99;      // share of the way to where something would turn negative
 constexpr double HARD = 1e5;              // the strength of a bound
@@ -107,13 +108,17 @@ private:
         return true;
     }
 
+    // From too low a product, steps stay short for as long as some force has far to rise.
     void start() {
+        double product = START;
+        for (int i = 0; i < limits_; ++i)
+            product = std::max(product, -OF_THE_WORST * slacks_[i] * program_.limits.weights[part_.limits[i]]);
         for (int i = 0; i < count_; ++i) {
             double strength = i < limits_ ? program_.limits.weights[part_.limits[i]] : HARD;
-            double least = START / strength, half = slacks_[i] / 2;
+            double least = product / strength, half = slacks_[i] / 2;
             now_.room[i] = least + half + std::sqrt(half * half + least * least);
             now_.shortfall[i] = now_.room[i] - slacks_[i];
-            now_.force[i] = START / now_.room[i];
+            now_.force[i] = product / now_.room[i];
             now_.reserve[i] = strength - now_.force[i];
         }
         pull(residual_, now_.force, -1);
