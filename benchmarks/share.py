@@ -71,7 +71,7 @@ STAGES = {
     "Untangle": Stage(
         (untangle_motion, prepare_collisions),
         {"skinning and the crossing test": (SkinCrossings.of_poses, Deformer.sums)},
-        {"the pose solver": (PoseSolver.improve,), "depth maps and slides": (Detector._penetrations,)},
+        {"the pose solver": (PoseSolver.improve,), "depth maps and slides": (Detector._measure,)},
     ),
     "Jiggle": Stage(
         (bake_jiggle,),
@@ -148,6 +148,11 @@ def _listed_share(call: Any) -> float:
     return 1 - seconds[1] / seconds[0]
 
 
+def _search_then_measure(detector: Detector, poses: Any, with_presses: bool) -> Any:
+    """In two kernels instead of one, so that the samples tell the part that a GPU takes over from the rest."""
+    return detector._measure(poses, detector._crossings.of_poses(poses), with_presses)
+
+
 def _polish(rig: bpy.types.Object, clip: str, listed: dict[str, float]) -> Seconds:
     """`listed` keeps each clip's `_listed_share`."""
     bpy.context.view_layer.objects.active = rig
@@ -182,7 +187,10 @@ def share() -> None:
     rig, listed = open_character(HEAVY.name), dict[str, float]()
     bpy.context.scene.render.fps = 30
     total = _no_seconds()
-    with mock.patch.object(devices, "usable_devices", lambda: {"cpu": "CPU"}):
+    with (
+        mock.patch.object(devices, "usable_devices", lambda: {"cpu": "CPU"}),
+        mock.patch.object(Detector, "_search", _search_then_measure),
+    ):
         _report("walk, on a new character", _polish(rig, "walk", listed))
         for clip in CLIPS:
             _report(clip, seconds := _polish(rig, clip, listed))

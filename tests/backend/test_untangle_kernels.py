@@ -17,6 +17,7 @@ from supple.tools.untangle import escape
 from supple.tools.untangle.body_clip import BodyClip
 from supple.tools.untangle.detector import DIRECTIONS, Detector
 from supple.tools.untangle.model import prepare_collisions
+from supple.tools.untangle.presses import find_presses
 from tests.backend.test_untangle import BONES, DOLL, FIGURE, pose
 from tests.backend.test_untangle_give import ARM, ARM_IN_THE_BELLY, on, soft, sunk
 from tests.bipeds import perform
@@ -44,6 +45,15 @@ def test_penetrations_are_the_same_with_any_threads_and_company(monkeypatch):
     for name in ("pieces", "centres", "slides", "depths"):
         np.testing.assert_array_equal(getattr(threaded, name), getattr(together, name))
         np.testing.assert_array_equal(getattr(alone, name), getattr(together, name)[together.frames == 5])
+
+
+def test_presses_can_be_left_out():
+    body = finish(prepare_collisions(DOLL))
+    poses, presses = BodyClip(body, sinking()), find_presses(body, np.full(len(DOLL.vertices), 0.02))
+    detector = Detector(body, CPU, presses=presses)
+    every, deep = (detector.penetrations(poses.transforms, poses.key_values, each) for each in (True, False))
+    assert 0 < len(deep) < len(every)
+    np.testing.assert_array_equal(deep.crossings.triangles, every.take(~every.is_press).crossings.triangles)
 
 
 def test_the_batched_path_finds_the_same_collisions(monkeypatch):

@@ -139,18 +139,18 @@ class SkinCrossings:
 
     def __init__(self, tree: BoxTree, deformer: Deformer) -> None:
         self._tree, self._deformer = tree, deformer
-        self._bounds = None if deformer.is_batched else bound_patches(deformer.skin.tables, tree.patches)
+        self.bounds = None if deformer.is_batched else bound_patches(deformer.skin.tables, tree.patches)
 
     def __call__(self, transforms: Floats, key_values: Floats) -> Crossings:
         """For (f, B, 4, 4) transforms and (f, K) values."""
-        if self._bounds is None:
+        if self.bounds is None:
             return self._tree.crossings(self._deformer(transforms, key_values))
         return self.of_poses(self._deformer.poses(transforms, key_values))
 
     def of_poses(self, poses: Poses) -> Crossings:
         """On the CPU."""
         return Crossings.from_columns(
-            *_find_crossings(self._tree.tables, self._bounds, self._deformer.skin.tables, poses)
+            *_find_crossings(self._tree.tables, self.bounds, self._deformer.skin.tables, poses)
         )
 
 

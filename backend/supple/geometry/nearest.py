@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..core.arrays import Floats, Ints
-from ..core.kernels import Kernel
+from ..core.kernels import Kernel, in_parallel
 
 _nearest_points, _ball_radii = Kernel(__file__, "nearest_points"), Kernel(__file__, "ball_radii")
 
@@ -11,7 +11,7 @@ _nearest_points, _ball_radii = Kernel(__file__, "nearest_points"), Kernel(__file
 def nearest_points(points: Floats, others: Floats) -> tuple[Floats, Ints]:
     """(f, n) distances and indices, for (f, n, 3) points and (f, m, 3) others, of which there must be some."""
     distances, nearest = np.empty(points.shape[:2], np.float32), np.empty(points.shape[:2], np.int32)
-    _nearest_points(points, others, distances, nearest)
+    in_parallel(lambda some: _nearest_points(points[some], others[some], distances[some], nearest[some]), len(points))
     return distances, nearest
 
 

@@ -52,13 +52,14 @@ struct Affine {
 template <class Value>
 class PerPoses {
   public:
-    explicit PerPoses(Index count) : slots(count, -1) {}
+    explicit PerPoses(Index count) : slots(count, -1) { values.reserve(count); }
 
-    // The reference lasts until the next call.
+    // The reference lasts until they are forgotten.
     const Value& get(int number, auto find) {
         if (slots[number] < 0) [[unlikely]] add(number, find());
         return values[slots[number]];
     }
+    bool has(int number) const { return slots[number] >= 0; }
     const Value& known(int number) const { return values[slots[number]]; }
     void forget() {
         for (int number : numbers) slots[number] = -1;

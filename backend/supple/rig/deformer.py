@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.linalg import cross
 
 from ..core.arrays import Bools, Floats, Ints
-from ..core.kernels import Kernel, in_parallel
+from ..core.kernels import Kernel, Part, in_parallel
 from ..core.linalg.sparse import row_argmax
 from ..core.linalg.tensors import SparseMatrix, is_host, to_array, to_indices, to_tensor
 from .character import Character
@@ -20,6 +20,9 @@ from .looks import Look
 from .rotations import nearest_rotations, to_quaternions, transform_points, turn_vectors
 from .skinning import Blend, rotate
 
+_COLUMNS = 3072  # of the keys, which one product takes: the same on any number of threads, and so is its rounding
+_WORTH_THREADS = 32  # poses
+_LANES = 4  # as in lanes.hpp
 _CPU = torch.device("cpu")
 _skin_sums = Kernel(__file__, "skin_sums")
 
@@ -94,7 +97,7 @@ class SkinnedPoints:
 
     @cached_property
     def tables(self) -> SkinTables:
-        weights, is_keyed = self.weights, self._is_keyed
+        weights, is_keyed = self.weights, self.is_keyed
         return SkinTables(
             np.ascontiguousarray(self.points, np.float32),
             weights.indptr.astype(np.int32),
@@ -107,22 +110,39 @@ class SkinnedPoints:
     def offsets(self, key_values: Floats) -> Floats:
         """(f, n, 3) for (f, K) values, as `Poses` holds them."""
         keys = self._packed_keys
-        offsets: Floats = key_values[:, : len(keys)].astype(np.float32) @ keys.reshape(len(keys), 3 * keys.shape[1])
+        values, flat = key_values[:, : len(keys)].astype(np.float32), keys.reshape(len(keys), 3 * keys.shape[1])
+        offsets = np.empty((len(values), flat.shape[1]), np.float32)
+        blocks = [slice(start, start + _COLUMNS) for start in range(0, flat.shape[1], _COLUMNS)]
+
+        def fill(some: slice) -> None:
+            for block in blocks[some]:
+                np.matmul(values, flat[:, block], out=offsets[:, block])
+
+        if len(values) < _WORTH_THREADS:
+            fill(slice(None))
+        else:
+            in_parallel(fill, len(blocks))
         return offsets.reshape(len(key_values), *keys.shape[1:])
 
     @cached_property
-    def _is_keyed(self) -> Bools:
+    def is_keyed(self) -> Bools:
+        """(N,) whether any key moves it."""
         is_keyed: Bools = self.key_offsets.any(0).any(1)
         return is_keyed
 
     @cached_property
     def _packed_keys(self) -> Floats:
         """Keys move only a part of most skins."""
-        if not self._is_keyed.any():
+        if not self.is_keyed.any():
             return np.zeros((0, 1, 3), np.float32)
-        keys = self.key_offsets.take(np.append(0, np.flatnonzero(self._is_keyed)), 1)
+        keys = self.key_offsets.take(np.append(0, np.flatnonzero(self.is_keyed)), 1)
         keys[:, :1] = 0.0
         return keys.astype(np.float32, copy=False)
+
+
+def in_lanes(work: Callable[[slice], Part], count: int) -> list[Part]:
+    """Split `count` poses between threads, in whole sets of those that a kernel takes at once."""
+    return in_parallel(lambda sets: work(slice(_LANES * sets.start, _LANES * sets.stop)), -(-count // _LANES))
 
 
 class Deformer:
@@ -150,7 +170,7 @@ class Deformer:
             return to_array(SparseMatrix(factors, self._device) @ self(transforms, key_values)).swapaxes(0, 1)
         sums, poses = np.empty((len(transforms), factors.shape[0], 3), np.float32), self.poses(transforms, key_values)
         tables, rows = self.skin.tables, (factors.indptr, factors.indices, factors.data)
-        in_parallel(lambda some: _skin_sums(tables, poses.take(some), *rows, sums[some]), len(transforms))
+        in_lanes(lambda some: _skin_sums(tables, poses.take(some), *rows, sums[some]), len(transforms))
         return sums
 
     def summing(self, factors: sparse.csr_array) -> Callable[[Floats, Floats], Floats]:

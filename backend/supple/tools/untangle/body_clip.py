@@ -5,11 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...core.arrays import Floats, Ints
+from ...core.kernels import Kernel
 from ...posing.articulation import articulate
 from ...rig.clip import Clip
 from ...rig.rotations import nearest_rotations, transform_points
 from .model import CollisionModel
 from .tuning import MOST_FLEXION
+
+_correct = Kernel(__file__, "correct")
 
 
 class BodyClip:
@@ -23,7 +26,8 @@ class BodyClip:
         # A character that is scaled to nothing, to hide it, counts as being at rest.
         is_gone = np.abs(np.linalg.det(self.to_world)) < 1e-9 * np.linalg.det(from_body)
         self.to_world[is_gone] = from_body
-        self.transforms = np.linalg.inv(self.to_world)[:, None] @ clip.transforms @ from_body  # (F, B, 4, 4)
+        in_world = (clip.transforms.reshape(-1, 4) @ from_body).reshape(clip.transforms.shape)  # as one product
+        self.transforms = np.linalg.inv(self.to_world)[:, None] @ in_world  # (F, B, 4, 4)
         self.transforms[is_gone] = np.eye(4)
         for partner, to_body in zip(partners, body.partners, strict=True):
             theirs = partner.transforms[np.minimum(np.arange(len(self)), len(partner.transforms) - 1)]
@@ -48,7 +52,8 @@ class BodyClip:
 
     def corrected(self, frames: Ints, corrections: Floats) -> Floats:
         """(f, B, 4, 4) transforms."""
-        transforms: Floats = corrections[:, self._carriers] @ self.transforms[frames]
+        transforms = np.empty((len(corrections), *self.transforms.shape[1:]))
+        _correct(self.transforms, frames, self._carriers, corrections, transforms)
         return transforms
 
     def slides(self, angles: Floats) -> Floats:

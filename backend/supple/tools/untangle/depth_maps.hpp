@@ -6,19 +6,14 @@
 
 #include "rig/skin_bounds.hpp"
 #include "tools/untangle/folds.hpp"
+#include "tools/untangle/presses.hpp"
 
 // As in depth_maps.py.
 struct Samples {
     Array<const Triangle> corners;
     Array<const Vec3f> barycentric, at_rest;
     Array<const int> bones, sites;
-    Array<const float> give, room;
-    float unseen_depth;
-
-    // How deep the flesh lets two of them overlap, as a depth map would measure it.
-    float press(int first, int second) const {
-        return std::max(std::min({give[first] + give[second], room[first], room[second]}) - unseen_depth, 0.0f);
-    }
+    Presses presses;
 };
 struct DepthMapTables {
     Samples samples;
@@ -51,8 +46,10 @@ class PosedSamples {
         Points places[LANES][PATCH / LANES];  // for each pose, with a sample in each lane
     };
 
+    PosedSkin skin;
+
     PosedSamples(const DepthMapTables& tables, const SkinTables& skin, const Poses& poses)
-        : tables(tables), skin(skin, poses), singles(tables.samples.corners.size()), boxes(tables.patches.size()),
+        : skin(skin, poses), tables(tables), singles(tables.samples.corners.size()), boxes(tables.patches.size()),
           patches(tables.patches.size()) {}
 
     void take_pose(int pose) {
@@ -76,7 +73,6 @@ class PosedSamples {
 
   private:
     const DepthMapTables& tables;
-    PosedSkin skin;
     int lane = 0;
     PerPoses<Points> singles;
     PerPoses<std::pair<Points, Points>> boxes;
@@ -197,7 +193,7 @@ class DepthMaps {
             float depth = steps / STEPS - tables.blur;
             if (depth <= 0) continue;
             int first = int(back[cell]), second = int(front[cell]);
-            float give = samples.press(first, second);
+            float give = samples.presses.allowance(first, second);
             if (!matters(depth, give)) continue;
             Spot ours{samples.at_rest[first], samples.bones[first]};
             Spot theirs{samples.at_rest[second], samples.bones[second]};

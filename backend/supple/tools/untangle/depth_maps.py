@@ -10,7 +10,7 @@ from ...rig.skin_bounds import SkinBounds, bound_patches
 from .folds import FoldTables
 from .model import CollisionModel
 from .presses import Presses
-from .tuning import SAMPLE_SPACING, UNSEEN_DEPTH
+from .tuning import SAMPLE_SPACING
 
 _CELL = 1.2 * SAMPLE_SPACING
 _BLUR = 0.4 * _CELL  # by which a depth map overstates, since a column's two samples are not exactly in line
@@ -22,9 +22,7 @@ class Samples(NamedTuple):
     at_rest: Floats  # (S, 3)
     bones: Ints  # (S,) that carry them most
     sites: Ints  # (S,)
-    give: Floats  # (S,) as in `Presses`
-    room: Floats  # (S,)
-    unseen_depth: float
+    presses: Presses
 
 
 class DepthMapTables(NamedTuple):
@@ -39,16 +37,14 @@ class DepthMapTables(NamedTuple):
 
 
 def depth_map_tables(body: CollisionModel, skin: SkinTables, presses: Presses | None) -> DepthMapTables:
-    sampling, patches, none = body.sampling, body.patches, np.zeros(len(body.sample_sites))
+    sampling, patches, none = body.sampling, body.patches, np.zeros(len(body.sample_sites), np.float32)
     samples = Samples(
         sampling.indices.reshape(-1, 3).astype(np.int32),
         sampling.data.reshape(-1, 3).astype(np.float32),
         body.samples.astype(np.float32),
         body.sample_bones.astype(np.int32),
         body.sample_sites.astype(np.int32),
-        (presses.give if presses else none).astype(np.float32),
-        (presses.room if presses else none).astype(np.float32),
-        UNSEEN_DEPTH,
+        presses or Presses(none, none),
     )
     cuff_starts = patches.cuff_starts if presses else 0 * patches.cuff_starts  # only a press can bury one
     bounds = bound_patches(skin, patches.vertices)

@@ -1,6 +1,8 @@
 // From the crossings of some poses to their penetrations: see detector.py.
+#include <array>
+
 #include "core/kernels/kernel.hpp"
-#include "geometry/crossings.hpp"
+#include "geometry/crossing_search.hpp"
 #include "tools/untangle/depth_maps.hpp"
 #include "tools/untangle/slides.hpp"
 
@@ -21,33 +23,28 @@ struct Body {
 // A crossing that could count, with the lighter segment first.
 struct Hit {
     Crossing crossing;
-    int sites[2], pieces[2];
+    std::array<int, 2> sites, pieces;
     float allowed;
     bool is_strict;
 
-    auto penetration() const { return std::tuple{crossing.pose, pieces[0], pieces[1]}; }
     auto order() const { return std::tuple{pieces[0], pieces[1], crossing.triangles[0], crossing.triangles[1]}; }
 };
 using Hits = std::span<const Hit>;
 
 class Detector {
   public:
-    Detector(const Body& body, const DepthMapTables& tables, PosedSamples& posed)
-        : body(body), tables(tables), posed(posed), maps(tables, posed) {}
+    Detector(const Body& body, const DepthMapTables& tables, PosedSamples& posed, bool with_presses)
+        : body(body), tables(tables), posed(posed), with_presses(with_presses), maps(tables, posed) {}
 
-    // Crossings come pose by pose.
-    void look_at(const Crossings& crossings) {
-        std::vector<Hit> hits;
-        for (Index at = 0; at < crossings.size(); ++at) {
-            if (Hit hit = judge(crossings[at]); hit.allowed < INFINITY) hits.push_back(hit);
-            if (at + 1 < crossings.size() && crossings.poses[at + 1] == crossings.poses[at]) continue;
-            std::sort(hits.begin(), hits.end(), [](const Hit& a, const Hit& b) { return a.order() < b.order(); });
-            for (auto first = hits.begin(), last = first; first != hits.end(); first = last) {
-                last = std::find_if(first, hits.end(),
-                                    [&](const Hit& hit) { return hit.penetration() != first->penetration(); });
-                measure({first, last});
-            }
-            hits.clear();
+    // Those of one pose.
+    void look_at(std::span<const Crossing> crossings) {
+        hits.clear();
+        for (const Crossing& crossing : crossings)
+            if (Hit hit = judge(crossing); hit.allowed < INFINITY) hits.push_back(hit);
+        std::sort(hits.begin(), hits.end(), [](const Hit& a, const Hit& b) { return a.order() < b.order(); });
+        for (auto first = hits.begin(), last = first; first != hits.end(); first = last) {
+            last = std::find_if(first, hits.end(), [&](const Hit& hit) { return hit.pieces != first->pieces; });
+            measure({first, last});
         }
     }
 
@@ -60,7 +57,9 @@ class Detector {
     const Body& body;
     const DepthMapTables& tables;
     PosedSamples& posed;
+    bool with_presses;
     DepthMaps maps;
+    std::vector<Hit> hits;
     std::vector<Index> frames, pieces, owners;
     std::vector<Vec3f> centres;
     std::vector<float> radii, slides, depths;
@@ -87,8 +86,8 @@ class Detector {
         if (hit.allowed == INFINITY) return hit;
         if (body.passing[hit.pieces[0]][hit.pieces[1]] || std::ranges::binary_search(body.crossing_at_rest, pair))
             hit.allowed = INFINITY;
-        hit.is_strict =
-            hit.allowed == 0 && tables.samples.press(body.triangle_samples[first], body.triangle_samples[second]) == 0;
+        float give = tables.samples.presses.allowance(body.triangle_samples[first], body.triangle_samples[second]);
+        hit.is_strict = hit.allowed == 0 && give == 0;
         return hit;
     }
 
@@ -105,7 +104,7 @@ class Detector {
         return longest;
     }
 
-    // Adds the penetration of these hits, unless a fold allows all of it.
+    // Adds the penetration of these hits, unless a fold allows all of it, or it is a press that is not asked for.
     void measure(Hits hits) {
         const Hit& strictest = *std::ranges::min_element(hits, {}, &Hit::allowed);
         posed.take_pose(strictest.crossing.pose);
@@ -126,7 +125,7 @@ class Detector {
             depth = std::max(depth, overlap.depth);
             counts |= overlap.depth > overlap.allowed + tables.blur;
         });
-        if (!counts) return;
+        if (!counts || !(is_too_deep || with_presses)) return;
         keep_some(hits);
         frames.push_back(strictest.crossing.pose), centres.push_back(view.centre), radii.push_back(view.radius);
         pieces.insert(pieces.end(), {strictest.pieces[0], strictest.pieces[1]});
@@ -190,10 +189,31 @@ class Detector {
     }
 };
 
-auto find_penetrations(Body body, DepthMapTables maps, SkinTables skin, Poses poses, Crossings crossings) {
+// The search and the depth maps share the vertices that either has skinned.
+auto find_penetrations(Body body, DepthMapTables maps, SkinTables skin, Tree tree, SkinBounds bounds, Poses poses,
+                       bool with_presses) {
     PosedSamples posed(maps, skin, poses);
-    Detector detector(body, maps, posed);
-    detector.look_at(crossings);
+    Detector detector(body, maps, posed, with_presses);
+    CrossingSearch search(tree, bounds, posed.skin);
+    for (int first = 0; first < poses.transforms.size(); first += LANES) {
+        posed.take_pose(first);
+        search.each_pose([&](std::span<const Crossing> crossings) { detector.look_at(crossings); });
+    }
     return detector.release();
 }
 SUPPLE_KERNEL(find_penetrations)
+
+// From the crossings that a device has found, which come pose by pose.
+auto measure_penetrations(Body body, DepthMapTables maps, SkinTables skin, Poses poses, Crossings crossings,
+                          bool with_presses) {
+    PosedSamples posed(maps, skin, poses);
+    Detector detector(body, maps, posed, with_presses);
+    std::vector<Crossing> of_pose;
+    for (Index at = 0; at < crossings.size(); ++at) {
+        of_pose.push_back(crossings[at]);
+        if (at + 1 < crossings.size() && crossings.poses[at + 1] == crossings.poses[at]) continue;
+        detector.look_at(of_pose), of_pose.clear();
+    }
+    return detector.release();
+}
+SUPPLE_KERNEL(measure_penetrations)

@@ -5,6 +5,7 @@ Crossings are exact. A penetration's depth is the shortest slide that parts its 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,9 @@ import torch
 from scipy import sparse
 
 from ...core.arrays import Bools, Floats, Ints, spread_directions
-from ...core.kernels import Kernel, in_parallel
+from ...core.kernels import Kernel
 from ...geometry.crossings import Crossings, SkinCrossings
-from ...rig.deformer import Deformer, Poses
+from ...rig.deformer import Deformer, Poses, in_lanes
 from .depth_maps import depth_map_tables
 from .model import CollisionModel
 from .presses import Presses
@@ -25,6 +26,7 @@ _KEPT_CROSSINGS = 40  # of a penetration's hundreds
 _POINTS_AT_ONCE, _MOST_POSES = 4_000_000, 128
 _PER_PENETRATION = ("frames", "pieces", "segments", "centres", "radii", "slides", "depths", "is_press")
 _find_penetrations = Kernel(__file__, "find_penetrations")
+_measure_penetrations = Kernel(__file__, "measure_penetrations")
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,8 @@ class Detector:
         self.skin = self._deformer.skin.tables
         self._crossings = SkinCrossings(body.tree, self._deformer)
         self.depth_maps = depth_map_tables(body, self.skin, presses)
-        self.batch = int(np.clip(_POINTS_AT_ONCE // count, 1, _MOST_POSES))  # poses that are best given at once
+        held = count if self._deformer.is_batched else skin.is_keyed.sum() + 1  # points that a pose keeps in memory
+        self.batch = int(np.clip(_POINTS_AT_ONCE // held, 1, _MOST_POSES))  # poses that are best given at once
 
     def poses(self, transforms: Floats, key_values: Floats) -> Poses:
         """To go with `skin` into a kernel."""
@@ -129,21 +132,34 @@ class Detector:
         sums = self._deformer.summing(interpolation)
         return lambda transforms, key_values: sums(transforms, self._in_body_space(key_values))
 
-    def penetrations(self, transforms: Floats, key_values: Floats) -> Penetrations:
+    def penetrations(self, transforms: Floats, key_values: Floats, with_presses: bool = True) -> Penetrations:
         """Their `frames` count from the first of the transforms."""
         poses, batch = self.poses(transforms, key_values), None
         if self._deformer.is_batched:
             batch = self._crossings(transforms, self._in_body_space(key_values))
 
         def find(some: slice) -> Penetrations:
-            crossings = self._crossings.of_poses(poses.take(some)) if batch is None else batch.within(some)
-            found = self._penetrations(poses.take(some), crossings)
+            if batch is None:
+                found = self._search(poses.take(some), with_presses)
+            else:
+                found = self._measure(poses.take(some), batch.within(some), with_presses)
             return replace(found, frames=found.frames + some.start)
 
-        return Penetrations.joined(in_parallel(find, len(transforms)))
+        return Penetrations.joined(in_lanes(find, len(transforms)))
 
-    def _penetrations(self, poses: Poses, crossings: Crossings) -> Penetrations:
-        found = _find_penetrations(self._tables, self.depth_maps, self.skin, poses, crossings)
+    def _search(self, poses: Poses, with_presses: bool) -> Penetrations:
+        return self._from_columns(*self._find_penetrations(poses, with_presses))
+
+    def _measure(self, poses: Poses, crossings: Crossings, with_presses: bool) -> Penetrations:
+        found = _measure_penetrations(self._tables, self.depth_maps, self.skin, poses, crossings, with_presses)
+        return self._from_columns(*found)
+
+    @cached_property
+    def _find_penetrations(self) -> Callable[[Poses, bool], tuple[np.ndarray, ...]]:
+        tree, bounds = self.body.tree.tables, self._crossings.bounds
+        return _find_penetrations.given(self._tables, self.depth_maps, self.skin, tree, bounds)
+
+    def _from_columns(self, *found: np.ndarray) -> Penetrations:
         frames, pieces, centres, radii, slides, depths, is_press, owners, is_strict, *kept = found
         return Penetrations(
             frames=frames,

@@ -1,6 +1,4 @@
 // Which way each penetration opens, and the pairs of points that must part for it: see escape.py.
-#include <numeric>
-
 #include "core/kernels/kernel.hpp"
 #include "geometry/crossings.hpp"
 #include "tools/untangle/depth_maps.hpp"
@@ -96,17 +94,14 @@ struct Openings {
 };
 
 // Where the depth maps show more than these shares of what a fold allows, and of what the flesh gives.
+// Only the views of some `owners` are taken, which come pose by pose.
 auto deep_openings(DepthMapTables tables, SkinTables skin, Poses poses, Views views, float allowance_used,
-                   float give_used) {
+                   float give_used, Array<const Index> owners) {
     PosedSamples posed(tables, skin, poses);
     DepthMaps maps(tables, posed);
     const Samples& samples = tables.samples;
     Openings openings;
     std::vector<Candidate> candidates;
-    std::vector<Index> owners(views.poses.size());
-    std::iota(owners.begin(), owners.end(), 0);
-    std::sort(owners.begin(), owners.end(),
-              [&](Index a, Index b) { return std::pair{views.poses[a], a} < std::pair{views.poses[b], b}; });
     for (Index owner : owners) {
         posed.take_pose(views.poses[owner]);
         View view{views.centres[owner], views.directions[owner], views.radii[owner]};

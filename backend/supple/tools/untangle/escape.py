@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Bools, Floats, Ints, dot, runs
-from ...core.kernels import Kernel
+from ...core.kernels import Kernel, in_parallel
 from ...posing.limits import Separations
 from .body_clip import BodyClip
 from .detector import DIRECTIONS, Detector, Penetrations
@@ -40,13 +40,20 @@ def awkwardness(clip: BodyClip, penetrations: Penetrations, twists: Floats, mova
     return factors
 
 
+def are_peers(joints: Segments, penetrations: Penetrations) -> Bools:
+    """(G,) whether the second limb gives way about as readily as the first, as with two arms or two legs."""
+    first, second = joints.costs[joints.limbs[penetrations.segments]].T
+    is_peer: Bools = second < 2 * first
+    return is_peer
+
+
 def choose_directions(joints: Segments, penetrations: Penetrations, efforts: Floats, fps: float) -> tuple[Floats, Ints]:
     """(G, 3) directions, and the side that each one's limb takes, as one of DIRECTIONS.
 
     Over a run of frames a limb takes the sides of least effort that it need not cross the body to get between.
     """
     first, second = joints.limbs[penetrations.segments].T
-    is_peer = joints.costs[second] < 2 * joints.costs[first]  # two arms, or two legs
+    is_peer = are_peers(joints, penetrations)
     tracks = first * len(joints) + np.where(penetrations.segments[:, 1] == joints.world, joints.world, second * is_peer)
     sides, stakes = np.zeros(len(penetrations), int), np.zeros(len(penetrations))
     for track in np.unique(tracks):
@@ -78,11 +85,13 @@ def opening_separations(
     corrections = poses.joints.corrections(frames, angles[frames])
     posed = detector.poses(poses.corrected(frames, corrections), poses.key_values[frames])
     views = Views(rows, penetrations.pieces, penetrations.centres, directions, penetrations.radii)
-    deep = _deep_openings(detector.depth_maps, detector.skin, posed, views, ALLOWANCE_USED, GIVE_USED)
+    look = _deep_openings.given(detector.depth_maps, detector.skin, posed, views, ALLOWANCE_USED, GIVE_USED)
+    by_pose = np.argsort(rows, kind="stable")
+    deep = in_parallel(lambda some: look(by_pose[some]), len(rows))
     crossings, owners = penetrations.crossings.take(penetrations.is_strict), penetrations.owners[penetrations.is_strict]
     strict = _strict_openings(crossings, owners, directions, body.tree.tables.triangles)
 
-    owners, needs, *sides = map(np.concatenate, zip(deep, strict, strict=True))
+    owners, needs, *sides = map(np.concatenate, zip(*deep, strict, strict=True))
     corners, barycentric, points = (each.reshape(-1, 2, 3) for each in sides)
     shares = (barycentric[:, :, None] @ body.shares[corners])[:, :, 0]
     normals = directions[owners].astype(float)

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.arrays import Floats, Ints
+from ...core.kernels import Kernel
 from .model import CollisionModel
 from .tuning import DEEPEST_PRESS, UNSEEN_DEPTH
+
+_allowances = Kernel(__file__, "allowances")
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,16 +18,17 @@ class Presses:
 
     give: Floats  # (S,) of each sample
     room: Floats  # (S,) how deep it may lie in something soft, with its far side clear
+    unseen_depth: float = UNSEEN_DEPTH
 
     def allowances(self, samples: Ints) -> Floats:
         """(n,) for (n, 2) pairs, as a depth map would measure them."""
-        allowed = np.minimum(self.give[samples].sum(1), self.room[samples].min(1))
-        seen: Floats = np.maximum(allowed - UNSEEN_DEPTH, 0.0)
-        return seen
+        allowed: Floats = _allowances(self, samples)
+        return allowed
 
 
 def find_presses(body: CollisionModel, give: Floats) -> Presses:
     """`give` is (V,) in rest space, of the character alone. Partners neither give nor press."""
     give = np.pad(give / body.character.size, (0, len(body.vertices) - len(give)))
     is_own = body.piece_segments[body.sample_pieces] != body.segments.world
-    return Presses(body.sampling @ give, np.where(is_own, DEEPEST_PRESS * body.radii, 0.0))
+    room = np.where(is_own, DEEPEST_PRESS * body.radii, 0.0)
+    return Presses((body.sampling @ give).astype(np.float32), room.astype(np.float32))

@@ -12,11 +12,12 @@ from ...posing.limits import Limit, Separations
 from ...posing.solver import PoseSolver
 from ...posing.tasks import Task
 from .detector import Penetrations
-from .escape import awkwardness, choose_directions, opening_separations
+from .escape import are_peers, awkwardness, choose_directions, opening_separations
 from .intrusions import FLOOR, Intrusions
 from .scanning import Found, Scanner
 from .tabu import TabuList
 from .tuning import (
+    DEEPLY_CAUGHT,
     FIRST_MARGIN,
     FLOOR_STRENGTH,
     FOLD_IN_CLIP,
@@ -32,6 +33,7 @@ from .tuning import (
     SHALLOW,
     TOUCH_GIVE,
     TOUCH_MARGIN,
+    WELL_APART,
     WIDEST_MARGIN,
 )
 
@@ -76,8 +78,7 @@ class Resolver:
         if led:
             angles, separations = led
             if (changed := angles.any(1)).any():
-                again = yield from span(self._scanner.scan(np.flatnonzero(changed), angles), 0.0, 0.0)
-                found = Found.joined([found.outside(changed), again.beyond_give()])
+                found = yield from span(self._rescanned(found, changed, angles), 0.0, 0.0)
         rooted = np.zeros(self._movable.shape, bool)  # the limbs that the root helps
         margin = FIRST_MARGIN * (2 if timeline.count > 1 else 1)  # a round saved is worth more in a clip
         nearly_free = list[tuple[Floats, Found]]()  # the best round that left nothing deep, if any
@@ -85,7 +86,8 @@ class Resolver:
             start, solved, stop = 1 - 0.7 ** (number + np.array([0.0, 0.5, 1.0]))
             open_ones = found.only(lambda entries: tabu.is_allowed(entries) & self._is_open(entries))
             if self._detector.presses and number >= ROUNDS_WITH_GIVE:
-                open_ones = replace(open_ones, penetrations=open_ones.penetrations.strict())
+                strict = open_ones.penetrations.strict()  # the pass after the dents takes out the shallow ones
+                open_ones = replace(open_ones, penetrations=strict.take(strict.depths > SHALLOW))
             if number == LAST_TRY:
                 tabu.give_up(open_ones.penetrations)
                 tabu.give_up(open_ones.intrusions)
@@ -94,7 +96,7 @@ class Resolver:
             where = timeline.mask(np.append(open_ones.frames, separations.frames[hopeless]))
             if not where.any():
                 break
-            penetrations, intrusions = open_ones.penetrations, open_ones.intrusions
+            penetrations, intrusions = self._in_turn(open_ones.penetrations), open_ones.intrusions
             for entries in (penetrations, intrusions):
                 rooted[tabu.limbs(entries.take(self._needs_root(entries, tabu.failures(entries))))] = True
             efforts = self._efforts(penetrations, angles, rooted[tabu.limbs(penetrations)]) + tabu.costs(penetrations)
@@ -115,24 +117,50 @@ class Resolver:
             angles[~free] = 0.0
             limit = separations.limit(self._joints, self._firmness(separations)[0])
             yield from span(self._improve(angles, free, where, limit), start, solved)
-            recent = separations.take(where[separations.frames])
-            unmet = recent.take(recent.slacks(self._joints, angles) < -self._firmness(recent)[1])
+            earlier, changed = found, (angles != before).any(1) | where
+            found = yield from span(self._rescanned(earlier, changed, angles), solved, stop)
+            separations, unmet = self._judged(separations, where, angles, earlier, found)
             self._touches = [self._loosened(touch, unmet) for touch in self._touches]
             stuck = tabu.record(unmet, penetrations, sides)
             separations, failures[stuck] = (
                 separations.take(~(stuck[tabu.limbs(separations)] & tabu.is_allowed(separations))),
                 0,
             )
-            changed = (angles != before).any(1) | where
-            again = yield from span(self._scanner.scan(np.flatnonzero(changed), angles), solved, stop)
-            found = Found.joined([found.outside(changed), again.beyond_give()])
             if (found.depths < SHALLOW).all():
                 nearly_free = [min([(angles.copy(), found), *nearly_free], key=_frames_left)]
         return min([(angles, found), *nearly_free], key=_frames_left)
 
+    def _rescanned(self, found: Found, changed: Bools, angles: Floats) -> Job[Found]:
+        again = yield from self._scanner.scan(np.flatnonzero(changed), angles, with_presses=False)
+        return Found.joined([found.outside(changed), again])
+
     def _improve(self, angles: Floats, free: Bools, where: Bools, limit: Limit) -> Job[None]:
         tasks, limits = [*self._solver.tasks, *self._touches], [limit, *self._solver.limits]
         return replace(self._solver, tasks=tasks, limits=limits).improve(angles, free, where, _STAGE)
+
+    def _judged(
+        self, separations: Separations, solved: Bools, angles: Floats, earlier: Found, found: Found
+    ) -> tuple[Separations, Separations]:
+        """Those to go on with, and those that have failed on the frames that were `solved`.
+
+        One that falls short while its two segments come well apart has not failed: it asked for too much, and now
+        asks for what it has got.
+        """
+        slacks, is_recent = np.zeros(len(separations)), solved[separations.frames]
+        slacks[is_recent] = separations.take(is_recent).slacks(self._joints, angles)
+        is_short = slacks < -self._firmness(separations)[1]
+        short, is_eased = separations.take(is_short), is_short.copy()
+        is_eased[is_short] = found.depths_at(short) <= WELL_APART * earlier.depths_at(short)
+        eased = replace(separations, targets=separations.targets + slacks * is_eased)
+        return eased, separations.take(is_short & ~is_eased)
+
+    def _in_turn(self, penetrations: Penetrations) -> Penetrations:
+        """Two arms, or two legs, are parted only once both are out of the body, for that takes them elsewhere."""
+        limbs, frames = self._segments.limbs[penetrations.segments], penetrations.frames
+        is_mutual = are_peers(self._segments, penetrations) & limbs.all(1) & (limbs[:, 0] != limbs[:, 1])
+        is_deep, caught = ~is_mutual & (penetrations.depths > DEEPLY_CAUGHT), np.zeros(self._movable.shape, bool)
+        caught[frames[is_deep], limbs[is_deep, 0]] = True
+        return penetrations.take(~(is_mutual & caught[frames[:, None], limbs].any(1)))
 
     def _loosened(self, touch: Task, unmet: Separations) -> Task:
         """A touch gives way around the frames on which it keeps its two sides, or their limbs, in each other.

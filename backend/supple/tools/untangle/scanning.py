@@ -7,11 +7,14 @@ import numpy as np
 
 from ...core.arrays import Bools, Floats, Ints, runs
 from ...core.progress import Job, Progress
+from ...posing.limits import Separations
 from ...rig.rotations import transform_points
 from .body_clip import BodyClip
 from .detector import Detector, Penetrations
 from .intrusions import FLOOR, Ground, Intrusions
 from .pieces import Piece
+
+_LEAST_DEPTH = 1e-6  # of a crossing that is too shallow to measure
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,14 @@ class Found:
     def depths(self) -> Floats:
         return np.append(self.penetrations.depths, self.intrusions.depths)
 
+    def depths_at(self, separations: Separations) -> Floats:
+        """(n,) the greatest between each one's two segments on its frame; 0 only where those are free."""
+        entries = self.penetrations, self.intrusions, separations
+        keys = np.concatenate([np.column_stack([each.frames, each.segments]) for each in entries])
+        groups, depths = np.unique(keys @ [1 << 32, 1 << 16, 1], return_inverse=True)[1], np.zeros(len(keys))
+        np.maximum.at(depths, groups[: len(self)], np.maximum(self.depths, _LEAST_DEPTH))
+        return depths[groups[len(self) :]]
+
     def only(self, is_kept: Callable[[Penetrations | Intrusions], Bools]) -> "Found":
         penetrations, intrusions = self.penetrations, self.intrusions
         return Found(penetrations.take(is_kept(penetrations)), intrusions.take(is_kept(intrusions)))
@@ -85,13 +96,13 @@ class Scanner:
     ground: Ground
     gripping: Bools  # (F,) both hands hold one prop, which is then free to be in either
 
-    def scan(self, frames: Ints, angles: Floats) -> Job[Found]:
+    def scan(self, frames: Ints, angles: Floats, with_presses: bool = True) -> Job[Found]:
         """On one or more frames, under the clip's (F, D) angles."""
         found: list[Found] = []
         batch = min(self.detector.batch, self.ground.batch)
         for some, corrections, transforms in self.poses.batches(frames, angles, batch):
             yield Progress(len(found) * batch / len(frames), "Finding collisions")
-            penetrations = self.detector.penetrations(transforms, self.poses.key_values[some])
+            penetrations = self.detector.penetrations(transforms, self.poses.key_values[some], with_presses)
             penetrations = replace(penetrations, frames=some[penetrations.frames])
             penetrations = penetrations.take(~self._is_grip(penetrations))
             found.append(Found(penetrations, self.ground.intrusions(some, corrections, transforms)))
@@ -104,7 +115,7 @@ class Scanner:
         others = [*body.pieces, *(Piece(body.segments.world, "", name=names[key]) for key in sorted(names))]
         intruding = np.column_stack([intrusions.pieces, len(body.pieces) + intrusions.obstacles - FLOOR])
         pairs = np.concatenate([penetrations.pieces, intruding])
-        depths = np.maximum(found.depths, 1e-6) * body.character.size
+        depths = np.maximum(found.depths, _LEAST_DEPTH) * body.character.size
 
         def deepest(which: Bools | slice) -> Floats:
             greatest = np.zeros(len(poses))

@@ -66,7 +66,7 @@ def keeping_solver(
     segments = np.where(is_held, -1, body.piece_segments[pieces])  # of the sites on the body itself
     ends = {end: some for end in body.segments.ends if len(some := np.flatnonzero(segments == end))}
     lows = {end: heights[:, some].min(1) for end, some in ends.items()}
-    paths = {end: transform_points(to_world[:, None], sites[:, some]) for end, some in ends.items()}
+    paths = {end: transform_points(to_world[:, None], sites.take(some, 1)) for end, some in ends.items()}
     reach_frames = clip.fps * (STEADY_REACH_SECONDS if detector.presses else REACH_SECONDS)
     tasks = _touches(body, sites, segments, clip.fps) + _reaches(poses, sites, segments, reach_frames)
     contact_parts = body.segments.contact_parts if any(not contact.on for contact in clip.contacts) else {}
@@ -150,8 +150,8 @@ def _touches(body: CollisionModel, sites: Floats, segments: Ints, fps: float) ->
         others = np.flatnonzero(is_apart & (segments >= 0) & (limbs[segments] != limbs[hand]))
         if not len(own) or not len(others):
             continue
-        apart, nearest = nearest_points(sites[:, own], sites[:, others])
-        nearest, distances, palms = others[nearest[frames, apart.argmin(1)]], apart.min(1), sites[:, own].mean(1)
+        apart, nearest = nearest_points(hand_sites := sites.take(own, 1), sites.take(others, 1))
+        nearest, distances, palms = others[nearest[frames, apart.argmin(1)]], apart.min(1), hand_sites.mean(1)
         steps = palms[after] - palms[before] - sites[after, nearest] + sites[before, nearest]
         speeds, touched = (
             np.linalg.norm(steps, axis=1) * fps / np.maximum(after - before, 1),

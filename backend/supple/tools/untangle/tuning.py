@@ -73,6 +73,7 @@ FIRST_MARGIN, MARGIN_GROWTH, WIDEST_MARGIN = 0.0012, 1.6, 0.008  # a separation 
 TOUCH_MARGIN = 0.002  # the widest between a hand and what it touches
 MOST_ROUNDS, LAST_TRY = 22, 16  # the rounds in between take back what was done for penetrations that never opened
 ROUNDS_WITH_GIVE = 4  # for soft places: what is still too deep then stays as near as it has come, for the dents
+WELL_APART = 0.5  # of their depth: two segments that a round leaves with less are on their way out
 ROOT_AFTER = 2  # sides that a leg has tried in vain before the root helps it out of the body
 
 # The set and the floor
