@@ -66,6 +66,20 @@ def test_the_batched_path_finds_the_same_collisions(monkeypatch):
     np.testing.assert_allclose(found.depths, expected.depths, atol=1e-3)
 
 
+def test_two_arms_are_parted_once_both_are_out_of_the_body():
+    found, detector, _ = penetrations(sinking())
+    segments = detector.body.segments
+    left, right = segments.of_kind("hand")
+    some = replace(
+        found.take(np.arange(len(found)) < 5),
+        frames=np.array([0, 0, 1, 1, 2]),
+        segments=np.array([[left, right], [right, 0], [left, right], [right, 0], [left, right]]),
+        depths=np.array([0.1, 0.1, 0.1, 0.01, 0.1]),
+    )
+    assert escape.in_turn(segments, some).frames.tolist() == [0, 1, 1, 2]
+    assert escape.in_turn(segments, some).segments[0].tolist() == [right, 0]
+
+
 def test_a_slide_parts_the_hulls_of_both_pieces():
     found, detector, poses = penetrations(pose({"thigh.L": [0, 0.25, 0]}))
     body = detector.body

@@ -40,11 +40,20 @@ def awkwardness(clip: BodyClip, penetrations: Penetrations, twists: Floats, mova
     return factors
 
 
-def are_peers(joints: Segments, penetrations: Penetrations) -> Bools:
+def _are_peers(joints: Segments, penetrations: Penetrations) -> Bools:
     """(G,) whether the second limb gives way about as readily as the first, as with two arms or two legs."""
     first, second = joints.costs[joints.limbs[penetrations.segments]].T
     is_peer: Bools = second < 2 * first
     return is_peer
+
+
+def in_turn(joints: Segments, penetrations: Penetrations) -> Penetrations:
+    """Those to open now. Two arms, or two legs, are parted once both are out of the body, which moves them far."""
+    limbs = joints.limbs[penetrations.segments]
+    is_mutual = _are_peers(joints, penetrations) & limbs.all(1) & (limbs[:, 0] != limbs[:, 1])
+    on_frames = penetrations.frames[:, None] * len(joints) + limbs
+    caught = on_frames[~is_mutual & (penetrations.depths > DEEPLY_CAUGHT), 0]
+    return penetrations.take(~(is_mutual & np.isin(on_frames, caught).any(1)))
 
 
 def choose_directions(joints: Segments, penetrations: Penetrations, efforts: Floats, fps: float) -> tuple[Floats, Ints]:
@@ -53,7 +62,7 @@ def choose_directions(joints: Segments, penetrations: Penetrations, efforts: Flo
     Over a run of frames a limb takes the sides of least effort that it need not cross the body to get between.
     """
     first, second = joints.limbs[penetrations.segments].T
-    is_peer = are_peers(joints, penetrations)
+    is_peer = _are_peers(joints, penetrations)
     tracks = first * len(joints) + np.where(penetrations.segments[:, 1] == joints.world, joints.world, second * is_peer)
     sides, stakes = np.zeros(len(penetrations), int), np.zeros(len(penetrations))
     for track in np.unique(tracks):

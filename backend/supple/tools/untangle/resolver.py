@@ -12,12 +12,11 @@ from ...posing.limits import Limit, Separations
 from ...posing.solver import PoseSolver
 from ...posing.tasks import Task
 from .detector import Penetrations
-from .escape import are_peers, awkwardness, choose_directions, opening_separations
+from .escape import awkwardness, choose_directions, in_turn, opening_separations
 from .intrusions import FLOOR, Intrusions
 from .scanning import Found, Scanner
 from .tabu import TabuList
 from .tuning import (
-    DEEPLY_CAUGHT,
     FIRST_MARGIN,
     FLOOR_STRENGTH,
     FOLD_IN_CLIP,
@@ -96,7 +95,7 @@ class Resolver:
             where = timeline.mask(np.append(open_ones.frames, separations.frames[hopeless]))
             if not where.any():
                 break
-            penetrations, intrusions = self._in_turn(open_ones.penetrations), open_ones.intrusions
+            penetrations, intrusions = in_turn(self._segments, open_ones.penetrations), open_ones.intrusions
             for entries in (penetrations, intrusions):
                 rooted[tabu.limbs(entries.take(self._needs_root(entries, tabu.failures(entries))))] = True
             efforts = self._efforts(penetrations, angles, rooted[tabu.limbs(penetrations)]) + tabu.costs(penetrations)
@@ -153,14 +152,6 @@ class Resolver:
         is_eased[is_short] = found.depths_at(short) <= WELL_APART * earlier.depths_at(short)
         eased = replace(separations, targets=separations.targets + slacks * is_eased)
         return eased, separations.take(is_short & ~is_eased)
-
-    def _in_turn(self, penetrations: Penetrations) -> Penetrations:
-        """Two arms, or two legs, are parted only once both are out of the body, for that takes them elsewhere."""
-        limbs, frames = self._segments.limbs[penetrations.segments], penetrations.frames
-        is_mutual = are_peers(self._segments, penetrations) & limbs.all(1) & (limbs[:, 0] != limbs[:, 1])
-        is_deep, caught = ~is_mutual & (penetrations.depths > DEEPLY_CAUGHT), np.zeros(self._movable.shape, bool)
-        caught[frames[is_deep], limbs[is_deep, 0]] = True
-        return penetrations.take(~(is_mutual & caught[frames[:, None], limbs].any(1)))
 
     def _loosened(self, touch: Task, unmet: Separations) -> Task:
         """A touch gives way around the frames on which it keeps its two sides, or their limbs, in each other.
