@@ -1,10 +1,13 @@
 """Arrays in and out of one mesh: points, triangles, vertex groups and shape keys."""
 
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import bpy
 import bmesh
 import numpy as np
+from bmesh.types import BMDeformVert
 from bpy.types import ID, Mesh, Object, ShapeKey
 from scipy import sparse
 
@@ -32,20 +35,16 @@ def read_groups(obj: Object) -> sparse.csr_array:
     editable = bmesh.new()
     editable.from_mesh(obj.data)  # type: ignore[arg-type]
     layer = editable.verts.layers.deform.active
-    starts, groups, weights = [0], [], []
-    for vertex in editable.verts if layer is not None else ():
-        memberships = vertex[layer]
-        groups += memberships.keys()
-        weights += memberships.values()
-        starts.append(len(groups))
+    memberships = [] if layer is None else list(map(itemgetter(layer), editable.verts))
+    groups = np.fromiter(chain.from_iterable(map(BMDeformVert.keys, memberships)), np.int64)
+    weights = np.fromiter(chain.from_iterable(map(BMDeformVert.values, memberships)), float)
+    starts = np.cumsum([0, *map(len, memberships)])
     editable.free()
     vertex_count, group_count = len(obj.data.vertices), len(obj.vertex_groups)
-    if not groups:
+    if not len(groups):
         return sparse.csr_array((vertex_count, group_count))
-    # Damaged files refer to groups that no longer exist.
-    return sparse.csr_array((weights, groups, starts), shape=(vertex_count, max(group_count, max(groups) + 1)))[
-        :, :group_count
-    ]
+    columns = max(group_count, groups.max() + 1)  # damaged files refer to groups that no longer exist
+    return sparse.csr_array((weights, groups, starts), shape=(vertex_count, columns))[:, :group_count]
 
 
 def write_group(obj: Object, name: str, weights: Floats) -> None:
