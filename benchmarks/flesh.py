@@ -53,7 +53,8 @@ def _table(body: str, names: tuple[str, ...], *flags: str, clothes: str | None =
         with quiet():
             figures = load_yardstick().measure(output, clip, sunk="sunk_cm" in names, clothes=clothes)
             figures |= _welded(output) if "welded_frames_pct" in names else {}
-        figures |= _dents(output) | {name: report[name] for name in _OF_THE_KEYS if name in report}
+        figures |= _dents(output) if "volume_pct" in names else {}
+        figures |= {name: report[name] for name in _OF_THE_KEYS if name in report}
         rows.append([figures.get(name, np.nan) for name in names])
         _print(move, rows[-1])
     _print("median", np.median(rows, 0))
@@ -88,7 +89,8 @@ def _dents(result: Path) -> dict[str, float]:
     plain, triangles = world_points(meshes, frames), load_yardstick().skin_triangles(rig)
 
     def volume(points: Floats) -> float:
-        return float(np.linalg.det((points - points.mean(0))[triangles]).sum())
+        first, second, third = (points - points.mean(0))[triangles.T]
+        return float(np.vdot(first, np.cross(second, third)))
 
     changes = [abs(volume(ours) / volume(theirs) - 1) for ours, theirs in zip(dented, plain, strict=True)]
     flicker = np.linalg.norm(np.diff(dented - plain, 4, axis=0), axis=-1).max(1) / 16
