@@ -164,18 +164,15 @@ def test_the_tightest_of_many_limits_is_kept():
 
 def test_a_limb_does_not_fall_back_through_a_limit_that_it_has_overshot():
     joints, frames = leg(1), np.zeros(21, int)
+    coordinates, ankle = solve(joints, [reach([[0, 0, 0.1]])])
     # Tighter limits that hold nothing, as a floor's do under planted feet.
     idle = Separations.from_plane(joints, 1, frames[1:], np.tile(HIP, (20, 1)), UP, np.full(20, -1e-3))
-    floor = Separations.from_plane(joints, 4, frames[:1], ANKLE[None], UP, np.array([0.05]))
+    floor = Separations.from_plane(joints, 4, frames[:1], ANKLE[None], UP, np.array([0.08]))
     limits = [each.limit(joints, 1e4) for each in (idle, floor)]
-
-    def height(steps):
-        coordinates = np.zeros(joints.lowest.shape)
-        solver = PoseSolver(joints, Timeline(1, 30), Schedule(0.0, 0.1, 1e-4, steps), [], limits)
-        finish(solver.improve(coordinates, np.ones(coordinates.shape, bool), np.ones(1, bool)))
-        return transform_points(joints.corrections(frames[:1], coordinates)[0, 4], ANKLE)[2]
-
-    assert height(1) > 0.1 and 0.045 < height(2) < 0.065
+    solver = PoseSolver(joints, Timeline(1, 30), Schedule(0.0, 0.1, 1e-4, 1), [], limits)
+    finish(solver.improve(coordinates, np.ones(coordinates.shape, bool), np.ones(1, bool)))
+    after = transform_points(joints.corrections(frames[:1], coordinates)[:, 4], ANKLE)
+    assert ankle[0, 2] == pytest.approx(0.1, abs=1e-3) and after[0, 2] > 0.075
 
 
 def test_a_knee_keeps_to_its_plane_and_stops_at_straight():

@@ -41,7 +41,6 @@ class PoseSolver:
 
     def improve(self, coordinates: Floats, free: Bools, where: Bools, stage: str = "Posing") -> Job[None]:
         """Change the `free` ones of (F, D) coordinates in place, on and around the frames `where`."""
-        last = np.zeros(coordinates.shape)  # each frame's latest step
         for count in range(self.schedule.most_steps):
             windows = list(self.timeline.windows(self.timeline.widen(where) & free.any(1)))
             where = np.zeros_like(where)
@@ -49,14 +48,14 @@ class PoseSolver:
                 yield Progress(1 - 0.5 ** (count + number / len(windows)), stage)
                 loose = free[frames]
                 loose[: min(2, inner.start)] = loose[max(inner.stop, len(frames) - 2) :] = False
-                step = last[frames] = self._step(frames, coordinates[frames], loose, last[frames])
+                step = self._step(frames, coordinates[frames], loose)
                 trial = coordinates[frames] + step
                 # The overlap is written too, for it carries the change smoothly into what is not solved again.
                 coordinates[frames], coordinates[frames[inner]] = trial, trial[inner]
                 where[frames[np.abs(step).max(1) > self.schedule.settled]] = True
 
-    def _step(self, frames: Ints, now: Floats, free: Bools, last: Floats) -> Floats:
-        """Of the (f, D) coordinates of some frames, which came there by the `last` step."""
+    def _step(self, frames: Ints, now: Floats, free: Bools) -> Floats:
+        """Of the (f, D) coordinates of some frames."""
         joints, schedule, step = self.joints, self.schedule, np.zeros(now.shape)
         if not free.any():
             return step
@@ -66,17 +65,17 @@ class PoseSolver:
         # Beside a unit weight, these smooth over `ease` frames and hold a value across a gap of `steady` ones.
         ease, steady = np.array([schedule.ease, schedule.steady]) * self.timeline.fps * (len(frames) > 2)
         penalties = schedule.damping, schedule.error_damping, 2 * ease**2 + steady**2, ease**4
-        tasks, limits = tabulate(self.tasks, frames), self._tightest(frames, pose, last)
+        tasks, limits = tabulate(self.tasks, frames), self._tightest(frames, pose, now)
         _step(now, lowest, highest, free, joints.costs, *penalties, tasks, *limits, pose, joints.carries, step)
         return step
 
-    def _tightest(self, frames: Ints, pose: Configuration, last: Floats) -> list[Floats]:
+    def _tightest(self, frames: Ints, pose: Configuration, now: Floats) -> list[Floats]:
         """Of each frame's limits: their rows, slacks, derivatives and strengths."""
         none = (np.zeros(0, int), np.zeros(0), np.zeros((0, len(self.joints.freedoms))), np.zeros(0))
         each = zip(none, *(limit(frames, pose) for limit in self.limits), strict=True)
         rows, slacks, derivatives, strengths = map(np.concatenate, each)
-        # A limit that the last step overshot has much slack, but without it the limb would fall back through it.
-        least = slacks - np.maximum(dot(derivatives, last[rows]), 0.0)
+        # A limit that holds a limb out may have much slack after a long step, but the limb would fall back through it.
+        least = slacks - np.maximum(dot(derivatives, np.clip(now, -_LONGEST_STEP, _LONGEST_STEP)[rows]), 0.0)
         places = ranks(rows, -slacks)
         kept = (places < _FEWEST_ROWS) | (places < _MOST_ROWS) & (least < _LOOSE)
         return [values[kept] for values in (rows, slacks, derivatives, strengths)]
