@@ -117,12 +117,12 @@ def _run_case(name: str, count: int) -> None:
     bpy.ops.wm.read_homefile(use_empty=True)
     with tempfile.TemporaryDirectory() as folder:
         work, outcome = _CASES[name][0](count, Path(folder)), "done"
-        started = time.perf_counter()
+        started = time.process_time()
         try:
             work()
         except RuntimeError as error:
             outcome = " ".join(str(error).split())[-300:]
-    print(f"RESULT {time.perf_counter() - started:.0f} s, {peak_gigabytes():.1f} GB: {outcome}", flush=True)
+    print(f"RESULT {time.process_time() - started:.0f} s of CPU, {peak_gigabytes():.1f} GB: {outcome}", flush=True)
     os._exit(0)  # the bpy module can hang while it shuts down
 
 
