@@ -1,5 +1,7 @@
 """Jiggle frame by frame, against its bake."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from supple.rig.looks import carry_change
 from supple.rig.rotations import rigid_transforms
 from supple.tools.jiggle.body import prepare_flesh
 from supple.tools.jiggle.live import JigglePlayer
+from supple.tools.jiggle.simulate import Simulation
 from tests.shapes import carried, grub, offsets_of, relative_rms, shake
 
 GRUB = grub()
@@ -39,7 +42,10 @@ def test_frames_in_any_order_equal_the_bake(settings, device):
 
 def test_only_the_frames_up_to_the_one_asked_for_are_simulated_and_only_once(device):
     player = play(device, shake(GRUB))
-    assert [len(list(player.reach(frame))) for frame in (5, 2, 5, 6.5)] == [5, 0, 0, 2]
+    with mock.patch.object(Simulation, "_step", autospec=True, side_effect=Simulation._step) as step:
+        for frame, simulated in ((5, 5), (2, 5), (5, 5), (6.5, 7)):
+            finish(player.reach(frame))
+            assert step.call_count == simulated
 
 
 def test_a_follower_swings_as_the_bake_does_however_uneven_its_steps(device):
