@@ -25,7 +25,6 @@ from supple.tools.jiggle.surface import JiggleSurface
 from supple_addon.blender.actions import Assignment
 from supple_addon.blender.curves import read_keyframes, scale_curve, write_keyframes
 from supple_addon.blender.objects import character_meshes
-from supple_addon.results.playing import own_assignment
 from supple_addon.results.reading import read_stack
 from supple_addon.results.stack import Stage
 from supple_addon.tools.jiggle.jobs import JIGGLE
@@ -111,7 +110,7 @@ def speed() -> None:
     rig = bpy.context.object
     rig.supple_jiggle.softness = 1.3
     after_slider = seconds(bpy.ops.supple.bake_jiggle)
-    scale_curve(own_assignment(rig).curves[1], 0.8)
+    scale_curve(Assignment.of(rig).curves[1], 0.8)
     after_clip = seconds(bpy.ops.supple.bake_jiggle)
     dense, long = _first_bake(subdivisions=2), _first_bake(frames=2500)
 
