@@ -61,7 +61,7 @@ class Curve:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return _USUAL_STYLE | json.loads(self.style or "{}")
+        return _USUAL_STYLE | (json.loads(self.style) if self.style else {})
 
     @property
     def repeats(self) -> bool:
@@ -83,7 +83,7 @@ class Curve:
         return Curve(keys.T[is_needed].tobytes(), self.group)
 
     def write(self, bag: ActionChannelbag, path: str, index: int) -> FCurve:
-        curve, settings = new_curve(bag, path, index, self.group), self.settings if self.style else _USUAL_STYLE
+        curve, settings = new_curve(bag, path, index, self.group), self.settings
         curve.extrapolation, curve.mute = settings["extrapolation"], settings["mute"]
         curve.auto_smoothing = settings.get("auto_smoothing", curve.auto_smoothing)
         if settings["is_group_muted"]:

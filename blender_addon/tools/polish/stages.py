@@ -141,9 +141,10 @@ def _sway(run: Run, draft: Draft) -> Job[Draft]:
 
 def _on_shared_keys(run: Run, draft: Draft, shared: SharedKeys) -> Draft:
     values, missed = shared.fit(draft.own_keys)
-    whole = energy(draft.own_keys)
+    played = draft.own_keys  # whose Gram matrix the fit has found already
     if run.jiggle.names:
-        whole = energy(ShapeKeys(np.concatenate([run.jiggle.offsets, draft.offsets]), draft.values))
+        played = ShapeKeys(np.concatenate([run.jiggle.offsets, draft.offsets]), draft.values)
+    whole = energy(played)
     error = float(np.hypot(draft.figures["key_error"], np.sqrt(missed / whole) if whole else 0.0))
     notes = [f"The shape keys miss {error:.0%} of the jiggle: raise Shared Keys"] * (error > _POOR_FIT)
     values, figures = (
