@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from ..core.arrays import Bools, Floats, Ints, runs, smoothstep, unit
@@ -179,14 +180,15 @@ def nearness(hand: Region, our_poses: Floats, region: Region, their_poses: Float
         points, skin = ((each - points.mean(1, keepdims=True)) / size for each in (points, skin))
         near = np.argpartition(np.square(skin).sum(2), min(_NEAREST, skin.shape[1] - 1), axis=1)[:, :_NEAREST]
         skin = np.take_along_axis(skin, near[..., None], 1)
-        squares = np.square(points).sum(2)[..., None] + np.square(skin).sum(2)[:, None]
-        apart = np.sqrt(np.maximum(squares - 2 * points @ skin.swapaxes(1, 2), 0.0))
-        gaps = apart.min((1, 2))
+        of_hand, of_skin = np.empty(points.shape[:2]), np.empty(skin.shape[:2])  # each one's distance from the other
+        for frame, squares in enumerate(map(partial(cdist, metric="sqeuclidean"), points, skin)):  # one fits the cache
+            of_hand[frame], of_skin[frame] = np.sqrt(squares.min(1)), np.sqrt(squares.min(0))
+        gaps = of_hand.min(1)
         # Fingers that are far from the skin must be curled towards it, so the place is then the one before the palm.
         is_far = smoothstep(0.0, WIDEST_GAP, gaps)[:, None]
-        distances = (1 - is_far) * apart.min(1) + is_far * np.linalg.norm(skin, axis=2)
+        distances = (1 - is_far) * of_skin + is_far * np.linalg.norm(skin, axis=2)
         on_region = (softmax(-distances / _SOFTNESS, 1)[:, None] @ region.addresses[near])[:, 0]
-        on_hand = softmax(-apart.min(2) / _SOFTNESS, 1) @ hand.addresses[some_of_hand]
+        on_hand = softmax(-of_hand / _SOFTNESS, 1) @ hand.addresses[some_of_hand]
         rows.append((gaps, on_hand, on_region))
     return Nearness(*map(np.concatenate, zip(*rows, strict=True)))
 
@@ -205,4 +207,5 @@ def _nearest_runs(gaps: Floats, fps: float) -> list[tuple[int, slice]]:
     best = np.where(is_touch, scores, -1.0).argmax(0)
     chosen = [(place, run) for place in range(len(gaps)) for run in runs(is_touch[place] & (best == place))]
     # What is left of a touch beside a nearer one may be too brief to mean anything.
-    return [(place, run) for place, run in chosen if run in runs(is_touch[place]) or run.stop - run.start > 0.2 * fps]
+    whole = {(place, run.start, run.stop) for place in range(len(gaps)) for run in runs(is_touch[place])}
+    return [(at, run) for at, run in chosen if (at, run.start, run.stop) in whole or run.stop - run.start > 0.2 * fps]
