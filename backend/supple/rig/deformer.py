@@ -13,6 +13,7 @@ from torch.linalg import cross
 
 from ..core.arrays import Bools, Floats, Ints
 from ..core.kernels import Kernel, Part, in_parallel
+from ..core.linalg.long_rows import mixed_rows
 from ..core.linalg.sparse import row_argmax
 from ..core.linalg.tensors import SparseMatrix, is_host, to_array, to_indices, to_tensor
 from .character import Character
@@ -20,8 +21,6 @@ from .looks import Look
 from .rotations import nearest_rotations, to_quaternions, transform_points, turn_vectors
 from .skinning import Blend, rotate
 
-_COLUMNS = 3072  # of the keys, which one product takes: the same on any number of threads, and so is its rounding
-_WORTH_THREADS = 32  # poses
 _LANES = 4  # as in lanes.hpp
 _CPU = torch.device("cpu")
 _skin_sums = Kernel(__file__, "skin_sums")
@@ -109,20 +108,7 @@ class SkinnedPoints:
 
     def offsets(self, key_values: Floats) -> Floats:
         """(f, n, 3) for (f, K) values, as `Poses` holds them."""
-        keys = self._packed_keys
-        values, flat = key_values[:, : len(keys)].astype(np.float32), keys.reshape(len(keys), 3 * keys.shape[1])
-        offsets = np.empty((len(values), flat.shape[1]), np.float32)
-        blocks = [slice(start, start + _COLUMNS) for start in range(0, flat.shape[1], _COLUMNS)]
-
-        def fill(some: slice) -> None:
-            for block in blocks[some]:
-                np.matmul(values, flat[:, block], out=offsets[:, block])
-
-        if len(values) < _WORTH_THREADS:
-            fill(slice(None))
-        else:
-            in_parallel(fill, len(blocks))
-        return offsets.reshape(len(key_values), *keys.shape[1:])
+        return mixed_rows(key_values[:, : len(self._packed_keys)], self._packed_keys)
 
     @cached_property
     def is_keyed(self) -> Bools:

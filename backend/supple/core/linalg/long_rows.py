@@ -5,7 +5,8 @@ import numpy as np
 from ..arrays import Floats
 from ..kernels import in_parallel
 
-_COLUMNS = 8192  # the same however many threads there are, so that sums round alike
+_COLUMNS = 3072  # the same however many threads there are, so that sums round alike
+_WORTH_THREADS = 1024  # weights: fewer, as of a few poses, are mixed before the threads have started
 
 
 def row_products(first: Floats, second: Floats) -> Floats:
@@ -20,7 +21,15 @@ def mixed_rows(weights: Floats, rows: Floats) -> Floats:
     """(a, ...) in single precision, of (a, b) and (b, ...)."""
     flat, weights = _flat(rows), weights.astype(np.float32)
     mixed, runs = np.empty((len(weights), flat.shape[1]), np.float32), _runs(flat)
-    in_parallel(lambda some: [np.matmul(weights, flat[:, run], out=mixed[:, run]) for run in runs[some]], len(runs))
+
+    def fill(some: slice) -> None:
+        for run in runs[some]:
+            np.matmul(weights, flat[:, run], out=mixed[:, run])
+
+    if weights.size < _WORTH_THREADS:
+        fill(slice(None))
+    else:
+        in_parallel(fill, len(runs))
     return mixed.reshape(len(weights), *rows.shape[1:])
 
 
