@@ -144,6 +144,8 @@ def _check(arguments: argparse.Namespace) -> None:
 def _open(arguments: argparse.Namespace) -> Object:
     rig = open_character(arguments)
     _prepare(arguments, rig)
+    if arguments.clips and (rig.supple_polish.untangle or rig.supple_polish.jiggle) and not character_meshes(rig):
+        raise SuppleError(f"{arguments.character.name!r} has no skinned mesh: name the clips first, and CHARACTER last")
     apply_untangle_choices(arguments, rig)
     apply_set(arguments, rig)
     if arguments.bones:

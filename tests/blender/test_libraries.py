@@ -237,6 +237,11 @@ def test_a_lone_bad_clip_or_an_empty_folder_is_bad_input(library, tmp_path, caps
     assert not list(tmp_path.glob("out/*"))
 
 
+def test_a_clip_in_the_character_s_place_is_explained(library, tmp_path, capsys):
+    assert main(["polish", library[1], f"{library[0]}/007.bvh", "-o", str(tmp_path / "out.glb")]) == 2
+    assert "CHARACTER last" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("name", ["=1+1", "-2", "@a", "\tx", "1e5", "01-02", "Mar 1", "SEPT2", "TRUE", "3:15 pm"])
 def test_a_name_stays_text_in_a_spreadsheet(name, tmp_path):
     write_csv(tmp_path / "table.csv", [{"action": name}, {"action": 'walk, "slow" 02_01'}])
