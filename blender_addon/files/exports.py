@@ -18,7 +18,7 @@ from supple.io.games.fbx import complete_fbx, embed_images, image_names
 from supple.io.games.gltf import complete_gltf
 from supple.io.games.influences import with_fewer_influences
 from supple.io.games.model import Keys, Model, Take
-from supple.io.games.targets import thin_targets
+from supple.io.games.targets import needs_unclamped_values, thin_targets
 from supple.io.games.thinning import played, thin_keys
 from supple.io.glb import Glb
 from supple.rig.influences import most_influences
@@ -98,6 +98,8 @@ def _export(
         "skin_error_mm": max(error, moved * bool(engine.influences)) * millimetres,
     }
     notes += _figure_notes(figures, shipping)
+    if shipping.engine_name and needs_unclamped_values(model, takes):
+        notes.append("Many engines cut off morph values outside 0 to 1, which this file has: bake with Values 0 to 1")
     count = f"{len(takes)} clip{'s' * (len(takes) != 1)}"
     return Report(f"Wrote {path.name!r}: {count}, {figures['bytes'] / 1e6:.1f} MB", notes, figures)
 

@@ -206,6 +206,20 @@ def test_targets_are_sparse_and_only_on_the_meshes_that_they_move(rig):
     assert clip["channels"][-1]["target"]["path"] == "weights" and values.min() >= 0 and values.max() < 1 + 1e-4
 
 
+def test_an_engine_gets_values_from_zero_to_one_or_a_note(rig):
+    def values(path):
+        glb = Glb.parse(path.read_bytes())
+        return glb.read(glb.document["animations"][0]["samplers"][-1]["output"])
+
+    bake(rig, amount=2.0)
+    shown = {"Wriggle": skin_points(rig, FRAMES)}
+    exact, report = export(rig, "exact.glb", "GODOT", skin_tolerance=0.0)
+    assert values(exact).min() < -0.5 and "Values 0 to 1" in report.notes[0]
+    path, report = export(rig, "lifted.glb", "GLTF", skin_tolerance=0.01)
+    assert values(path).min() >= 0 and values(path).max() < 1 + 1e-4 and not report.notes
+    assert error(path, shown) < 0.1
+
+
 def test_an_fbx_has_its_textures_and_smoothing_groups(rig):
     for obj, colour in ((body_of(rig), 0.2), (add_belt(rig), 0.8)):
         material, image = bpy.data.materials.new(obj.name), bpy.data.images.new("Paint", 4, 4)

@@ -16,6 +16,7 @@ Family: TypeAlias = tuple[list[Target], Floats]  # and their (F, K) values, thro
 _EXACT_FRAMES = 600  # beyond these, a bound stands in for playing every frame
 _HALVINGS = 5  # of the search for how many of its targets a vertex can lose
 _CHUNK = 4096  # vertices
+_ROUNDING = 1e-3  # by which a value may lie outside 0 to 1
 _WORTHWHILE = 0.9  # of their size: new targets must be smaller than this to replace those that the user knows
 
 
@@ -41,11 +42,21 @@ def thin_targets(
     return replace(model, parts=parts), takes
 
 
+def needs_unclamped_values(model: Model, takes: list[Take]) -> bool:
+    """Whether a baked target goes outside 0 to 1."""
+    is_baked = [np.array([bool(target.family) for target in part.targets], bool) for part in model.parts]
+    return any(_is_clamped(take.values[part][:, own]) for take in takes for part, own in enumerate(is_baked))
+
+
+def _is_clamped(values: Floats) -> bool:
+    return bool((np.abs(values - 0.5) > 0.5 + _ROUNDING).any())
+
+
 def _thin_families(families: list[Family], budget: Budget, keeps_targets: bool) -> list[Family]:
     if not families:
         return []
-    chosen = families
-    if budget.tolerance and len(families[0][1]) and not keeps_targets:
+    chosen, may_mix = families, budget.tolerance and len(families[0][1]) and not keeps_targets
+    if may_mix:
         chosen = [_smaller([family], _principal([family]), budget.offsets)[0] for family in families]
         chosen = _smaller(chosen, _principal(families), budget.offsets) if families[1:] else chosen
     offsets = np.stack([target.offsets for targets, _ in chosen for target in targets])
@@ -55,7 +66,8 @@ def _thin_families(families: list[Family], budget: Budget, keeps_targets: bool) 
         cut = [replace(target, offsets=target.offsets * next(masks)[:, None]) for target in targets]
         family = [each for each in cut if each.offsets.any()], values[:, [each.offsets.any() for each in cut]]
         is_new = all(targets is not own for own, _ in families)
-        thinned.append(_from_zero_to_one(*family) if is_new and family[0] else family)
+        is_lifted = family[0] and may_mix and (is_new or _is_clamped(family[1]))
+        thinned.append(_from_zero_to_one(*family) if is_lifted else family)
     return thinned
 
 
