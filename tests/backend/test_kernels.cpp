@@ -35,3 +35,11 @@ std::vector<Vec3d> placed(Mat4d first, Mat4d second, Array<const Vec3d> points) 
     return result;
 }
 SUPPLE_KERNEL(placed)
+
+// Holds rows of all these lengths at once.
+std::vector<char> last_row(Array<const Index> lengths) {
+    std::vector<std::vector<char>> rows;
+    for (Index length : lengths) rows.emplace_back(length, 1);
+    return rows.back();
+}
+SUPPLE_KERNEL(last_row)

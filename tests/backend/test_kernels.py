@@ -1,13 +1,19 @@
+import ctypes
+import mmap
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
+from supple.core.errors import SuppleError
 from supple.core.kernels import Kernel, in_parallel
 from supple.core.kernels.compiling import Compiler
 
-within, placed = Kernel(__file__, "within"), Kernel(__file__, "placed")
+within, placed, last_row = (Kernel(__file__, name) for name in ("within", "placed", "last_row"))
+TOO_MUCH = 2**60  # bytes
 POINTS = np.random.default_rng(0).normal(size=(4, 50, 3))
 
 
@@ -70,6 +76,43 @@ def test_kernels_share_their_first_arguments_only_if_they_declare_them_alike():
 def test_threads_share_all_the_work_in_order(monkeypatch, threads, count):
     monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
     assert np.concatenate(in_parallel(np.arange(count).__getitem__, count)).tolist() == list(range(count))
+
+
+def test_a_kernel_that_cannot_get_memory_says_so_and_works_again():
+    with pytest.raises(MemoryError, match="ran out of memory") as caught:
+        last_row([5, 0, 300, TOO_MUCH])
+    assert isinstance(caught.value, SuppleError) and last_row([5, 3]).tolist() == [1, 1, 1]
+
+
+def test_a_thread_that_cannot_get_memory_leaves_the_others_theirs(monkeypatch):
+    def length_of(last):
+        try:
+            return int(last_row([*[100] * 5000, last]).sum())
+        except MemoryError:
+            return None
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")
+    lengths = [7, TOO_MUCH] * 40
+    parts = in_parallel(lambda some: list(map(length_of, lengths[some])), len(lengths))
+    assert [length for part in parts for length in part] == [7, None] * 40
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_kernel_that_cannot_get_memory_frees_what_it_held():
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    last_row([1])
+    before, row = resident(), 50_000_000
+    with pytest.raises(MemoryError):
+        last_row([row, row, TOO_MUCH])
+    assert resident() - before < row / 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does the host's symbol come first")
+def test_no_host_can_replace_a_kernels_allocator():
+    library = ctypes.CDLL(str(Compiler().compile(Path(__file__).with_suffix(".cpp"))))
+    assert hasattr(library, "call_last_row") and not hasattr(library, "_Znwm")  # operator new
 
 
 def test_a_changed_source_names_another_library(tmp_path):

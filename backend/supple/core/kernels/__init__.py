@@ -7,6 +7,7 @@ A kernel is a C++ function in the .cpp file that lies beside its caller and has 
 
 Inputs are converted to the declared types, which costs a copy unless they have them already. Arrays that are written in
 place must have them. A package comes with its libraries; a checkout compiles one again when its source has changed.
+A kernel that cannot get memory raises a MemoryError, and may have written only a part of what it writes in place.
 With SUPPLE_CHECK_BOUNDS=1, they are compiled to stop at any index that is out of bounds.
 """
 
@@ -31,6 +32,11 @@ _SLOT = 5  # whole numbers: a value or an address, and four axes
 _PARTS_PER_THREAD = 4  # so that threads end together though some frames cost more than others
 _NUMBER, _INPUT, _IN_PLACE, _RETURNED_NUMBER, _RETURNED_ARRAY = range(5)  # the roles of a value
 _PLAIN = (np.ndarray, int, float)
+_NO_MEMORY = "Supple ran out of memory: close other programs, cut the clip into parts, or use a lighter mesh"
+
+
+class _OutOfMemoryError(SuppleError, MemoryError):
+    """As a SuppleError, it reaches the user as a message."""
 
 
 class _Value(NamedTuple):
@@ -99,7 +105,8 @@ class Kernel:
         held: list[np.ndarray] = []
         numbers = self._numbers(parameters[count:], _flattened(arguments), held)
         slots = kind.from_buffer_copy(layout.pack(*given, *numbers))
-        self._function(slots)
+        if not self._function(slots):
+            raise _OutOfMemoryError(_NO_MEMORY)
         if len(results) <= 1:
             return self._result(results[0], slots, _SLOT * len(parameters)) if results else None
         return tuple(self._result(result, slots, _SLOT * at) for at, result in enumerate(results, len(parameters)))
@@ -111,13 +118,14 @@ class Kernel:
         return struct.Struct("".join(value.layout for value in values)), ctypes.c_int64 * (_SLOT * len(values))
 
     @cached_property
-    def _function(self) -> Callable[[Any], None]:
+    def _function(self) -> Callable[[Any], int]:
         return _library(self._source)[f"call_{self._name}"]
 
     @cached_property
     def _signature(self) -> tuple[list[_Value], list[_Value]]:
         slots = (ctypes.c_int64 * _SLOT)()
-        _library(self._source)[f"describe_{self._name}"](slots)
+        if not _library(self._source)[f"describe_{self._name}"](slots):
+            raise _OutOfMemoryError(_NO_MEMORY)
         table = self._result(_Value(_RETURNED_ARRAY, np.dtype(np.int64), 1, (6,)), slots, 0)
         values = [
             _Value(role, np.dtype(f"{kind:c}{size}"), rank, tuple(filter(None, element)))

@@ -20,6 +20,7 @@ _SYSTEMS = {"linux": ("linux-gnu.2.28", ".so"), "win32": ("windows-gnu", ".dll")
 _MACHINES = {"AMD64": "x86_64", "arm64": "aarch64", "ARM64": "aarch64"}  # by Zig's names
 _FLAGS = (
     *("-std=c++20", "-O3", "-g0", "-fPIC", "-fvisibility=hidden", "-fno-math-errno", "-I."),
+    "-fvisibility-global-new-delete=force-hidden",  # or Blender's own would take the place of those in memory.hpp
     "-ffp-contract=off",  # so that processors with and without fused multiply-add agree
     *("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-D_LIBCPP_VERBOSE_ABORT(...)=__builtin_trap()"),
 )

@@ -9,14 +9,13 @@
 // what lies wholly in headers is there: vector, array, span, cmath, and algorithms (give std::sort a lambda).
 #pragma once
 
-#include <cstdlib>
 #include <cstring>
-#include <new>
 #include <tuple>
 #include <utility>
 #include <vector>
 
 #include "core/kernels/arrays.hpp"
+#include "core/kernels/memory.hpp"
 #include "core/kernels/vectors.hpp"
 
 namespace calling {
@@ -50,7 +49,8 @@ Description description(Role role, int rank) {
     using Number = typename Element<T>::Number;
     static_assert(std::is_arithmetic_v<Number>, "An array holds numbers, Vec3s or Matrices");
     char whole = std::is_same_v<Number, bool> ? 'b' : std::is_signed_v<Number> ? 'i' : 'u';
-    return {role, std::is_floating_point_v<Number> ? 'f' : whole, sizeof(Number), rank, Element<T>::rows, Element<T>::columns};
+    char kind = std::is_floating_point_v<Number> ? 'f' : whole;
+    return {role, kind, sizeof(Number), rank, Element<T>::rows, Element<T>::columns};
 }
 
 // Lists a function's parameters and results.
@@ -158,23 +158,17 @@ void call(Result (*function)(Parameters...), Slot* slots) {
 
 }  // namespace calling
 
-// No C++ runtime is linked, so that a library needs nothing from the system or from Blender.
-void* operator new(std::size_t bytes) {
-    void* memory = std::malloc(bytes + !bytes);
-    if (!memory) std::abort();
-    return memory;
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
-
 #ifdef _WIN32
 #define SUPPLE_EXPORT extern "C" __declspec(dllexport)
 #else
 #define SUPPLE_EXPORT extern "C" __attribute__((visibility("default")))
 #endif
 
-SUPPLE_EXPORT void supple_release(void* memory) { operator delete(memory); }
+SUPPLE_EXPORT void supple_release(void* address) { operator delete(address); }
 
-#define SUPPLE_KERNEL(name)                                                                      \
-    SUPPLE_EXPORT void describe_##name(calling::Slot* slots) { calling::describe(name, slots); } \
-    SUPPLE_EXPORT void call_##name(calling::Slot* slots) { calling::call(name, slots); }
+// Each returns 0 if it ran out of memory.
+#define SUPPLE_ENTRY(verb, name)                                                              \
+    SUPPLE_EXPORT int verb##_##name(calling::Slot* slots) {                                   \
+        return memory::attempt(+[](calling::Slot* own) { calling::verb(name, own); }, slots); \
+    }
+#define SUPPLE_KERNEL(name) SUPPLE_ENTRY(describe, name) SUPPLE_ENTRY(call, name)
