@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "core/kernels/kernel.hpp"
 
 // Sets the shortest of the (K, V) offsets to zero, up to this share of their squares. Returns how many each key keeps.
@@ -9,7 +11,7 @@ std::vector<Index> drop_faint(Array<Vec3f, 2> keys, double share) {
     for (Index key = 0; key < keys.size(); ++key)
         for (Vec3f offset : keys[key])
             if (rank(offset)) sums[rank(offset)] += dot(offset, offset);
-    for (double total = 0; double& sum : sums) sum = total += sum;
+    std::partial_sum(sums.begin(), sums.end(), sums.begin());
     unsigned least = unsigned(std::upper_bound(sums.begin(), sums.end(), share * sums.back()) - sums.begin());
     std::vector<Index> counts(keys.size());
     for (Index key = 0; key < keys.size(); ++key)

@@ -149,7 +149,9 @@ class Bulge {
             for (int patch = 0; patch < membrane.patch_count(); ++patch) {
                 if (std::abs(lost[patch]) <= NEGLIGIBLE * most) continue;
                 float volume = lost[patch] / gain(patch), *all = heights.data();
-                each_block(patch, [=](int first, Wide rise) INLINED { store(load_wide(all + first) + volume * rise, all + first); });
+                each_block(patch, [=](int first, Wide rise) INLINED {
+                    store(load_wide(all + first) + volume * rise, all + first);
+                });
             }
         });
     }

@@ -22,7 +22,8 @@ class OpposedPairs {
     float reach, beside, opposed;
 
     // The two are within `reach`, and within `beside` across their normals, whose product is below -`opposed`.
-    OpposedPairs(Array<const Vec3f> rest_points, Array<const Vec3f> rest_normals, float reach, float beside, float opposed)
+    OpposedPairs(Array<const Vec3f> rest_points, Array<const Vec3f> rest_normals, float reach, float beside,
+                 float opposed)
         : reach(reach), beside(beside), opposed(opposed), order(rest_points.size()) {
         for (Index count = rest_points.size(); levels.empty() || count > 1;)
             levels.emplace_back(count = std::max<Index>(1, (count + WIDE - 1) / WIDE));
@@ -146,7 +147,8 @@ class OpposedPairs {
     }
 
     // Sets one of the `centres`, and returns the radius of a ball there round the balls that are present.
-    INLINED static float ball(const VectorBlock& inner, const float* radii, unsigned present, VectorBlock& centres, int lane) {
+    INLINED static float ball(const VectorBlock& inner, const float* radii, unsigned present, VectorBlock& centres,
+                              int lane) {
         WideFlags is_present = (WideFlags{1, 2, 4, 8, 16, 32, 64, 128} & int(present)) != 0;
         Vec3<Wide> all = inner.all();
         Vec3f total{sum(is_present ? all.x : 0), sum(is_present ? all.y : 0), sum(is_present ? all.z : 0)};

@@ -42,15 +42,20 @@ INLINED inline Mat3f displacement_gradient(Array<const float, 2> rows, Array<con
 
 // The other way: adds the work of a stress on each mode. Meanwhile the next cluster's rows are fetched.
 INLINED inline void add_forces(Array<const float, 2> rows, const Mat3f& stress, float modulus, float* forces) {
+    constexpr int CACHE_LINE = 64;  // bytes
     auto work = [&](auto read) INLINED {
-        auto of = [&](int i) INLINED { return read(3 * i) * stress[i][0] + read(3 * i + 1) * stress[i][1] + read(3 * i + 2) * stress[i][2]; };
+        auto of = [&](int i) INLINED {
+            return read(3 * i) * stress[i][0] + read(3 * i + 1) * stress[i][1] + read(3 * i + 2) * stress[i][2];
+        };
         return modulus * (of(0) + of(1) + of(2));
     };
     auto next = reinterpret_cast<std::uintptr_t>(rows.data + 9 * rows.shape[1]);
     Index mode = 0;
     for (; mode + WIDE <= rows.shape[1]; mode += WIDE, next += 9 * sizeof(Wide)) {
-        for (unsigned line = 0; line < 9 * sizeof(Wide); line += 64) __builtin_prefetch(reinterpret_cast<const void*>(next + line));
-        store(load_wide(forces + mode) + work([&](int at) INLINED { return load_wide(&rows[at][mode]); }), forces + mode);
+        for (unsigned line = 0; line < 9 * sizeof(Wide); line += CACHE_LINE)
+            __builtin_prefetch(reinterpret_cast<const void*>(next + line));
+        Wide added = work([&](int at) INLINED { return load_wide(&rows[at][mode]); });
+        store(load_wide(forces + mode) + added, forces + mode);
     }
     for (; mode < rows.shape[1]; ++mode) forces[mode] += work([&](int at) INLINED { return rows[at][mode]; });
 }

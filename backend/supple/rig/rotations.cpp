@@ -12,7 +12,8 @@ std::vector<Index> unscale(Array<Mat3d> matrices, double tolerance) {
             for (double& entry : row) entry *= factor;
         bool is_distorted = dot(cross(matrix.row(0), matrix.row(1)), matrix.row(2)) < 0;
         for (int i = 0; i < 3; ++i)
-            for (int j = 0; j <= i; ++j) is_distorted |= std::abs(dot(matrix.row(i), matrix.row(j)) - (i == j)) > tolerance;
+            for (int j = 0; j <= i; ++j)
+                is_distorted |= std::abs(dot(matrix.row(i), matrix.row(j)) - (i == j)) > tolerance;
         if (is_distorted) distorted.push_back(at);
     }
     return distorted;
@@ -34,13 +35,15 @@ void invert(Array<const Mat4d> transforms, Array<Mat4d> inverses, Array<bool> is
 }
 SUPPLE_KERNEL(invert)
 
-void carry(Array<const Mat4d, 2> transforms, Array<const Index> bones, Array<const Vec3d> points, Array<Vec3d, 2> placed) {
+void carry(Array<const Mat4d, 2> transforms, Array<const Index> bones, Array<const Vec3d> points,
+           Array<Vec3d, 2> placed) {
     for (Index frame = 0; frame < transforms.size(); ++frame)
         for (Index at = 0; at < points.size(); ++at) placed[frame][at] = transforms[frame][bones[at]].place(points[at]);
 }
 SUPPLE_KERNEL(carry)
 
-void attach(Array<const Mat4d, 2> transforms, Array<const Index> bones, Array<const Mat4d> offsets, Array<Mat4d, 2> products) {
+void attach(Array<const Mat4d, 2> transforms, Array<const Index> bones, Array<const Mat4d> offsets,
+            Array<Mat4d, 2> products) {
     for (Index frame = 0; frame < transforms.size(); ++frame)
         for (Index at = 0; at < offsets.size(); ++at) products[frame][at] = transforms[frame][bones[at]] * offsets[at];
 }

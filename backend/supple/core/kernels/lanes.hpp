@@ -26,5 +26,6 @@ inline bool any(LaneFlags flags) { return __builtin_reduce_or(flags) != 0; }
 
 // One bit for each lane.
 inline unsigned bits(LaneFlags flags) {
-    return __builtin_bit_cast(unsigned char, __builtin_convertvector(flags < 0, bool __attribute__((ext_vector_type(LANES))))) & 15;
+    using Bits = bool __attribute__((ext_vector_type(LANES)));
+    return __builtin_bit_cast(unsigned char, __builtin_convertvector(flags < 0, Bits)) & 15;
 }

@@ -13,7 +13,6 @@ class Marks {
     void clear() {
         while (size) is_marked[members[--size]] = false;
     }
-    bool has(int number) const { return is_marked[number]; }
     auto begin() const { return members.begin(); }
     auto end() const { return members.begin() + size; }
 

@@ -11,7 +11,7 @@
 
 #include <atomic>
 
-inline bool has_avx() {
+inline bool has_avx2_and_fma() {
     unsigned a, b, c, d;
     if (!__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_AVX) || !(c & bit_FMA) || !(c & bit_OSXSAVE)) return false;
     asm volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
@@ -23,7 +23,7 @@ inline bool has_avx() {
 
 void in_wide_registers(auto work) {
     static std::atomic<int> known = -1;  // asking is slow in a virtual machine
-    if (known < 0) known = has_avx();
+    if (known < 0) known = has_avx2_and_fma();
     known ? with_avx(work) : work();
 }
 #else

@@ -1,4 +1,4 @@
-// Eight numbers at once, for loops that run `in_wide_registers`. Memory holds them as plain floats, for it is not aligned.
+// Eight numbers at once, for loops that run `in_wide_registers`. Memory is not aligned, so it holds plain floats.
 #pragma once
 
 #include <array>
@@ -26,7 +26,8 @@ INLINED inline float greatest(Wide a) {
     return std::max(std::max(half.x, half.z), std::max(half.y, half.w));
 }
 INLINED inline unsigned bits(WideFlags flags) {
-    return __builtin_bit_cast(unsigned char, __builtin_convertvector(flags < 0, bool __attribute__((ext_vector_type(WIDE)))));
+    using Bits = bool __attribute__((ext_vector_type(WIDE)));
+    return __builtin_bit_cast(unsigned char, __builtin_convertvector(flags < 0, Bits));
 }
 
 // The places of the bits that are set, in as many lanes.

@@ -53,9 +53,10 @@ SUPPLE_KERNEL(assemble)
 // A child's update, at these ascending rows and columns. Most follow one another, so columns go a run at a time.
 void add_update(Front front, Array<const int> rows, Array<const float, 2> child) {
     int count = int(rows.size()), own = int(std::lower_bound(rows.begin(), rows.end(), front.size) - rows.begin());
+    // A run ends with a panel, the child's or the front's.
+    auto follows = [&](int at) { return rows[at] == rows[at - 1] + 1 && at % WIDTH && front.within_panel(rows[at]); };
     in_wide_registers([&]() INLINED {
         for (int first = 0, stop = 1; first < count; first = stop++) {
-            auto follows = [&](int at) { return rows[at] == rows[at - 1] + 1 && at % WIDTH && front.within_panel(rows[at]); };
             while (stop < std::min(count, first + WIDE) && follows(stop)) ++stop;
             WideFlags is_in_run = WideFlags{0, 1, 2, 3, 4, 5, 6, 7} < stop - first;
             const float* source = &child[triangle(first / WIDTH)][first % WIDTH];
@@ -112,8 +113,7 @@ struct Factor {
     // Most loads act on a small part of the body, and leave the other fronts alone.
     INLINED void sweep_up(Index front, std::vector<Row>& strip, std::vector<Row>& panel) const {
         take(front, strip, panel);
-        auto is_loaded = [](const Row& row) { return std::any_of(row.values, row.values + WIDTH, [](float each) { return each != 0; }); };
-        if (std::none_of(panel.begin(), panel.end(), is_loaded)) return;
+        if (std::ranges::all_of(panel, &Row::is_zero)) return;
         OwnRows<const Row> factor = own(front);
         for (int block = 0; block < factor.own_panels(); ++block) factor.substitute(panel.data(), block);
         std::copy_n(panel.begin(), factor.size, strip.begin() + own_starts[front]);

@@ -11,8 +11,13 @@ struct Row {
 
     INLINED float& operator[](int column) { return values[column]; }
     INLINED float operator[](int column) const { return values[column]; }
-    INLINED Vec3<Wide> all() const { return {load_wide(values), load_wide(values + WIDE), load_wide(values + 2 * WIDE)}; }
-    INLINED void set_all(const Vec3<Wide>& row) { store(row.x, values), store(row.y, values + WIDE), store(row.z, values + 2 * WIDE); }
+    INLINED Vec3<Wide> all() const {
+        return {load_wide(values), load_wide(values + WIDE), load_wide(values + 2 * WIDE)};
+    }
+    INLINED void set_all(const Vec3<Wide>& row) {
+        store(row.x, values), store(row.y, values + WIDE), store(row.z, values + 2 * WIDE);
+    }
+    INLINED bool is_zero() const { return std::all_of(values, values + WIDTH, [](float each) { return each == 0; }); }
 };
 
 inline int panels_for(int columns) { return (columns + WIDTH - 1) / WIDTH; }

@@ -75,8 +75,10 @@ struct Barrier {
 
 // The loads that a step starts with.
 void load(Table table) {
-    for (Index at = 0; at < table.gaps.size(); ++at)
-        table.loads[at] = table.friction[at] * table.scales[at] * Barrier(std::max(table.gaps[at], 0.0), table.knee).force;
+    for (Index at = 0; at < table.gaps.size(); ++at) {
+        Barrier barrier(std::max(table.gaps[at], 0.0), table.knee);
+        table.loads[at] = table.friction[at] * table.scales[at] * barrier.force;
+    }
 }
 SUPPLE_KERNEL(load)
 
