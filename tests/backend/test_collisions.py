@@ -19,14 +19,14 @@ def collisions(character, bones, turns, **options):
     return finish(find_collisions(character, motion, **options))
 
 
-@pytest.mark.parametrize("is_batched", [False, True], ids=["kernel", "batched"])
-def test_crossings_are_those_that_libigl_finds(device, is_batched):
+@pytest.mark.parametrize(("is_batched", "piece_count"), [(False, 7), (True, 7), (False, 2600)])
+def test_crossings_are_those_that_libigl_finds(device, is_batched, piece_count):
     exact = pytest.importorskip("igl.predicates", reason="needs libigl, the independent reference")
-    random, count = np.random.default_rng(0), 1500
+    random, count = np.random.default_rng(0), max(1500, piece_count)
     poses = (random.random((3, count, 1, 3)) + random.normal(0, 0.04, (3, count, 3, 3))).reshape(3, -1, 3)
     poses, triangles = poses.astype(np.float32), np.arange(3 * count).reshape(-1, 3)
-    pieces = np.arange(count) % 7
-    tree = BoxTree(poses[0], triangles, pieces, pieces, ~np.eye(7, dtype=bool))
+    pieces = np.arange(count) % piece_count
+    tree = BoxTree(poses[0], triangles, pieces, pieces, ~np.eye(piece_count, dtype=bool))
     if is_batched:
         found = tree.crossings(to_tensor(poses.swapaxes(0, 1), device))
     else:  # each pose is a shape key

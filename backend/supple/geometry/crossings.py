@@ -51,7 +51,7 @@ class Crossings(Table):
 
 
 class TreeTables(NamedTuple):
-    """A `BoxTree` of L levels, for crossings.cpp."""
+    """A `BoxTree` of L levels, for crossing_search.hpp."""
 
     triangles: Ints  # (T, 3)
     level_starts: Ints  # (L + 1,) into the next
@@ -86,7 +86,8 @@ class BoxTree:
             members, corners = (sums @ members).astype(np.float32), sums @ corners
             patches += [corners] if level else []
             self._children.append(children)
-            self._masks.append(members @ (members @ wanted).T > 0 if len(nodes) <= _MOST_MASKED else None)
+            is_masked = len(nodes) <= _MOST_MASKED or level == depth - 1  # the search starts from the roots' pairs
+            self._masks.append(members @ (members @ wanted).T > 0 if is_masked else None)
         self.patches = sparse.csr_array(sparse.vstack(patches), dtype=bool)  # the vertices of each node but the leaves
 
     @cached_property
