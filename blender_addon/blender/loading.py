@@ -17,6 +17,7 @@ from .layout import SidebarPanel, draw_message
 
 _OLD_RUNTIME = 1114  # Windows' error for a DLL that fails as it starts
 _REINSTALL = "install the Supple zip for your system and this Blender, and restart Blender"
+_NO_MEMORY = "Supple ran out of memory: close other programs, cut the clip into parts, or use a lighter mesh"
 failure = ""  # as of the last look
 
 
@@ -75,8 +76,11 @@ def _explaining_torch() -> Iterator[None]:
 @contextmanager
 def computing() -> Iterator[None]:
     """Round every stretch of a job. numpy's threads would spin between its small products, on the cores that we use."""
-    with _explaining_torch(), _blas_pools().limit(limits=1):
-        yield
+    try:
+        with _explaining_torch(), _blas_pools().limit(limits=1):
+            yield
+    except MemoryError as error:
+        raise SuppleError(_NO_MEMORY) from error
 
 
 @cache

@@ -393,6 +393,14 @@ def test_stopping_at_any_step_changes_nothing(rig, monkeypatch):
     assert snapshot() != start
 
 
+def test_a_job_that_runs_out_of_memory_says_so_and_changes_nothing(rig, monkeypatch):
+    before = snapshot()
+    monkeypatch.setattr("supple.tools.jiggle.bake.principal_keys", lambda *_, **__: np.empty(2**60, np.uint8))
+    with pytest.raises(RuntimeError, match=r"^Error: Supple ran out of memory"):
+        bpy.ops.supple.bake_jiggle()
+    assert snapshot() == before
+
+
 def test_undo_or_loading_drops_the_running_job(rig):
     job = bake_job(rig, "cpu")
     next(job)

@@ -32,11 +32,6 @@ _SLOT = 5  # whole numbers: a value or an address, and four axes
 _PARTS_PER_THREAD = 4  # so that threads end together though some frames cost more than others
 _NUMBER, _INPUT, _IN_PLACE, _RETURNED_NUMBER, _RETURNED_ARRAY = range(5)  # the roles of a value
 _PLAIN = (np.ndarray, int, float)
-_NO_MEMORY = "Supple ran out of memory: close other programs, cut the clip into parts, or use a lighter mesh"
-
-
-class _OutOfMemoryError(SuppleError, MemoryError):
-    """As a SuppleError, it reaches the user as a message."""
 
 
 class _Value(NamedTuple):
@@ -106,7 +101,7 @@ class Kernel:
         numbers = self._numbers(parameters[count:], _flattened(arguments), held)
         slots = kind.from_buffer_copy(layout.pack(*given, *numbers))
         if not self._function(slots):
-            raise _OutOfMemoryError(_NO_MEMORY)
+            raise MemoryError(self._name)
         if len(results) <= 1:
             return self._result(results[0], slots, _SLOT * len(parameters)) if results else None
         return tuple(self._result(result, slots, _SLOT * at) for at, result in enumerate(results, len(parameters)))
@@ -125,7 +120,7 @@ class Kernel:
     def _signature(self) -> tuple[list[_Value], list[_Value]]:
         slots = (ctypes.c_int64 * _SLOT)()
         if not _library(self._source)[f"describe_{self._name}"](slots):
-            raise _OutOfMemoryError(_NO_MEMORY)
+            raise MemoryError(self._name)
         table = self._result(_Value(_RETURNED_ARRAY, np.dtype(np.int64), 1, (6,)), slots, 0)
         values = [
             _Value(role, np.dtype(f"{kind:c}{size}"), rank, tuple(filter(None, element)))
