@@ -2,7 +2,7 @@
 
 With the extension installed, and `scrot` for the pictures (Blender's own screenshots are black without a GPU):
 
-    xvfb-run -a -s "-screen 0 1400x900x24" blender --enable-event-simulate -p 0 0 1400 900 \\
+    xvfb-run -a -s "-screen 0 1160x900x24" blender --enable-event-simulate -p 0 0 1160 900 \\
         --python tools/window_tour.py -- [PART ...] FOLDER
 
 The part `walkthrough` takes the pictures of docs/walkthrough.md, and needs the test assets in `SUPPLE_ASSETS`.
